@@ -1,0 +1,1 @@
+"""The CPU back end: clang compiles the CUDA source, and a worker process runs each thread as a fiber."""

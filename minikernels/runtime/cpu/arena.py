@@ -1,0 +1,55 @@
+"""The memory of one OS thread in the worker; mk_context.h describes it. Uses only the standard library."""
+
+import ctypes
+import mmap
+import sys
+
+ARENA_BYTES = 1 << 28
+SHARED_OFFSET = 1 << 19
+STACKS_OFFSET = 1 << 20
+# The gaps between the three parts are left unmapped, so that running off one crashes instead of corrupting another.
+_PART_BYTES = 1 << 18
+
+if sys.platform == "win32":
+    _allocate = ctypes.WinDLL("kernel32").VirtualAlloc
+    _allocate.restype = ctypes.c_void_p
+    _allocate.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_ulong, ctypes.c_ulong]
+
+    def _reserve(size: int) -> int | None:
+        return _allocate(None, size, 0x2000, 0x01)  # MEM_RESERVE, PAGE_NOACCESS
+
+    def _commit(address: int, size: int) -> bool:
+        return bool(_allocate(address, size, 0x1000, 0x04))  # MEM_COMMIT, PAGE_READWRITE
+
+else:
+    _c = ctypes.CDLL(None)
+    _c.mmap.restype = ctypes.c_ssize_t
+    _c.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_int64]
+    _c.mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+
+    def _reserve(size: int) -> int | None:
+        address = _c.mmap(None, size, 0, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, 0)
+        return None if address == -1 else address
+
+    def _commit(address: int, size: int) -> bool:
+        return _c.mprotect(address, size, mmap.PROT_READ | mmap.PROT_WRITE) == 0
+
+
+class Arena:
+    def __init__(self) -> None:
+        start = _reserve(2 * ARENA_BYTES)
+        if start is None:
+            raise MemoryError("no address space for the stacks of a block")
+        self.address = -(-start // ARENA_BYTES) * ARENA_BYTES
+        self._stack_bytes = 0
+        self._map(0, _PART_BYTES)
+        self._map(SHARED_OFFSET, _PART_BYTES)
+
+    def _map(self, offset: int, size: int) -> None:
+        if not _commit(self.address + offset, size):
+            raise MemoryError("no memory for the stacks of a block")
+
+    def make_room(self, stack_bytes: int) -> None:
+        if stack_bytes > self._stack_bytes:
+            self._map(STACKS_OFFSET, stack_bytes)
+            self._stack_bytes = stack_bytes

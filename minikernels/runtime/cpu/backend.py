@@ -1,0 +1,103 @@
+"""The CPU device."""
+
+import atexit
+import math
+import os
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..backend import Array, Geometry, Shape
+from ..errors import CrashError, LaunchError
+from ..signature import read_parameters
+from ..source import Source
+from . import compiler
+from .arena import ARENA_BYTES, STACKS_OFFSET
+from .memory import Pool
+from .process import WorkerDied, WorkerProcess
+
+FAILED, DEADLOCK = 1, 2  # Why a launch stopped early, as in scheduler.h.
+
+
+@cache
+def _machine(process: int) -> tuple[Pool, WorkerProcess]:
+    """Keyed by the process, so that a forked child gets memory and a worker of its own."""
+    pool = Pool()
+    worker = WorkerProcess(pool)
+    atexit.register(lambda: worker.close() if os.getpid() == process else None)
+    return pool, worker
+
+
+def index_text(rank: int, shape: Shape) -> str:
+    """A thread's or a block's index as a reader would say it: 5, or (5, 2) in two dimensions."""
+    index = rank % shape[0], rank // shape[0] % shape[1], rank // (shape[0] * shape[1])
+    return str(index if shape[2] > 1 else index[:2] if shape[1] > 1 else index[0])
+
+
+class CpuProgram:
+    def __init__(self, source: Source, built: compiler.Built, scheduler: Path) -> None:
+        self.source, self.facts = source, built.facts
+        self.parameters = read_parameters(built.library.read_bytes(), source.name, source.parameter_names())
+        self.static_shared: int = built.facts["static_shared"]
+        self.max_threads: int = built.facts["max_threads"]
+        self._job = {key: built.facts[key] for key in ("imports", "variables", "stack_bytes")}
+        self._job |= {"library": str(built.library), "scheduler": str(scheduler)}
+        self.values: dict[str, bytes] = {}  # The variables live here, so they outlast a worker.
+
+    def variable_size(self, name: str) -> int | None:
+        return next((size for each, size, settable in self.facts["variables"] if settable and each == name), None)
+
+    def write_variable(self, name: str, data: bytes) -> None:
+        self.values[name] = data + self.values.get(name, b"")[len(data) :]
+
+    def launch(self, geometry: Geometry, arguments: list[bytes]) -> None:
+        pairs = zip(self.parameters, arguments, strict=True)
+        outcome = self.run(
+            geometry, [int.from_bytes(each, "little") if kind.is_pointer else each for kind, each in pairs]
+        )
+        print(outcome["printed"], end="")
+        self.raise_if_stopped(outcome, geometry)
+        self.values = outcome["values"]
+
+    def run(
+        self, geometry: Geometry, arguments: Sequence[bytes | int], watcher: Sequence[int] = (), scratch_bytes: int = 0
+    ) -> dict[str, Any]:
+        """An int among the arguments is an address in the pool. `watcher` and the scratch memory are the X-ray's."""
+        if self.facts["stack_bytes"] * math.prod(geometry.block) > ARENA_BYTES - STACKS_OFFSET:
+            problem = f"the local arrays of a block take more than the {ARENA_BYTES >> 20} MiB that the CPU device has"
+            raise self.source.error(problem, kind=LaunchError)
+        job = self._job | {"grid": geometry.grid, "block": geometry.block, "shared_mem": geometry.shared_mem}
+        job |= {"arguments": arguments, "values": self.values, "watcher": watcher, "scratch_bytes": scratch_bytes}
+        try:
+            outcome = _machine(os.getpid())[1].run(job)
+        except WorkerDied as cause:
+            raise CrashError(f"{self.source.name} crashed: {cause}.") from None
+        if "refused" in outcome:
+            raise self.source.error(f"the CPU device could not run it: {outcome['refused']}")
+        return outcome
+
+    def raise_if_stopped(self, outcome: dict[str, Any], geometry: Geometry) -> None:
+        why, block, thread, line, text = outcome["stop"]
+        who = f"thread {index_text(thread, geometry.block)} of block {index_text(block, geometry.grid)}"
+        if why == FAILED:
+            raise self.source.error(f"{text.decode(errors='replace')} failed in {who}", line)
+        if why == DEADLOCK:
+            raise CrashError(f"{self.source.name} is stuck: {who} waits for lanes of its warp that will never come.")
+
+
+class CpuBackend:
+    def compile(self, source: Source) -> CpuProgram:
+        target = compiler.host()
+        return CpuProgram(source, compiler.build(source, target), compiler.scheduler(target))
+
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+        return _machine(os.getpid())[0].empty(shape, dtype)
+
+    def address(self, array: Array) -> int | None:
+        return _machine(os.getpid())[0].address(array) if isinstance(array, np.ndarray) else None
+
+    def synchronize(self) -> None:
+        """A launch on the CPU has finished when it returns."""

@@ -1,0 +1,151 @@
+"""Drives the clang inside the ziglang wheel. Nothing here uses a system header, library or compiler."""
+
+import json
+import os
+import platform
+import re
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .. import cache as disk
+from ..errors import KernelError
+from ..source import EPILOGUE_FILE, MAIN_FILE, Source
+from . import lowering
+from .ir import Module
+
+HERE = Path(__file__).parent
+LIBRARY = "library.bin"
+
+_FRONT_END = """
+    -x cuda --cuda-device-only --cuda-gpu-arch=sm_80 -nocudainc -nocudalib --cuda-path=none -nostdinc -std=c++17 -O0 -g
+    -S -emit-llvm -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-math-errno -fno-finite-loops -DMK_CPU
+    -fno-strict-float-cast-overflow -ftrivial-auto-var-init=pattern -fno-caret-diagnostics -fno-color-diagnostics
+    -fdiscard-value-names -fdebug-compilation-dir=. -Wno-everything -Wuninitialized -include mk_cuda.h
+    --cuda-feature=+ptx80
+"""
+_BACK_END = """
+    -shared -nostdlib -nostdinc -O2 -g0 -s -fPIC -fno-exceptions -fno-rtti -fno-strict-aliasing -fno-stack-protector
+    -fno-stack-check -mno-stack-arg-probe -fvisibility=hidden -w
+"""
+_DIAGNOSTIC = re.compile(r"^(.*?):(\d+):\d+: (?:fatal )?(error|warning|note): (.*)$", re.M)
+
+
+@dataclass(frozen=True)
+class Target:
+    triple: str
+    cpu: str
+
+
+@dataclass(frozen=True)
+class Built:
+    library: Path
+    facts: dict[str, Any]
+
+
+@cache
+def host() -> Target:
+    """A class of processors and not this very one, so that a cache can move between machines."""
+    system = {"linux": "linux-gnu", "darwin": "macos", "win32": "windows-gnu"}.get(sys.platform)
+    machine = platform.machine().lower()
+    if system and machine in ("arm64", "aarch64"):
+        return Target(f"aarch64-{system}", "baseline")
+    if system and machine in ("x86_64", "amd64"):
+        simd = np.show_config(mode="dicts")["SIMD Extensions"]
+        modern = {"AVX2", "X86_V3"}.intersection(simd.get("baseline", []) + simd.get("found", []))
+        return Target(f"x86_64-{system}", "x86_64_v3" if modern else "x86_64_v2")
+    raise KernelError(
+        f"the CPU back end runs on x86-64 and Arm64 Linux, macOS and Windows, not {machine} {sys.platform}"
+    )
+
+
+def zig(work: Path, *arguments: object) -> subprocess.CompletedProcess[str]:
+    package = find_spec("ziglang")
+    if package is None or package.origin is None:
+        raise KernelError("the CPU back end needs its compiler: python -m pip install ziglang==0.17.1")
+    command = [str(Path(package.origin).with_name("zig")), *map(str, arguments)]
+    environment = os.environ | {"ZIG_GLOBAL_CACHE_DIR": str(work / "zig"), "ZIG_LOCAL_CACHE_DIR": str(work / "zig")}
+    return subprocess.run(command, cwd=work, env=environment, capture_output=True, encoding="utf-8", errors="replace")
+
+
+def front_end(source: Source, target: Target, work: Path) -> tuple[str, list[tuple[int, str]]]:
+    """Returns the GPU's IR, and the lines where a variable is certainly read before it is set."""
+    (work / "beside").mkdir()
+    for name, text in source.header_units().items():
+        (work / "beside" / name).write_text(text, encoding="utf-8")
+    (work / "unit.cu").write_text(source.unit(lowering.epilogue(source)), encoding="utf-8")
+    options = [*_FRONT_END.split(), "-I", HERE / "include", "-I", HERE.parent, "-iquote", "beside"]
+    options += ["-DMK_HAS_FMA"] * (target.cpu != "x86_64_v2")
+    done = zig(work, "clang", *options, "unit.cu", "-o", "unit.ll")
+    errors: list[tuple[str, int, str]] = []
+    unset, last = [], ""
+    for file, line, level, message in _DIAGNOSTIC.findall(done.stderr):
+        if level == "error":
+            errors.append((file, int(line), message))
+        elif (
+            level == "warning"
+            and file == MAIN_FILE
+            and (found := re.match("variable '(.*)' is uninitialized when used", message))
+        ):
+            unset.append((int(line), found[1]))
+        elif (
+            level == "note"
+            and last == "error"
+            and file == MAIN_FILE
+            and errors[-1][0] not in (MAIN_FILE, EPILOGUE_FILE)
+        ):
+            errors[-1] = (file, int(line), errors[-1][2])  # An error inside a header: blame the line that led there.
+        last = last if level == "note" else level
+    if done.returncode:
+        raise source.compile_error(errors, done.stderr)
+    return (work / "unit.ll").read_text(encoding="utf-8"), unset
+
+
+def link(work: Path, target: Target, *inputs: object) -> None:
+    machine = ["-target", target.triple, f"-mcpu={target.cpu}"]
+    options = [*_BACK_END.split(), "-I", HERE / "include", "-I", HERE / "native"]
+    done = zig(work, "cc", *machine, *options, *inputs, HERE / "native" / "support.c", "-o", LIBRARY)
+    if done.returncode:
+        raise KernelError(f"the CPU back end could not build this kernel:\n{done.stderr.strip()}")
+
+
+def _toolchain() -> str:
+    python = (HERE / name for name in ("compiler.py", "lowering.py", "ir.py", "../source.py"))
+    return disk.fingerprint(HERE / "include", HERE / "native", HERE.parent / "prelude.h", *python)
+
+
+def scheduler(target: Target, file: Path = HERE / "native" / "plain.cpp") -> Path:
+    """The library that runs grids. The X-ray has one of its own."""
+    key = (file.name, disk.fingerprint(file.parent), target, _toolchain())
+    return disk.entry(key, (LIBRARY,), lambda work: link(work, target, file)) / LIBRARY
+
+
+def cached_build(key: object, target: Target, make: Callable[[Path], tuple[str, dict[str, Any]]]) -> Built:
+    """Links the IR that `make` returns, and keeps the library and the facts about it on disk."""
+
+    def build(work: Path) -> None:
+        text, facts = make(work)
+        (work / "kernel.ll").write_text(text, encoding="utf-8")
+        link(work, target, "kernel.ll")
+        (work / "facts.json").write_text(json.dumps(facts))
+
+    home = disk.entry((key, target, _toolchain()), (LIBRARY, "facts.json"), build)
+    return Built(home / LIBRARY, json.loads((home / "facts.json").read_bytes()))
+
+
+def build(source: Source, target: Target) -> Built:
+    def make(work: Path) -> tuple[str, dict[str, Any]]:
+        module = Module(front_end(source, target, work)[0])
+        limits = lowering.prepare(module, source)
+        lowering.pause_at_volatile(module)
+        text, facts = lowering.lower(module)
+        return text, limits | facts
+
+    return cached_build(source, target, make)

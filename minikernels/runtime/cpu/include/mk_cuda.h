@@ -1,0 +1,76 @@
+// CUDA's built-in names, for clang's CUDA front end with no CUDA toolkit.
+#pragma once
+
+#define __global__ __attribute__((global))
+#define __device__ __attribute__((device))
+#define __host__ __attribute__((host))
+#define __shared__ __attribute__((shared))
+#define __constant__ __attribute__((constant))
+#define __managed__ __device__
+#define __grid_constant__
+#define __forceinline__ inline
+#define __launch_bounds__(...) __attribute__((launch_bounds(__VA_ARGS__)))
+#define __maxnreg__(registers)
+#define __align__(bytes) __attribute__((aligned(bytes)))
+#define __builtin_align__(bytes) __align__(bytes)
+#define __CUDACC__ 1
+#define NULL nullptr
+typedef decltype(sizeof 0) size_t;
+
+// A function with no qualifier is device code, as under NVRTC's -default-device.
+#pragma clang force_cuda_host_device begin
+
+#include "mk_context.h"
+#include "mk_vectors.h"
+
+// lowering.py gives these their addresses in the arena.
+extern const __device__ uint3 threadIdx, blockIdx;
+extern const __device__ dim3 blockDim, gridDim;
+extern __device__ mk::Context mk_context;
+constexpr int warpSize = 32;
+
+// A function named mk_import_X is X in the scheduler or in the host's C library, bound when the kernel is loaded.
+extern "C" {
+void mk_import_mk_wait(mk::Wait reason, unsigned mask, mk::u64 value);
+void mk_import_mk_fence();
+void mk_import_mk_print(const char* format, const mk::u64* values, int count);
+void mk_import_mk_fail(const char* condition, int line);
+}
+
+#include "mk_math.h"
+#include "mk_warp.h"
+#include "mk_atomics.h"
+
+#define MK_LOAD(NAME) template <class T> T NAME(const T* address) { return *address; }
+MK_LOAD(__ldg) MK_LOAD(__ldca) MK_LOAD(__ldcg) MK_LOAD(__ldcs) MK_LOAD(__ldlu) MK_LOAD(__ldcv)
+#define MK_STORE(NAME) template <class T> void NAME(T* address, mk::Same<T> value) { *address = value; }
+MK_STORE(__stwb) MK_STORE(__stcg) MK_STORE(__stcs) MK_STORE(__stwt)
+#define memcpy __builtin_memcpy
+#define memset __builtin_memset
+
+namespace mk {
+template <class T> u64 printable(T value) { return (u64)value; }
+inline u64 printable(double value) { return __builtin_bit_cast(u64, value); }
+inline u64 printable(float value) { return printable((double)value); }
+
+template <class T, T... I> struct Sequence {};
+template <class... A, int... I> void call(void (*kernel)(A...), void** arguments, Sequence<int, I...>) {
+  kernel(*(A*)arguments[I]...);
+}
+template <class... A> void call(void (*kernel)(A...), void** arguments) {
+  call(kernel, arguments, __make_integer_seq<Sequence, int, sizeof...(A)>{});
+}
+}  // namespace mk
+
+template <class... A> int printf(const char* format, A... arguments) {
+  mk::u64 values[] = {mk::printable(arguments)..., 0};
+  mk_import_mk_print(format, values, sizeof...(A));
+  return sizeof...(A);
+}
+
+inline void __trap(int line = __builtin_LINE()) { mk_import_mk_fail("__trap()", line); }
+#ifdef NDEBUG
+#define assert(...) ((void)0)
+#else
+#define assert(...) ((__VA_ARGS__) ? (void)0 : mk_import_mk_fail("assert(" #__VA_ARGS__ ")", __LINE__))
+#endif

@@ -1,0 +1,129 @@
+"""Just enough of LLVM's text form to edit what clang makes of a kernel at -O0."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+GLOBAL = r'@(?:[\w.$]+|"[^"]*")'
+_SCALAR_BYTES = {"ptr": 8, "half": 2, "bfloat": 2, "float": 4, "double": 8}
+_VARIABLE = re.compile(rf"({GLOBAL}) = ((?:\w+(?:\(\d\))? )*?)(global|constant) (.*)")
+
+
+@dataclass
+class Variable:
+    """`space` is CUDA's address space: 1 global, 3 shared, 4 constant. A declaration has no `value`."""
+
+    space: int
+    type: str
+    value: str
+    alignment: int
+    read_only: bool
+    debug: str | None
+
+
+@dataclass
+class Function:
+    header: str
+    body: list[str]
+
+
+def split(text: str, separator: str = ",") -> list[str]:
+    """Splits at the separators that are outside all brackets and strings."""
+    parts, depth, start = [], 0, 0
+    for token in re.finditer(r'"[^"]*"|[][(){}<>]|' + re.escape(separator), text):
+        depth += (token[0] in "[({<") - (token[0] in "])}>")
+        if token[0] == separator and depth == 0:
+            parts.append(text[start : token.start()].strip())
+            start = token.end()
+    return [*parts, text[start:].strip()]
+
+
+def _generic(text: str) -> str:
+    """The CPU has one address space."""
+    text = re.sub(rf"addrspacecast \(ptr addrspace\(\d\) ({GLOBAL}) to ptr\)", r"\1", text)
+    return re.sub(r"ptr addrspace\(\d\)", "ptr", text)
+
+
+class Module:
+    def __init__(self, text: str) -> None:
+        self.types: dict[str, str] = {}
+        self.variables: dict[str, Variable] = {}
+        self.functions: dict[str, Function] = {}
+        self.declarations: dict[str, str] = {}
+        self.attributes: dict[str, str] = {}
+        self.metadata: dict[str, str] = {}
+        lines = iter(_generic(text).split("\n"))
+        for line in lines:
+            if line.startswith(("define", "declare")):
+                name = re.findall(GLOBAL + r"(?=\()", line)[0]
+                if line.startswith("define"):
+                    self.functions[name] = Function(line, list(iter(lines.__next__, "}")))
+                else:
+                    self.declarations[name] = line
+            elif line.startswith("!"):
+                name, _, self.metadata[name] = line.partition(" = ")
+            elif match := _VARIABLE.match(line):
+                self.variables[match[1]] = self._variable(*match.groups()[1:])
+            elif match := re.match(r"(%.*) = type (.*)", line):
+                self.types[match[1]] = match[2]
+            elif match := re.match(r"attributes (#\d+) = (.*)", line):
+                self.attributes[match[1]] = match[2]
+
+    @staticmethod
+    def _variable(qualifiers: str, mutability: str, rest: str) -> Variable:
+        definition, *extras = split(rest)
+        type_, *value = split(definition, " ")
+        tail = dict(extra.split(" ", 1) for extra in extras if " " in extra)
+        space = re.search(r"addrspace\((\d)\)", qualifiers)
+        read_only = mutability == "constant" and "externally_initialized" not in qualifiers
+        alignment = int(tail.get("align", 1))
+        return Variable(int(space[1]) if space else 0, type_, " ".join(value), alignment, read_only, tail.get("!dbg"))
+
+    def keep_only(self, roots: Iterable[str]) -> None:
+        """Drops all that the roots cannot reach, such as the source's other kernels and their shared memory."""
+        reached, waiting = set(), list(roots)
+        while waiting:
+            if (name := waiting.pop()) not in reached:
+                reached.add(name)
+                if name in self.functions:
+                    waiting += re.findall(GLOBAL, "\n".join(self.functions[name].body))
+                elif name in self.variables:
+                    waiting += re.findall(GLOBAL, self.variables[name].value)
+        for table in (self.variables, self.functions, self.declarations):
+            for name in table.keys() - reached:
+                del table[name]
+
+    def layout(self, type_: str) -> tuple[int, int]:
+        """A type's size and alignment in bytes."""
+        if type_ in self.types:
+            return self.layout(self.types[type_])
+        if match := re.fullmatch(r"([\[<])(\d+) x (.*)[\]>]", type_):
+            size, alignment = self.layout(match[3])
+            return int(match[2]) * size, alignment if match[1] == "[" else int(match[2]) * size
+        if match := re.fullmatch(r"(<?)\{(.*)\}>?", type_):
+            end, widest = 0, 1
+            for size, alignment in (self.layout(field) for field in split(match[2]) if field):
+                alignment = 1 if match[1] else alignment
+                end, widest = round_up(end, alignment) + size, max(widest, alignment)
+            return round_up(end, widest), widest
+        size = _SCALAR_BYTES.get(type_) or (int(type_[1:]) + 7) // 8
+        return size, size
+
+    def field(self, node: str | None, name: str) -> str | None:
+        """One field of a metadata node, without its quotes."""
+        match = re.search(rf'\b{name}: ("[^"]*"|[^,)]+)', self.metadata.get(node or "", ""))
+        return match[1].strip('"') if match else None
+
+    def locations(self, instruction: str) -> list[tuple[str | None, int, int]]:
+        """The file, line and column of an instruction, and then of each call that it was inlined into."""
+        match = re.search(r"!dbg (!\d+)", instruction)
+        node, found = match and match[1], []
+        while node:
+            file = self.field(self.field(self.field(node, "scope"), "file"), "filename")
+            found.append((file, int(self.field(node, "line") or 0), int(self.field(node, "column") or 0)))
+            node = self.field(node, "inlinedAt")
+        return found
+
+
+def round_up(size: int, alignment: int) -> int:
+    return -(-size // alignment) * alignment

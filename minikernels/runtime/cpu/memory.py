@@ -1,0 +1,113 @@
+"""The CPU device's memory: nameless files that this process and the worker both map, so launches copy nothing."""
+
+import bisect
+import itertools
+import math
+import mmap
+import os
+import sys
+import tempfile
+import threading
+import uuid
+import weakref
+from collections import deque
+
+import numpy as np
+
+# The worker maps a segment at another address, so a kernel's pointer travels as segment << 40 | offset.
+SEGMENT_SHIFT = 40
+# New memory is full of this. It is a NaN in every floating-point type up to float32, and the X-ray knows it.
+UNWRITTEN = 0x7FB5
+
+_SEGMENT_BYTES = 64 << 20
+_SPARE_BYTES = 256 << 20
+_ALIGNMENT = 256  # As cudaMalloc gives.
+
+
+class Segment:
+    """`handle` is what lets the worker map it: a file descriptor, or on Windows a name."""
+
+    def __init__(self, number: int, size: int) -> None:
+        self.number, self.size = number, size
+        self.handle: int | str
+        if sys.platform == "win32":
+            self.handle = f"minikernels-{uuid.uuid4().hex}"
+            self.map = mmap.mmap(-1, size, tagname=self.handle)
+        else:
+            if hasattr(os, "memfd_create"):  # Unlike /dev/shm, this is not capped at 64 MB in a container.
+                self.handle = os.memfd_create("minikernels")
+            else:
+                with tempfile.TemporaryFile() as file:
+                    self.handle = os.dup(file.fileno())
+            weakref.finalize(self, os.close, self.handle)
+            os.ftruncate(self.handle, size)
+            self.map = mmap.mmap(self.handle, size)
+        self.start = np.frombuffer(self.map, np.uint8).ctypes.data
+        self.gaps = [(0, size)]
+
+    @property
+    def unused(self) -> bool:
+        return self.gaps == [(0, self.size)]
+
+    def take(self, size: int) -> int | None:
+        for index, (start, end) in enumerate(self.gaps):
+            if end - start >= size:
+                self.gaps[index : index + 1] = [(start + size, end)] if start + size < end else []
+                return start
+        return None
+
+    def give_back(self, start: int, end: int) -> None:
+        first = last = bisect.bisect(self.gaps, (start, end))
+        if first and self.gaps[first - 1][1] == start:
+            first -= 1
+            start = self.gaps[first][0]
+        if last < len(self.gaps) and self.gaps[last][0] == end:
+            end = self.gaps[last][1]
+            last += 1
+        self.gaps[first:last] = [(start, end)]
+
+
+class Pool:
+    def __init__(self) -> None:
+        self.segments: dict[int, Segment] = {}
+        self._numbers = itertools.count(1)
+        self._lock = threading.Lock()
+        # The garbage collector may free an array at any moment, even under the lock, so it only leaves a note.
+        self._freed: deque[tuple[Segment, int, int]] = deque()
+
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+        nbytes = math.prod(shape) * dtype.itemsize
+        if hasattr(os, "sysconf") and nbytes > os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE:
+            raise MemoryError(f"an array of shape {shape} takes {nbytes:,} bytes, more than this machine has")
+        size = (nbytes // _ALIGNMENT + 1) * _ALIGNMENT
+        with self._lock:
+            self._collect()
+            segment, offset = self._take(size)
+        memory = np.frombuffer(segment.map, np.uint16, size // 2, offset)
+        weakref.finalize(memory, self._freed.append, (segment, offset, offset + size)).atexit = False
+        memory.fill(UNWRITTEN)
+        return memory.view(np.uint8)[:nbytes].view(dtype).reshape(shape)
+
+    def address(self, array: np.ndarray) -> int | None:
+        start = array.ctypes.data
+        for segment in list(self.segments.values()):
+            if 0 <= start - segment.start < segment.size:
+                return segment.number << SEGMENT_SHIFT | start - segment.start
+        return None
+
+    def _take(self, size: int) -> tuple[Segment, int]:
+        for segment in self.segments.values():
+            if (offset := segment.take(size)) is not None:
+                return segment, offset
+        segment = Segment(next(self._numbers), max(size, _SEGMENT_BYTES))
+        self.segments[segment.number] = segment
+        return segment, segment.take(size) or 0
+
+    def _collect(self) -> None:
+        while self._freed:
+            segment, start, end = self._freed.popleft()
+            segment.give_back(start, end)
+        spare = 0
+        for segment in [segment for segment in self.segments.values() if segment.unused]:
+            if (spare := spare + segment.size) > _SPARE_BYTES:
+                del self.segments[segment.number]

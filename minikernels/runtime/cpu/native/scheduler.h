@@ -1,0 +1,229 @@
+// Runs a grid. Each OS thread takes blocks one at a time, and each CUDA thread of a block is a fiber that runs until
+// it has to wait for others. The file that includes this one defines the Watcher: nothing for a plain run, the
+// checks and counters for the X-ray.
+#pragma once
+#include "fiber.h"
+#include "mk_context.h"
+
+#ifdef _WIN32
+#define MK_EXPORT extern "C" __declspec(dllexport)
+#else
+#define MK_EXPORT extern "C" __attribute__((visibility("default")))
+#endif
+#define FOR_LANES(lane, lanes) \
+  for (unsigned rest_ = (lanes), lane; rest_ && (lane = __builtin_ctz(rest_), true); rest_ &= rest_ - 1)
+
+using namespace mk;
+
+enum Stop : u64 { kRunning, kFailed, kDeadlock, kWatcher };
+
+// One for all OS threads. worker.py declares the same fields.
+struct Launch {
+  void (*entry)(void**);
+  void** arguments;
+  Index grid, block;
+  u64 dynamic_shared_bytes, stack_bytes;
+  u64* printed;  // Records of block, count, format, values.
+  u64 print_capacity, print_words;
+  u64 next_block;
+  u64 stop, stop_block, stop_thread, stop_line;
+  const char* stop_text;
+  char* scratch;  // Zeroed memory for the watcher.
+  u64 scratch_bytes;
+  void** watcher_arguments;
+  char** variables;  // The addresses of the kernel's file-scope variables.
+};
+
+struct Thread {
+  Fiber fiber;
+  Index index;
+  unsigned mask;
+  u64 value;
+  Wait reason;
+};
+
+// The lanes of a warp, by what they are doing. A live lane in none of the sets is held by the watcher.
+struct Warp { unsigned live, fresh, ready, at_barrier, at_exchange; };
+
+template <class Watcher> struct Scheduler {
+  Context context;
+  Launch* launch;
+  Fiber home;
+  u64 block;
+  unsigned size;
+  Warp warps[32];
+  Thread threads[1024];
+  Watcher watcher;
+
+  // Only for code on a fiber.
+  static MK_INLINE Scheduler& here() { return *(Scheduler*)((u64)__builtin_frame_address(0) & -kArenaBytes); }
+  MK_INLINE Warp& warp() { return warps[context.thread / 32]; }
+  MK_INLINE unsigned lane_bit() { return 1u << context.thread % 32; }
+  MK_INLINE bool stopped() { return __atomic_load_n(&launch->stop, __ATOMIC_RELAXED); }
+  MK_INLINE void leave() { switch_fiber(&threads[context.thread].fiber, &home); }
+  MK_INLINE void become(unsigned thread) { context.thread = thread, context.thread_idx = threads[thread].index; }
+
+  void stop(Stop why, unsigned thread, int line = 0, const char* text = nullptr) {
+    u64 running = kRunning;
+    if (!__atomic_compare_exchange_n(&launch->stop, &running, why, false, __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)) return;
+    launch->stop_block = block, launch->stop_thread = thread, launch->stop_line = line, launch->stop_text = text;
+  }
+
+  // A thread that ends hands its stack to the next lane, so a kernel that never waits runs as a plain loop.
+  static void fiber_main() {
+    Scheduler& self = here();
+    for (;;) {
+      self.launch->entry(self.launch->arguments);
+      Warp& warp = self.warp();
+      unsigned next = self.lane_bit() << 1;
+      warp.live &= ~self.lane_bit();
+      self.watcher.exited(self);
+      if (!(warp.fresh & next)) self.leave();
+      warp.fresh &= ~next, warp.ready &= ~next;
+      self.become(self.context.thread + 1);
+    }
+  }
+
+  MK_INLINE void wait(Wait reason, unsigned mask, u64 value) {
+    Thread& thread = threads[context.thread];
+    thread.reason = reason, thread.mask = mask | lane_bit(), thread.value = value;
+    if (!watcher.waits(*this, reason)) return;
+    (reason == kBarrier ? warp().at_barrier : reason == kPause ? warp().ready : warp().at_exchange) |= lane_bit();
+    leave();
+  }
+
+  void print(const char* format, const u64* values, int count) {
+    u64 at = __atomic_fetch_add(&launch->print_words, count + 3, __ATOMIC_RELAXED);
+    if (at + count + 3 > launch->print_capacity) return;
+    u64* record = launch->printed + at;
+    record[0] = block, record[1] = count, record[2] = (u64)format;
+    for (int i = 0; i < count; i++) record[3 + i] = values[i];
+  }
+
+  // Gives one turn to each lane that is ready.
+  MK_INLINE void run_lanes(unsigned w) {
+    Warp& warp = warps[w];
+    for (unsigned due = warp.ready; due;) {
+      unsigned lane = __builtin_ctz(due), rank = 32 * w + lane;
+      Thread& thread = threads[rank];
+      if (warp.fresh >> lane & 1) {
+        char* top = (char*)this + kStacksOffset + (rank + 1) * launch->stack_bytes;
+        thread.fiber = {top - kEntrySlack, nullptr, (void*)fiber_main};
+      }
+      warp.fresh &= ~(1u << lane), warp.ready &= ~(1u << lane);
+      become(rank);
+      switch_fiber(&home, &thread.fiber);
+      due &= ~1u << context.thread % 32;
+    }
+  }
+
+  void release(unsigned w, unsigned lanes) {
+    Exchange& exchange = context.warps[w];
+    FOR_LANES(lane, lanes) exchange.value[lane] = threads[32 * w + lane].value, exchange.present[lane] = lanes;
+    warps[w].at_exchange &= ~lanes, warps[w].ready |= lanes;
+    watcher.lanes_met(*this, w, lanes);
+  }
+
+  // Completes each exchange whose lanes have all come or exited.
+  bool finish_exchanges(unsigned w) {
+    Warp& warp = warps[w];
+    Thread* lanes = threads + 32 * w;
+    unsigned before = warp.at_exchange;
+    for (unsigned left = before; left;) {
+      Thread& first = lanes[__builtin_ctz(left)];
+      unsigned wanted = first.mask & warp.live, came = 0;
+      FOR_LANES(lane, wanted & left) came |= unsigned(lanes[lane].mask == first.mask && lanes[lane].reason == first.reason) << lane;
+      if (came == wanted && first.reason != kActiveMask) release(w, came);
+      left &= ~came;
+    }
+    return warp.at_exchange != before;
+  }
+
+  // __activemask() names no lanes, so it is answered last, when every lane that could come has come.
+  bool finish_active_mask(unsigned w) {
+    Thread* lanes = threads + 32 * w;
+    unsigned same_line = 0;
+    u64 line = ~0ull;
+    FOR_LANES(lane, warps[w].at_exchange) {
+      if (lanes[lane].reason != kActiveMask || lanes[lane].value > line) continue;
+      if (lanes[lane].value < line) line = lanes[lane].value, same_line = 0;
+      same_line |= 1u << lane;
+    }
+    if (same_line) release(w, same_line);
+    return same_line;
+  }
+
+  // Returns true if the warp could go on. Its turn is limited, because it may be spinning until another warp moves.
+  bool run_warp(unsigned w) {
+    for (int turn = 0; turn < 1024; turn++) {
+      run_lanes(w);
+      if (stopped()) return false;
+      bool moved = finish_exchanges(w) || watcher.release_lanes(*this, w, turn == 1023);
+      if (!moved && !warps[w].ready && !finish_active_mask(w)) return false;
+    }
+    return true;
+  }
+
+  void run_block() {
+    unsigned count = (size + 31) / 32;
+    for (unsigned w = 0; w < count; w++) {
+      unsigned lanes = size - 32 * w >= 32 ? ~0u : (1u << size % 32) - 1;
+      warps[w] = {lanes, lanes, lanes, 0, 0};
+    }
+    watcher.block_starts(*this);
+    for (;;) {
+      bool busy = false;
+      for (unsigned w = 0; w < count && !stopped(); w++) busy |= run_warp(w);
+      if (stopped()) return;
+      if (busy) continue;
+
+      context.arrived = context.agreed = 0;
+      for (unsigned w = 0; w < count; w++) {
+        if (warps[w].at_exchange) {
+          unsigned thread = 32 * w + __builtin_ctz(warps[w].at_exchange);
+          watcher.deadlock(*this, thread);
+          return stop(kDeadlock, thread);
+        }
+        FOR_LANES(lane, warps[w].at_barrier) context.arrived++, context.agreed += threads[32 * w + lane].value;
+      }
+      if (!context.arrived) return watcher.block_ends(*this);
+      watcher.barrier(*this);
+      for (unsigned w = 0; w < count; w++) warps[w].ready = warps[w].at_barrier, warps[w].at_barrier = 0;
+    }
+  }
+
+  static Index unravel(u64 rank, Index shape) {
+    return {unsigned(rank % shape.x), unsigned(rank / shape.x % shape.y), unsigned(rank / shape.x / shape.y)};
+  }
+
+  void run(Launch* given) {
+    static_assert(sizeof *this <= kSharedOffset / 2, "the scheduler must end well before shared memory starts");
+    launch = given;
+    Index grid = context.grid_dim = launch->grid, shape = context.block_dim = launch->block;
+    context.dynamic_shared_bytes = launch->dynamic_shared_bytes;
+    size = shape.x * shape.y * shape.z;
+    for (unsigned rank = 0; rank < size; rank++) threads[rank].index = unravel(rank, shape);
+    watcher.launch_starts(*this);
+    // Blocks start in order, so one may wait for an earlier one, as single-pass scans do.
+    u64 blocks = (u64)grid.x * grid.y * grid.z;
+    while (!stopped() && (block = __atomic_fetch_add(&launch->next_block, 1, __ATOMIC_RELAXED)) < blocks) {
+      context.block_idx = unravel(block, grid);
+      run_block();
+    }
+  }
+};
+
+// The functions that worker.py and the kernel call.
+#define MK_EXPORT_SCHEDULER(S)                                                                                    \
+  MK_EXPORT void mk_run(Launch* launch, S* arena) { arena->run(launch); }                                         \
+  MK_EXPORT void mk_wait(Wait reason, unsigned mask, u64 value) { S::here().wait(reason, mask, value); }          \
+  MK_EXPORT void mk_print(const char* format, const u64* values, int count) { S::here().print(format, values, count); } \
+  MK_EXPORT void mk_fence() {                                                                                     \
+    __atomic_thread_fence(__ATOMIC_SEQ_CST);                                                                      \
+    S::here().watcher.fence(S::here());                                                                           \
+  }                                                                                                               \
+  MK_EXPORT void mk_fail(const char* condition, int line) {                                                       \
+    S& self = S::here();                                                                                          \
+    self.stop(kFailed, self.context.thread, line, condition);                                                     \
+    self.leave();                                                                                                 \
+  }

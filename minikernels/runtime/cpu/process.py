@@ -1,0 +1,89 @@
+"""Starts the worker, hands it launches, and replaces it when a kernel takes it down."""
+
+import signal
+import subprocess
+import sys
+import threading
+from multiprocessing import Pipe, reduction
+from pathlib import Path
+from typing import Any
+
+from ..devices import cores
+from .memory import Pool
+
+_CAUSES = {
+    "SIGSEGV": "it touched memory that is not its own",
+    "SIGBUS": "it touched memory that is not its own",
+    "SIGFPE": "it divided an integer by zero",
+    "SIGKILL": "the system killed it, perhaps for lack of memory",
+}
+
+
+class WorkerDied(Exception):
+    """Its text says what the kernel did."""
+
+
+class WorkerProcess:
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+        self._lock = threading.Lock()
+        self._process: subprocess.Popen[bytes] | None = None
+        self._mapped: set[int] = set()
+
+    def run(self, job: dict[str, Any]) -> dict[str, Any]:
+        with self._lock:
+            if self._process is None or self._process.poll() is not None:
+                self._start()
+            try:
+                self._send(job)
+                while not self._connection.poll(0.1):  # On Windows, only a wait that ends can be interrupted.
+                    pass
+                return self._connection.recv()
+            except (EOFError, OSError):
+                code = self._stop(wait=2)
+                name = signal.Signals(-code).name if code < 0 else f"exit code {code:#x}"
+                raise WorkerDied(_CAUSES.get(name, f"it ended with {name}")) from None
+            except BaseException:  # An interrupt: the kernel may never end, so it must be killed.
+                self._stop(wait=0)
+                raise
+
+    def _start(self) -> None:
+        self._stop(wait=0)
+        self._connection, theirs = Pipe()
+        # In a group of its own, the worker does not get the interrupts that are meant for the notebook.
+        options: dict[str, Any]
+        if sys.platform == "win32":
+            channel = bytes(reduction.ForkingPickler.dumps(theirs)).hex()
+            options = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+        else:
+            channel = str(theirs.fileno())
+            options = {"pass_fds": [theirs.fileno()], "start_new_session": True}
+        command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("worker.py")), channel, str(cores())]
+        with theirs:
+            self._process = subprocess.Popen(command, stdin=subprocess.PIPE, **options)
+
+    def _send(self, job: dict[str, Any]) -> None:
+        assert self._process is not None
+        segments = dict(self._pool.segments)
+        added = [segment for number, segment in segments.items() if number not in self._mapped]
+        news = [(segment.number, segment.size, segment.handle) for segment in added]
+        self._connection.send((self._mapped - segments.keys(), news, job))
+        for segment in added:
+            if isinstance(segment.handle, int):
+                reduction.send_handle(self._connection, segment.handle, self._process.pid)
+        self._mapped = set(segments)
+
+    def _stop(self, wait: float) -> int:
+        process, self._process, self._mapped = self._process, None, set()
+        if process is None:
+            return 0
+        with process:
+            try:
+                process.wait(wait)
+            except subprocess.TimeoutExpired:
+                process.kill()
+        self._connection.close()
+        return process.returncode
+
+    def close(self) -> None:
+        self._stop(wait=0)

@@ -1,0 +1,122 @@
+"""One CUDA kernel, for whichever device there is."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from . import devices, launch
+from .arrays import asnumpy, interceptor
+from .backend import Program, backend_of
+from .devices import Device
+from .errors import CrashError, KernelError, LaunchError
+from .source import Source, read
+
+if TYPE_CHECKING:
+    from ..xray import Report
+
+Dimensions = int | Sequence[int]
+
+
+class Kernel:
+    """The `__global__` function `name` of some CUDA C++. It is compiled when it is first launched.
+
+    `name` may be an instance of a template, such as "scale<float>". `defines` are macros, and `arch` is the lowest
+    architecture that can run the kernel (80 for sm_80).
+    """
+
+    def __init__(self, source: str, name: str, defines: Mapping[str, object] | None = None, *, arch: int = 0) -> None:
+        self.unit = Source.of(source, name, defines, {})
+        self.arch = arch
+        self.variables: dict[str, bytes] = {}
+        self._programs: dict[Device, Program] = {}
+
+    @classmethod
+    def from_file(
+        cls, path: str | os.PathLike[str], name: str, defines: Mapping[str, object] | None = None, *, arch: int = 0
+    ) -> Self:
+        """A kernel in a .cu file, which may include the headers that lie beside it."""
+        text, headers = read(Path(path))
+        kernel = cls(text, name, defines, arch=arch)
+        kernel.unit = Source.of(text, name, defines, headers)
+        return kernel
+
+    @property
+    def source(self) -> str:
+        return self.unit.text
+
+    @property
+    def name(self) -> str:
+        return self.unit.name
+
+    def __repr__(self) -> str:
+        return f"<kernel {self.name}>"
+
+    def __call__(self, grid: Dimensions, block: Dimensions, args: Sequence[Any], shared_mem: int = 0) -> None:
+        """Launches the kernel, as `name<<<grid, block, shared_mem>>>(*args)` would. Arrays are updated in place."""
+        if intercept := interceptor.get():
+            return intercept(self, grid, block, args, shared_mem)
+        geometry = launch.checked_geometry(self.name, grid, block, shared_mem)
+        with launch.call_for(self.name, args) as call:
+            program = self.compile(call.device)
+            launch.check_resources(self.name, program, geometry, call.device)
+            arguments = launch.checked_arguments(self.name, program.parameters, args)
+            try:
+                with launch.on_device(call, program.parameters, arguments) as packed:
+                    program.launch(geometry, packed)
+            except CrashError as crash:
+                raise self._explained(crash, grid, block, args, shared_mem) from None
+
+    def xray(self, grid: Dimensions, block: Dimensions, args: Sequence[Any], shared_mem: int = 0) -> "Report":
+        """Runs the launch under the X-ray, on copies of its arrays, and reports what every thread did."""
+        from ..xray import examine
+
+        return examine(self, grid, block, args, shared_mem)
+
+    def compile(self, device: Device | None = None) -> Program:
+        """Compiles now, so that a mistake in the source shows before the first launch."""
+        device = device or devices.device()
+        if device not in self._programs:
+            self.check_arch(device)
+            program = backend_of(device).compile(self.unit)
+            self.load_variables(program, self.variables)
+            self._programs[device] = program
+        return self._programs[device]
+
+    def check_arch(self, device: Device) -> None:
+        if self.arch > device.arch:
+            raise LaunchError(
+                f"{self.name} needs an sm_{self.arch} card, and this device ({device.name}) is sm_{device.arch}"
+            )
+
+    def set_variable(self, name: str, values: Any) -> None:
+        """Fills a `__constant__` or `__device__` variable with an array's bytes, as `cudaMemcpyToSymbol` does."""
+        if not hasattr(values, "dtype"):
+            raise TypeError(f"values must be an array of the variable's type, not a {type(values).__name__}")
+        change = {name: np.asarray(asnumpy(values)).tobytes()}
+        self.compile()
+        for program in self._programs.values():
+            self.load_variables(program, change)
+        self.variables |= change
+
+    def load_variables(self, program: Program, variables: Mapping[str, bytes]) -> None:
+        for name, data in variables.items():
+            size = program.variable_size(name)
+            if size is None:
+                raise ValueError(f"{self.name} has no __constant__ or __device__ variable named {name!r}")
+            if len(data) > size:
+                raise ValueError(f"values has {len(data)} bytes, and {name} holds {size}")
+            program.write_variable(name, data)
+
+    def _explained(self, crash: CrashError, *call: Any) -> KernelError:
+        """A crash says nothing of where it happened, so the X-ray runs the launch again to find out."""
+        try:
+            findings = self.xray(*call).findings
+        except KernelError:
+            return crash
+        if not findings:
+            return crash
+        lines = [f"line {finding.line}: {finding.message}\n{self.unit.quote(finding.line)}" for finding in findings[:3]]
+        return CrashError("\n".join([f"{crash} The X-ray says:", *lines]), findings[0].line)

@@ -1,0 +1,148 @@
+// Comes before every kernel, on both back ends. Neither compiler has the host's headers, so this file
+// supplies the parts of them that device code uses, and the templates that describe a kernel's parameters.
+#pragma once
+
+typedef signed char int8_t;
+typedef short int16_t;
+typedef int int32_t;
+typedef long long int64_t;
+typedef unsigned char uint8_t;
+typedef unsigned short uint16_t, ushort;
+typedef unsigned uint32_t, uint;
+typedef unsigned long long uint64_t;
+typedef int64_t intptr_t;
+typedef uint64_t uintptr_t;
+typedef decltype((char*)0 - (char*)0) ptrdiff_t;
+
+#if defined(MK_CPU) || __CUDACC_VER_MAJOR__ >= 13
+#define INFINITY __builtin_bit_cast(float, 0x7f800000)
+#define NAN __builtin_bit_cast(float, 0x7fffffff)
+#else  // These are not constant expressions, but older compilers have no other spelling.
+#define INFINITY __int_as_float(0x7f800000)
+#define NAN __int_as_float(0x7fffffff)
+#endif
+#define HUGE_VALF INFINITY
+#define CUDART_INF_F INFINITY
+#define CUDART_NAN_F NAN
+#define CUDART_PI_F 3.141592654f
+#define FLT_MAX 3.402823466e+38f
+#define FLT_MIN 1.175494351e-38f
+#define FLT_EPSILON 1.192092896e-7f
+#define DBL_MAX 1.7976931348623158e+308
+#define DBL_MIN 2.2250738585072014e-308
+#define DBL_EPSILON 2.2204460492503131e-16
+#define CHAR_BIT 8
+#define INT_MAX 0x7fffffff
+#define INT_MIN (-INT_MAX - 1)
+#define UINT_MAX 0xffffffffu
+#define LLONG_MAX 0x7fffffffffffffffll
+#define LLONG_MIN (-LLONG_MAX - 1)
+#define ULLONG_MAX 0xffffffffffffffffull
+#define INT32_MAX INT_MAX
+#define INT32_MIN INT_MIN
+#define UINT32_MAX UINT_MAX
+#define INT64_MAX LLONG_MAX
+#define INT64_MIN LLONG_MIN
+#define UINT64_MAX ULLONG_MAX
+#define M_E 2.7182818284590452354
+#define M_LOG2E 1.4426950408889634074
+#define M_LN2 0.69314718055994530942
+#define M_LN10 2.30258509299404568402
+#define M_PI 3.14159265358979323846
+#define M_PI_2 1.57079632679489661923
+#define M_1_PI 0.31830988618379067154
+#define M_2_PI 0.63661977236758134308
+#define M_2_SQRTPI 1.12837916709551257390
+#define M_SQRT2 1.41421356237309504880
+#define M_SQRT1_2 0.70710678118654752440
+
+namespace std {
+using ::int8_t, ::int16_t, ::int32_t, ::int64_t, ::uint8_t, ::uint16_t, ::uint32_t, ::uint64_t;
+using ::size_t, ::ptrdiff_t, ::uintptr_t;
+using ::min, ::max, ::abs, ::fabs, ::fmin, ::fmax, ::fmod, ::fma, ::floor, ::ceil, ::round, ::trunc, ::sqrt, ::pow;
+using ::exp, ::exp2, ::expm1, ::log, ::log2, ::log10, ::log1p, ::sin, ::cos, ::tan, ::tanh, ::atan2, ::erf;
+using ::isnan, ::isinf, ::isfinite, ::copysign;
+
+template <class T, T V> struct integral_constant {
+  static constexpr T value = V;
+  constexpr operator T() const { return V; }
+};
+using true_type = integral_constant<bool, true>;
+using false_type = integral_constant<bool, false>;
+template <class A, class B> struct is_same : false_type {};
+template <class A> struct is_same<A, A> : true_type {};
+template <class A, class B> constexpr bool is_same_v = is_same<A, B>::value;
+template <bool C, class A, class B> struct conditional { using type = A; };
+template <class A, class B> struct conditional<false, A, B> { using type = B; };
+template <bool C, class A, class B> using conditional_t = typename conditional<C, A, B>::type;
+template <bool C, class T = void> struct enable_if {};
+template <class T> struct enable_if<true, T> { using type = T; };
+template <bool C, class T = void> using enable_if_t = typename enable_if<C, T>::type;
+template <class T> void swap(T& a, T& b) { T kept = a; a = b; b = kept; }
+
+template <class T> struct numeric_limits;
+#define MK_LIMITS(T, LOWEST, MIN, MAX, EPSILON, INF)   \
+  template <> struct numeric_limits<T> {               \
+    static constexpr T lowest() { return LOWEST; }     \
+    static constexpr T min() { return MIN; }           \
+    static constexpr T max() { return MAX; }           \
+    static constexpr T epsilon() { return EPSILON; }   \
+    static T infinity() { return INF; }                \
+  };
+MK_LIMITS(float, -FLT_MAX, FLT_MIN, FLT_MAX, FLT_EPSILON, INFINITY)
+MK_LIMITS(double, -DBL_MAX, DBL_MIN, DBL_MAX, DBL_EPSILON, INFINITY)
+MK_LIMITS(int, INT_MIN, INT_MIN, INT_MAX, 0, 0)
+MK_LIMITS(unsigned, 0, 0, UINT_MAX, 0, 0)
+MK_LIMITS(long long, LLONG_MIN, LLONG_MIN, LLONG_MAX, 0, 0)
+#undef MK_LIMITS
+}  // namespace std
+
+struct __half;
+struct __half2;
+struct __nv_bfloat16;
+struct __nv_bfloat162;
+
+// The compiler itself writes a kernel's parameter list into the binary, where signature.py finds it.
+namespace mk {
+// kind is NumPy's letter for the scalars in T ('E' for bfloat16), or 'V' for a struct.
+template <class T, bool = __is_enum(T)> struct Scalars { static constexpr int kind = 'V', size = sizeof(T); };
+template <class T> struct Scalars<T, true> { static constexpr int kind = 'i', size = sizeof(T); };
+#define MK_SCALARS(T, KIND, SIZE) template <> struct Scalars<T> { static constexpr int kind = KIND, size = SIZE; };
+#define MK_FAMILY(T, NAME, KIND)                                      \
+  MK_SCALARS(T, KIND, sizeof(T)) MK_SCALARS(NAME##2, KIND, sizeof(T)) \
+  MK_SCALARS(NAME##3, KIND, sizeof(T)) MK_SCALARS(NAME##4, KIND, sizeof(T))
+MK_FAMILY(char, char, 'i') MK_FAMILY(unsigned char, uchar, 'u')
+MK_FAMILY(short, short, 'i') MK_FAMILY(unsigned short, ushort, 'u')
+MK_FAMILY(int, int, 'i') MK_FAMILY(unsigned, uint, 'u') MK_FAMILY(float, float, 'f')
+MK_SCALARS(bool, 'b', 1) MK_SCALARS(signed char, 'i', 1)
+MK_SCALARS(long, 'i', sizeof(long)) MK_SCALARS(unsigned long, 'u', sizeof(long))
+MK_SCALARS(long long, 'i', 8) MK_SCALARS(unsigned long long, 'u', 8)
+MK_SCALARS(double, 'f', 8) MK_SCALARS(double2, 'f', 8)
+MK_SCALARS(__half, 'f', 2) MK_SCALARS(__half2, 'f', 2)
+MK_SCALARS(__nv_bfloat16, 'E', 2) MK_SCALARS(__nv_bfloat162, 'E', 2)
+#undef MK_FAMILY
+#undef MK_SCALARS
+
+template <class T> struct Element { using type = T; };
+template <> struct Element<void> { using type = char; };
+template <class T> struct Element<const T> : Element<T> {};
+template <class T> struct Element<volatile T> : Element<T> {};
+template <class T> struct Element<const volatile T> : Element<T> {};
+template <class T, size_t N> struct Element<T[N]> : Element<T> {};
+template <class T, size_t N> struct Element<const T[N]> : Element<T> {};
+
+struct Parameter { int passing, kind, scalar_size, size, alignment; };  // passing: by value, pointer, const pointer
+template <class T> constexpr Parameter parameter(int passing) {
+  return {passing, Scalars<T>::kind, Scalars<T>::size, sizeof(T), alignof(T)};
+}
+template <class T> struct Describe { static constexpr Parameter get() { return parameter<T>(0); } };
+template <class T> struct Describe<T*> {
+  static constexpr Parameter get() { return parameter<typename Element<T>::type>(std::is_same_v<T, const T> ? 2 : 1); }
+};
+
+template <class KernelPointer> struct Signature;
+template <class... A> struct Signature<void (*)(A...)> {
+  struct Table { char marker[16]; int count; Parameter parameters[sizeof...(A) + 1]; };
+  static constexpr Table get() { return {"mk:parameters:1", sizeof...(A), {Describe<A>::get()...}}; }
+};
+}  // namespace mk

@@ -1,0 +1,92 @@
+"""A kernel's parameters, and the checks that turn Python values into its arguments."""
+
+import struct
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from .errors import ArgumentError, LaunchError
+
+_MARKER = b"mk:parameters:1\0"
+BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """For a pointer, `dtype`, `size` and `alignment` describe what it points to. A struct has no `dtype`."""
+
+    label: str
+    is_pointer: bool
+    is_const: bool
+    dtype: np.dtype | None
+    size: int
+    alignment: int
+
+    def check_array(self, dtype: np.dtype, contiguous: bool) -> None:
+        if not self._takes(dtype):
+            raise ArgumentError(f"{self.label} points to {self.dtype or 'a struct'}, but the array holds {dtype}")
+        if not contiguous:
+            raise ArgumentError(
+                f"{self.label} is not contiguous, and a kernel sees only its first address: pass a copy"
+            )
+
+    def _takes(self, dtype: np.dtype) -> bool:
+        if dtype.hasobject or not dtype.isnative:
+            return False
+        if self.dtype is None or self.dtype == dtype:
+            return True
+        if self.dtype.kind not in "iu":
+            return False
+        # CUDA code says void* or char* for any bytes, and short* for the bits of floating-point numbers.
+        raw = self.dtype.itemsize == 1 or (self.dtype.itemsize == 2 and (dtype.kind == "f" or dtype == BFLOAT16))
+        return raw or (dtype.kind in "iu" and dtype.itemsize == self.dtype.itemsize)
+
+    def pack(self, value: Any) -> bytes:
+        """The bytes of an argument that is passed by value."""
+        if isinstance(value, np.ndarray) and value.ndim == 0:
+            value = value[()]
+        if self.dtype is None:
+            if isinstance(value, np.void | bytes) and len(raw := np.asarray(value).tobytes()) == self.size:
+                return raw
+            raise ArgumentError(f"{self.label} is a struct: pass {self.size} bytes, or a NumPy record of that size")
+        count = self.size // self.dtype.itemsize
+        if count == 1:
+            return self._pack_number(value, self.dtype)
+        if isinstance(value, tuple | list) and len(value) == count:
+            return b"".join(self._pack_number(each, self.dtype) for each in value)
+        raise ArgumentError(f"{self.label} is a vector: pass a tuple of {count} numbers")
+
+    def _pack_number(self, value: Any, dtype: np.dtype) -> bytes:
+        number, whole = value, dtype.kind in "iub"
+        kinds: tuple[type, ...] = (Integral, np.bool_) if whole else (Real, np.bool_, BFLOAT16.type)
+        if not isinstance(value, kinds):
+            raise ArgumentError(f"{self.label} takes one {dtype} number, not {describe(value)}")
+        if not whole:
+            with np.errstate(over="ignore"):
+                return np.array(float(number), dtype).tobytes()
+        try:
+            if dtype.kind == "b":
+                return bytes([bool(value)])
+            return int(number).to_bytes(dtype.itemsize, "little", signed=dtype.kind == "i")
+        except OverflowError:
+            raise LaunchError(f"{self.label} is {dtype}, which cannot hold {value}") from None
+
+
+def describe(value: Any) -> str:
+    return "an array" if getattr(value, "ndim", 0) else f"a {type(value).__name__}"
+
+
+def read_parameters(binary: bytes, kernel: str, names: tuple[str, ...]) -> tuple[Parameter, ...]:
+    """Reads the table that prelude.h has the compiler leave in a binary."""
+    start = binary.index(_MARKER) + len(_MARKER)
+    (count,) = struct.unpack_from("<i", binary, start)
+    parameters = []
+    for index in range(count):
+        passing, kind, scalar_size, size, alignment = struct.unpack_from("<5i", binary, start + 4 + 20 * index)
+        dtype = None if chr(kind) == "V" else BFLOAT16 if chr(kind) == "E" else np.dtype(f"{chr(kind)}{scalar_size}")
+        label = f"{kernel}: argument {index + 1}" + (f" ({names[index]})" if len(names) == count else "")
+        parameters.append(Parameter(label, passing > 0, passing == 2, dtype, size, alignment))
+    return tuple(parameters)

@@ -1,0 +1,145 @@
+"""CUDA source as a reader wrote it, and the text that the compilers get."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from .errors import KernelError
+
+# The compilers know the reader's text by this name, and the lines that we add after it by the other.
+MAIN_FILE = "kernel.cu"
+EPILOGUE_FILE = "mk_epilogue"
+
+# Headers for host code, or whose device part is in prelude.h. Pasted kernels include them out of habit.
+_HOST_HEADERS = """
+    assert.h ctype.h float.h inttypes.h limits.h math.h stdbool.h stddef.h stdint.h stdio.h stdlib.h string.h time.h
+    unistd.h sys/time.h omp.h cassert cctype cfloat cinttypes climits cmath cstddef cstdint cstdio cstdlib cstring ctime
+    algorithm array chrono fstream functional iomanip iostream limits map memory numeric random sstream stdexcept string
+    type_traits utility vector cuda.h cuda_runtime.h cuda_runtime_api.h cuda_profiler_api.h device_functions.h
+    device_launch_parameters.h math_constants.h math_functions.h vector_functions.h vector_types.h cublas_v2.h
+    cublasLt.h helper_cuda.h helper_functions.h torch/extension.h torch/types.h c10/cuda/CUDAException.h
+"""
+_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*[<"]([^>"\n]+)[>"]', re.M)
+_COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.S)
+_ATTRIBUTE = re.compile(r"\b(?:__launch_bounds__|__cluster_dims__|__maxnreg__)\s*\((?:[^()]|\([^()]*\))*\)")
+_KERNEL = re.compile(
+    r"(?P<template>\btemplate\s*<[^;{}]*?>[^;{}()]*?)?\b__global__\b[\w\s]*?(?P<name>\w+)\s*(?:<[^<>()]*>\s*)?"
+    r"\((?P<parameters>(?:[^()]|\([^()]*\))*)\)"
+)
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """A `__global__` function, as far as it can be read without a compiler."""
+
+    name: str
+    is_template: bool
+    parameters: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Source:
+    """Everything that decides what a kernel compiles to."""
+
+    text: str
+    name: str
+    defines: tuple[tuple[str, str], ...] = ()
+    headers: tuple[tuple[str, str], ...] = ()
+
+    @classmethod
+    def of(cls, text: str, name: str, defines: Mapping[str, object] | None, headers: Mapping[str, str]) -> "Source":
+        if not isinstance(text, str):
+            raise TypeError(f"source must be CUDA C++ in a str, not {type(text).__name__}")
+        if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_][\w:]*\s*(<[^;{}\n]*>)?", name):
+            raise ValueError(f"name must be a kernel's name, such as 'scale' or 'scale<float>', not {name!r}")
+        if not isinstance(defines, Mapping | None):
+            raise TypeError(f"defines must be a dict of macro names and values, not {type(defines).__name__}")
+        macros = []
+        for macro, value in (defines or {}).items():
+            written = "1" if value is None else str(int(value) if isinstance(value, bool) else value)
+            if not str(macro).isidentifier() or "\n" in written:
+                raise ValueError(f"defines: {macro!r} = {value!r} is not a macro's name and a one-line value")
+            macros.append((macro, written))
+        return cls(tidy(text), name, tuple(sorted(macros)), tuple(sorted(headers.items())))
+
+    def unit(self, epilogue: str = "") -> str:
+        """The translation unit. Line numbers in the compilers' messages are the reader's own."""
+        everything = "".join((self.text, self.name, *(value for _, value in self.defines + self.headers)))
+        lines = ['#include "prelude.h"']
+        lines += ["#include <cuda_fp16.h>"] * ("half" in everything)
+        lines += ["#include <cuda_bf16.h>"] * ("bfloat16" in everything)
+        lines += [f"#define {macro} {value}" for macro, value in self.defines]
+        lines += [f'#line 1 "{MAIN_FILE}"', _without_host_headers(self.text), "", f'#line 1 "{EPILOGUE_FILE}"']
+        lines += [f'extern "C" {{ __device__ auto mk_signature = mk::Signature<decltype(&{self.name})>::get(); }}']
+        return "\n".join([*lines, epilogue, ""])
+
+    def header_units(self) -> dict[str, str]:
+        return {name: _without_host_headers(text) for name, text in self.headers}
+
+    def parameter_names(self) -> tuple[str, ...]:
+        plain = self.name.split("<")[0].split("::")[-1].strip()
+        return next((found.parameters for found in declarations(self.text) if found.name == plain), ())
+
+    def quote(self, line: int) -> str:
+        lines = self.text.split("\n")
+        return f"{line:5} | {lines[line - 1].rstrip()}" if 0 < line <= len(lines) else ""
+
+    def error(self, problem: str, line: int | None = None, kind: type[KernelError] = KernelError) -> KernelError:
+        where = f"{self.name}, line {line}" if line else self.name
+        return kind(f"{where}: {problem}\n{self.quote(line or 0)}".rstrip(), line)
+
+    def compile_error(self, errors: list[tuple[str, int, str]], log: str) -> KernelError:
+        """Turns a compiler's errors (file, line, message) into one that leads with the reader's line."""
+        if errors and errors[0][0] == EPILOGUE_FILE:
+            found = declarations(self.text)
+            known = ", ".join(dict.fromkeys(each.name + "<...>" * each.is_template for each in found)) or "none"
+            return self.error(f"not a kernel of this source ({errors[0][2]}). Its __global__ functions: {known}")
+        own = [(line, message) for file, line, message in errors if file == MAIN_FILE]
+        if not own:
+            return self.error(f"does not compile:\n{log.strip()}")
+        shown = "\n".join(f"line {line}: {message}\n{self.quote(line)}" for line, message in own[:5])
+        return KernelError(f"{self.name} does not compile.\n{shown}", own[0][0])
+
+
+def tidy(text: str) -> str:
+    """Undoes what editors and web pages do to pasted code."""
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
+
+
+def read(path: Path) -> tuple[str, dict[str, str]]:
+    """A file's text, and the texts of the neighbouring headers that it includes, directly or not."""
+
+    def text_of(file: Path) -> str:
+        try:
+            return file.read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError as error:
+            raise ValueError(f"{file} is not UTF-8 text; save it as UTF-8") from error
+
+    headers: dict[str, str] = {}
+    texts = [text_of(path)]
+    for text in texts:
+        for name in _INCLUDE.findall(text):
+            if name not in headers and Path(name).name == name and (path.parent / name).is_file():
+                headers[name] = tidy(text_of(path.parent / name))
+                texts.append(headers[name])
+    return texts[0], headers
+
+
+def without_comments(text: str) -> str:
+    """Comments and strings become spaces, so every other character keeps its line and column."""
+    return _COMMENT_OR_STRING.sub(lambda match: re.sub(r"[^\n]", " ", match[0]), text)
+
+
+def declarations(text: str) -> list[Declaration]:
+    found = []
+    for match in _KERNEL.finditer(_ATTRIBUTE.sub(" ", without_comments(text))):
+        flat = re.sub(r"\[[^\]]*\]|<[^<>]*>|=[^,]*|[()]", " ", match["parameters"])
+        names = [words[-1] for part in flat.split(",") if (words := re.findall(r"\w+", part)) and words != ["void"]]
+        found.append(Declaration(match["name"], bool(match["template"]), tuple(names)))
+    return found
+
+
+def _without_host_headers(text: str) -> str:
+    harmless = _HOST_HEADERS.split()
+    return _INCLUDE.sub(lambda match: "" if match[1] in harmless else match[0], text)

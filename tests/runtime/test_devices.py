@@ -1,0 +1,80 @@
+"""Choosing a device, and the compile cache."""
+
+import os
+import subprocess
+import sys
+from importlib.util import find_spec
+
+import pytest
+
+import minikernels as mk
+from minikernels import runtime
+from minikernels.runtime import devices
+
+LAUNCH = """
+import numpy as np, minikernels as mk
+x = np.zeros(1, np.int32)
+mk.Kernel("__global__ void k(int* x) { *x = 7; }", "k")(1, 1, (x,))
+print(x[0])
+"""
+
+
+def python(code, **environment):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([sys.executable, "-c", code], env=os.environ | environment, **pipes)
+
+
+@pytest.fixture
+def find(monkeypatch):
+    devices._find.cache_clear()
+    monkeypatch.delenv("MINIKERNELS_DEVICE", raising=False)
+    yield monkeypatch
+    devices._find.cache_clear()
+
+
+def test_a_card_without_cupy_is_announced_once(find, capsys):
+    find.setattr(devices, "driver_version", lambda: 12)
+    find.setitem(sys.modules, "cupy", None)
+    find.delitem(sys.modules, "minikernels.runtime.gpu", raising=False)
+    find.delattr(runtime, "gpu", raising=False)
+    assert [mk.device().kind, mk.device().kind] == ["cpu", "cpu"]
+    said = capsys.readouterr().err
+    assert said.count("runs on the CPU") == 1 and "cupy" in said and 'pip install ".[cuda12]"' in said
+
+
+def test_no_card(find, capsys):
+    find.setattr(devices, "driver_version", lambda: None)
+    assert mk.device().kind == "cpu" and capsys.readouterr().err == ""
+    find.setenv("MINIKERNELS_DEVICE", " GPU ")
+    with pytest.raises(RuntimeError, match="no NVIDIA card"):
+        mk.device()
+    find.setenv("MINIKERNELS_DEVICE", "tpu")
+    with pytest.raises(ValueError, match="MINIKERNELS_DEVICE"):
+        mk.device()
+
+
+def test_importing_compiles_nothing_and_loads_nothing_heavy(tmp_path):
+    code = "import sys, minikernels; print({'cupy', 'IPython', 'ipywidgets', 'torch', 'ziglang'} & set(sys.modules))"
+    assert python(code, MINIKERNELS_CACHE=str(tmp_path)).communicate() == ("set()\n", "")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.skipif(not find_spec("ziglang"), reason="needs the CPU compiler")
+def test_processes_share_a_cold_cache_and_a_hit_needs_no_compiler(tmp_path):
+    environment = {"MINIKERNELS_CACHE": str(tmp_path / "a cache"), "MINIKERNELS_DEVICE": "cpu"}
+    assert [each.communicate() for each in [python(LAUNCH, **environment) for _ in range(3)]] == [("7\n", "")] * 3
+    no_compiler = "import sys; sys.modules['ziglang'] = None\n" + LAUNCH
+    assert python(no_compiler, **environment).communicate() == ("7\n", "")
+    assert "pip install ziglang" in python(no_compiler.replace("7", "8"), **environment).communicate()[1]
+
+
+def test_a_cache_that_cannot_be_written_is_named(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("MINIKERNELS_CACHE", str(tmp_path / "file" / "cache"))
+    with pytest.raises(mk.KernelError, match="MINIKERNELS_CACHE"):
+        mk.Kernel("__global__ void k() {}", "k").compile()
+
+
+@pytest.mark.gpu
+def test_a_fault_on_the_gpu_says_what_to_do():
+    assert "restart it" in python(LAUNCH.replace("*x = 7", "x[1ll << 40] = 7")).communicate()[1]

@@ -1,0 +1,214 @@
+"""CUDA's semantics, against NumPy. With a card the same tests hold the GPU to the same answers."""
+
+import math
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+from scipy import special
+
+import minikernels as mk
+
+IDIOMS = Path(__file__).parent / "kernels" / "idioms.cu"
+LANE = np.arange(64) % 32
+
+
+def elementwise(expression, out_type, dtype, arch=0, **inputs):
+    """Runs `out[i] = expression` over inputs given as name=(C type, array)."""
+    size = len(next(iter(inputs.values()))[1])
+    parameters = "".join(f"const {kind}* {name}_, " for name, (kind, _) in inputs.items())
+    loads = "".join(f"{kind} {name} = {name}_[i]; " for name, (kind, _) in inputs.items())
+    source = f"""__global__ void k({parameters}{out_type}* out) {{
+        int i = blockIdx.x * blockDim.x + threadIdx.x; {loads} out[i] = {expression}; }}"""
+    if arch > mk.device().arch:
+        pytest.skip(f"needs sm_{arch}")
+    out = np.zeros(size, dtype)
+    mk.Kernel(source, "k")(size // 64, 64, (*(array for _, array in inputs.values()), out))
+    return out
+
+
+@pytest.mark.parametrize("name", ["tree_sum", "volatile_sum", "group_sum", "last_block_sum", "locked_sum"])
+def test_reductions(name, rng):
+    kernel = mk.Kernel.from_file(IDIOMS, name)
+    for n in (1, 255, 1000):
+        x, total = rng.integers(-99, 99, n).astype(np.float32), np.zeros(1, np.float32)
+        kernel(math.ceil(n / 128), 128, (x, total, n), shared_mem=512)
+        assert total[0] == x.sum()
+
+
+def test_template_with_a_two_dimensional_block(rng):
+    x, out = rng.random((37, 70)), np.zeros((70, 37))
+    mk.Kernel.from_file(IDIOMS, "transpose<double, 16>")((5, 3), (16, 16), (x, out, 37, 70))
+    np.testing.assert_array_equal(out, x.T)
+
+
+@pytest.mark.parametrize(("name", "width"), [("ping_pong_scan", 64), ("tile_scan", 16)])
+def test_scans(name, width, rng):
+    x = rng.integers(0, 99, 64, np.int32)
+    expected = x.reshape(-1, width).cumsum(1).ravel()
+    mk.Kernel.from_file(IDIOMS, name)(1, 64, (x,))
+    np.testing.assert_array_equal(x, expected)
+
+
+def test_constant_memory(rng):
+    kernel, weights = mk.Kernel.from_file(IDIOMS, "smooth"), rng.random(5, np.float32)
+    x, y = rng.random(77, np.float32), np.zeros(77, np.float32)
+    kernel.set_variable("weights", weights)
+    kernel(2, 64, (x, y, 77))
+    np.testing.assert_allclose(y, np.correlate(np.pad(x, 2, "edge"), weights), rtol=1e-5)
+    with pytest.raises(ValueError, match="holds 20"):
+        kernel.set_variable("weights", np.zeros(6, np.float32))
+    with pytest.raises(ValueError, match="'wieghts'"):
+        kernel.set_variable("wieghts", weights)
+
+
+def test_a_device_variable_belongs_to_one_kernel_object():
+    source = "__device__ int calls = 5; __global__ void k(int* out) { *out = ++calls; }"
+    first, second, out = mk.Kernel(source, "k"), mk.Kernel(source, "k"), np.zeros(1, np.int32)
+    seen = []
+    for kernel in (first, first, second, first):
+        kernel(1, 1, (out,))
+        seen.append(out[0])
+    assert seen == [6, 7, 6, 8]
+
+
+def test_recursion_tables_and_the_standard_library():
+    out = np.zeros((8, 4), np.int32)
+    mk.Kernel.from_file(IDIOMS, "odds_and_ends")(1, 8, (out,))
+    assert out.T.tolist() == [[0, 1, 1, 2, 3, 5, 8, 13], [2, 3, 5, 7] * 2, [1] * 8, [0, 1, 2, 3, 3, 3, 3, 3]]
+
+
+def test_three_dimensional_indices():
+    source = """__global__ void k(int* out) {
+        int block = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
+        int i = ((block * blockDim.z + threadIdx.z) * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
+        out[i] = __shfl_sync(__activemask(), i, 0); }"""
+    out = np.zeros((24, 105), np.int32)
+    mk.Kernel(source, "k")((2, 3, 4), (7, 5, 3), (out,))
+    np.testing.assert_array_equal(out, np.arange(24)[:, None] * 105 + np.arange(105) // 32 * 32)
+
+
+def warp_wide(reduce, x):
+    return np.repeat(reduce(x.reshape(-1, 32), axis=1), 32)
+
+
+WARP_CASES = {
+    "__shfl_sync(~0u, x, 5, 8)": lambda x, i: x[i // 8 * 8 + 5],
+    "__shfl_up_sync(~0u, x, 3)": lambda x, i: x[np.where(LANE >= 3, i - 3, i)],
+    "__shfl_down_sync(~0u, x, 3, 16)": lambda x, i: x[np.where(i % 16 < 13, i + 3, i)],
+    "__shfl_xor_sync(~0u, (double)x, 9)": lambda x, i: x[i ^ 9],
+    "i % 2 ? __shfl_sync(0xaaaaaaaa, x, 1) : __shfl_sync(0x55555555, x, 2)": lambda x, i: x[i - LANE + 2 - i % 2],
+    "__ballot_sync(~0u, x % 2)": lambda x, i: warp_wide(np.sum, (x % 2).astype(np.int64) << LANE),
+    "__any_sync(~0u, i == 40) + 2 * __all_sync(~0u, i != 40)": lambda x, i: np.where(i < 32, 2, 1),
+    "__match_any_sync(~0u, i % 2)": lambda x, i: np.where(i % 2, 0xAAAAAAAA, 0x55555555),
+    "__syncthreads_count(x > 9) + 100 * __syncthreads_or(i == 9) + 1000 * __syncthreads_and(i)": lambda x, i: np.full(
+        64, (x > 9).sum() + 100
+    ),
+    "__reduce_max_sync(~0u, x) + __reduce_add_sync(~0u, x)": lambda x, i: warp_wide(np.max, x) + warp_wide(np.sum, x),
+    "__popc(x) + 10 * __clz(x) + 1000 * __ffs(x)": lambda x, i: [
+        v.bit_count() + 10 * (32 - v.bit_length()) + 1000 * (v & -v).bit_length() for v in x.tolist()
+    ],
+    "__byte_perm(x, 0x44332211, 0x7054) ^ __umulhi(x, 0xf0000000)": lambda x, i: (0x44002211 | x << 16) ^ (x * 15 >> 4),
+}
+
+
+@pytest.mark.parametrize("expression", WARP_CASES)
+def test_warp_and_integer_functions(expression, rng):
+    x = rng.integers(0, 20, 64, np.int32)
+    out = elementwise(expression, "long long", np.int64, arch=80 * ("reduce" in expression), x=("int", x))
+    np.testing.assert_array_equal(out, WARP_CASES[expression](x, np.arange(64)))
+
+
+def test_atomics_across_blocks(rng):
+    source = """__global__ void k(const int* x, int* ints, unsigned long long* wide, double* real, half* small) {
+        int v = x[blockIdx.x * blockDim.x + threadIdx.x];
+        atomicAdd(ints, v); atomicSub(ints + 1, v); atomicMin(ints + 2, v); atomicMax(ints + 3, v);
+        atomicXor(ints + 4, v); atomicOr(ints + 5, v & 0xf0); atomicAdd(wide, 1ull << 33); atomicAdd(real, v);
+        if (threadIdx.x < 2) atomicAdd(small, half(1)); }"""
+    x = rng.integers(-999, 999, 500 * 96, np.int32)
+    ints, wide, real, small = np.zeros(6, np.int32), np.zeros(1, np.uint64), np.zeros(1), np.zeros(2, np.float16)
+    mk.Kernel(source, "k")(500, 96, (x, ints, wide, real, small))
+    assert ints.tolist() == [x.sum(), -x.sum(), x.min(), x.max(), np.bitwise_xor.reduce(x), 0xF0]
+    assert (wide[0], real[0], small[0]) == (x.size << 33, x.sum(), 1000)
+
+
+def test_math_functions(rng):
+    in_numpy = "exp exp2 expm1 log log2 log10 log1p sin cos tanh sqrt cbrt floor ceil trunc rint sinh"
+    functions = {name: getattr(np, name) for name in in_numpy.split()}
+    functions |= {"erf": special.erf, "lgamma": special.gammaln, "atan": np.arctan, "normcdf": special.ndtr}
+    functions |= {"rsqrt": lambda x: x**-0.5, "__exp": np.exp, "exp10": lambda x: 10**x}
+    functions |= {"sinpi": lambda x: np.sin(np.pi * x)}
+    calls = [f"{name}f(x)" for name in functions] + ["powf(x, 1.5f)", "fmodf(x, .3f)", "fmaxf(x, NAN)", "ldexpf(x, 3)"]
+    body = "".join(f"out[{row} * 64 + threadIdx.x] = {call};" for row, call in enumerate(calls))
+    x, out = rng.uniform(0.1, 4, 64).astype(np.float32), np.zeros((len(calls), 64), np.float32)
+    mk.Kernel(f"__global__ void k(float* in, float* out) {{ float x = in[threadIdx.x]; {body} }}", "k")(1, 64, (x, out))
+    wide = x.astype(np.float64)
+    expected = [f(wide) for f in functions.values()] + [wide**1.5, np.fmod(x, np.float32(0.3)), x, 8 * x]
+    np.testing.assert_allclose(out, expected, rtol=3e-6, atol=1e-6)
+
+
+def test_denormals_survive_and_conversions_saturate():
+    x = np.resize(np.array([1e-40, 3e10, -3e10, np.nan], np.float32), 64)
+    assert elementwise("x * 0.5f", "float", np.float32, x=("float", x))[0] == x[0] * np.float32(0.5) != 0
+    assert elementwise("x", "int", np.int32, x=("float", x))[:4].tolist() == [0, 2**31 - 1, -(2**31), 0]
+
+
+@pytest.mark.parametrize(("kind", "dtype"), [("half", np.float16), ("__nv_bfloat16", ml_dtypes.bfloat16)])
+def test_sixteen_bit_floats_bit_for_bit(kind, dtype, rng):
+    def same(got, expected):
+        np.testing.assert_array_equal(got.astype(np.float32), expected.astype(np.float32))
+
+    every = np.arange(2**16, dtype=np.uint16).view(dtype)
+    other = rng.permutation(every)
+    with np.errstate(all="ignore"):
+        wide, wide_other = every.astype(np.float32), other.astype(np.float32)
+        same(elementwise("x", "float", np.float32, x=(kind, every)), wide)
+        ties = (wide + np.roll(wide, -1)) / 2
+        floats = np.concatenate(
+            [ties, np.nextafter(ties, 0), rng.integers(0, 2**32, 2**16, np.uint32).view(np.float32)]
+        )
+        same(elementwise("x", kind, dtype, x=("float", floats)), floats.astype(dtype))
+        pair = {"x": (kind, every), "y": (kind, other)}
+        same(elementwise("__hadd(x, y)", kind, dtype, **pair), (wide + wide_other).astype(dtype))
+        same(
+            elementwise("x < y ? x * y : -x", kind, dtype, **pair),
+            np.where(wide < wide_other, wide * wide_other, -wide).astype(dtype),
+        )
+
+
+def test_half2(rng):
+    source = """__global__ void k(half2* x, const half2* y) {
+        x[threadIdx.x] = __hfma2(x[threadIdx.x], __floats2half2_rn(2, 3), __ldg(y + threadIdx.x)); }"""
+    x, y = rng.normal(size=(2, 40, 2)).astype(np.float16)
+    expected = (x.astype(np.float64) * [2, 3] + y).astype(np.float16)
+    mk.Kernel(source, "k")(1, 40, (x, y))
+    np.testing.assert_array_equal(x, expected)
+
+
+def test_printf(capsys):
+    source = r"""__global__ void k(float x) {
+        printf("%d|%5u|%-6.2f|%s|%llx|%c|%e|100%%\n",
+               -3, threadIdx.x, x, "word", 1ull << 40, 'z', 1e-3); }"""
+    mk.Kernel(source, "k")(1, 2, (2.5,))
+    assert capsys.readouterr().out == "".join(
+        f"-3|    {i}|2.50  |word|10000000000|z|1.000000e-03|100%\n" for i in (0, 1)
+    )
+
+
+def test_more_than_48_kib_of_dynamic_shared_memory():
+    source = """__global__ void k(int* out) { __shared__ char first; extern __shared__ int rows[][1000];
+        if (threadIdx.x == 0) first = 7;
+        rows[14][threadIdx.x] = threadIdx.x; __syncthreads(); out[threadIdx.x] = rows[14][999 - threadIdx.x] + first; }"""
+    out = np.zeros(1000, np.int32)
+    mk.Kernel(source, "k")(1, 1000, (out,), shared_mem=60_000)
+    np.testing.assert_array_equal(out, np.arange(1000)[::-1] + 7)
+
+
+def test_a_large_local_array_in_every_thread():
+    source = """__global__ void k(int* x) { int mine[20000];
+        for (int i = 0; i < 20000; i++) mine[i] = i + threadIdx.x;
+        __syncthreads(); x[threadIdx.x] = mine[x[threadIdx.x]]; }"""
+    x = np.arange(64, dtype=np.int32) * 300
+    mk.Kernel(source, "k")(1, 64, (x,))
+    np.testing.assert_array_equal(x, np.arange(64) * 301)
