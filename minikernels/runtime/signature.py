@@ -18,12 +18,19 @@ BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 class Parameter:
     """For a pointer, `dtype`, `size` and `alignment` describe what it points to. A struct has no `dtype`."""
 
-    label: str
+    kernel: str
+    position: int
+    name: str
     is_pointer: bool
     is_const: bool
     dtype: np.dtype | None
     size: int
     alignment: int
+
+    @property
+    def label(self) -> str:
+        place = f"argument {self.position}"
+        return f"{self.kernel}: {place}" + f" ({self.name})" * (self.name != place)
 
     def check_array(self, dtype: np.dtype, contiguous: bool) -> None:
         if not self._takes(dtype):
@@ -87,6 +94,6 @@ def read_parameters(binary: bytes, kernel: str, names: tuple[str, ...]) -> tuple
     for index in range(count):
         passing, kind, scalar_size, size, alignment = struct.unpack_from("<5i", binary, start + 4 + 20 * index)
         dtype = None if chr(kind) == "V" else BFLOAT16 if chr(kind) == "E" else np.dtype(f"{chr(kind)}{scalar_size}")
-        label = f"{kernel}: argument {index + 1}" + (f" ({names[index]})" if len(names) == count else "")
-        parameters.append(Parameter(label, passing > 0, passing == 2, dtype, size, alignment))
+        name = names[index] if len(names) == count else f"argument {index + 1}"
+        parameters.append(Parameter(kernel, index + 1, name, passing > 0, passing == 2, dtype, size, alignment))
     return tuple(parameters)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 GLOBAL = r'@(?:[\w.$]+|"[^"]*")'
+ALLOCA = re.compile(r"= alloca (.*), align (\d+)")
 _SCALAR_BYTES = {"ptr": 8, "half": 2, "bfloat": 2, "float": 4, "double": 8}
 _VARIABLE = re.compile(rf"({GLOBAL}) = ((?:\w+(?:\(\d\))? )*?)(global|constant) (.*)")
 

@@ -12,7 +12,7 @@ from ..backend import MAX_THREADS
 from ..errors import LaunchError
 from ..source import MAIN_FILE, Source
 from .arena import ARENA_BYTES, SHARED_OFFSET
-from .ir import GLOBAL, Module, round_up, split
+from .ir import ALLOCA, GLOBAL, Module, round_up, split
 
 ENTRY = "@mk_entry"
 IMPORT = "@mk_import_"
@@ -81,13 +81,18 @@ def prepare(module: Module, source: Source) -> dict[str, Any]:
     return {"static_shared": shared_offsets(module)[1], "max_threads": int(bound[1]) if bound else MAX_THREADS}
 
 
+def _alignment(module: Module, type_: str, declared: int) -> int:
+    """Tutorials read plain float arrays as float4, which a card's compiler forgives and a CPU's vector loads do not."""
+    return max(declared, 16) if module.layout(type_)[0] >= 16 else declared
+
+
 def shared_offsets(module: Module) -> tuple[dict[str, int], int]:
     """Where each shared array starts, and the bytes of the static ones. All `extern` ones start after those."""
     shared = {name: variable for name, variable in module.variables.items() if variable.space == SHARED}
     offsets, end = {}, 0
     for name, variable in shared.items():
         if variable.value:
-            offsets[name] = round_up(end, variable.alignment)
+            offsets[name] = round_up(end, _alignment(module, variable.type, variable.alignment))
             end = offsets[name] + module.layout(variable.type)[0]
     alignment = max([16, *(variable.alignment for variable in shared.values() if not variable.value)])
     return {name: offsets.get(name, round_up(end, alignment)) for name in shared}, end
@@ -180,14 +185,18 @@ def lower(module: Module, places: Mapping[str, str] | None = None) -> tuple[str,
     for name, variable in variables.items():
         linkage = "dllexport" if name == "@mk_signature" else "internal"
         mutability = "global" if name in kept else "constant"
-        out.append(f"{name} = {linkage} {mutability} {variable.type} {variable.value}, align {variable.alignment}")
+        alignment = _alignment(module, variable.type, variable.alignment)
+        out.append(f"{name} = {linkage} {mutability} {variable.type} {variable.value}, align {alignment}")
     addresses = ", ".join(f"ptr {name}" for name in [*variables, "null"])
     out.append(f"@mk_variables = dllexport constant [{len(variables) + 1} x ptr] [{addresses}]")
     out.append(f"@mk_imports = dllexport global [{len(imports) + 1} x ptr] zeroinitializer")
 
+    def aligned(local: re.Match[str]) -> str:
+        return f"= alloca {local[1]}, align {_alignment(module, local[1], int(local[2]))}"
+
     for name, function in module.functions.items():
         relocator = _Relocator(module, moved)
-        body = [_bare(line) for line in function.body if "#dbg_" not in line]
+        body = [ALLOCA.sub(aligned, _bare(line)) for line in function.body if "#dbg_" not in line]
         body = [relocator.rewrite(line) if "@" in line else line for line in body]
         header = re.sub(
             r"^define( (linkonce_odr|weak_odr|available_externally|internal|dso_local|hidden|protected))*",
@@ -201,7 +210,7 @@ def lower(module: Module, places: Mapping[str, str] | None = None) -> tuple[str,
     out.append("declare ptr @llvm.frameaddress.p0(i32)")
     out.append('attributes #0 = { nounwind null_pointer_is_valid "no-stack-arg-probe" }')
 
-    allocas = (split(match[1])[0] for line in lines if (match := re.search(r"= alloca (.*)", line)))
+    allocas = (match[1] for line in lines if (match := ALLOCA.search(line)))
     local_bytes = sum(round_up(module.layout(type_)[0], 16) for type_ in allocas)
     facts = {
         "imports": imports,

@@ -12,7 +12,7 @@ struct Unwatched {
   void deadlock(S&, unsigned) {}
   void lanes_met(S&, unsigned, unsigned) {}
   bool waits(S&, Wait) { return true; }
-  bool release_lanes(S&, unsigned, bool) { return false; }
+  bool release_lanes(S&, unsigned) { return false; }
 };
 
 MK_EXPORT_SCHEDULER(Unwatched::S)

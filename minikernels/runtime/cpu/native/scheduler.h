@@ -158,7 +158,7 @@ template <class Watcher> struct Scheduler {
     for (int turn = 0; turn < 1024; turn++) {
       run_lanes(w);
       if (stopped()) return false;
-      bool moved = finish_exchanges(w) || watcher.release_lanes(*this, w, turn == 1023);
+      bool moved = finish_exchanges(w) || watcher.release_lanes(*this, w);
       if (!moved && !warps[w].ready && !finish_active_mask(w)) return false;
     }
     return true;

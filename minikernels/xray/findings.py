@@ -1,0 +1,129 @@
+"""Puts the watcher's incidents into words."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..runtime.backend import Geometry
+from ..runtime.cpu.backend import index_text
+from .memory import Memory, Named
+from .report import Access, Finding
+from .tables import Problem
+
+_VERBS = ("reads", "writes", "atomically updates", "loops", "waits")
+_WARNINGS = (Problem.SAME_VALUE, Problem.RETURNED_EARLY)
+_TO_EVERY_THREAD = "Move the __syncthreads() to where every thread of the block reaches it."
+
+
+@dataclass
+class Narrator:
+    sites: list[dict[str, Any]]
+    memory: Memory
+    geometry: Geometry
+
+    def findings(self, incidents: np.ndarray, unset: list[tuple[int, str]]) -> tuple[list[Finding], list[Finding]]:
+        """The findings and the warnings, by line. Incidents that would read alike become one."""
+        # A read that lost a race with the first write finds nothing there. The race is the fault, so say only that.
+        races = incidents[incidents["problem"] == Problem.RACE]
+        raced = set(zip(races["first"]["site"].tolist(), races["region"].tolist(), strict=True))
+        merged: dict[tuple[Any, ...], Finding] = {}
+        for incident in incidents:
+            problem, region = Problem(incident["problem"]), int(incident["region"])
+            if problem == Problem.UNINITIALIZED and (incident["first"]["site"], region) in raced:
+                continue
+            finding = self._finding(problem, incident)
+            key = (problem, region, frozenset(access.line for access in finding.accesses))
+            old = merged.setdefault(key, replace(finding, count=0))
+            merged[key] = replace(old, count=old.count + finding.count)
+        racing = {key[1:] for key in merged if key[0] == Problem.RACE}
+        findings = [finding for key, finding in merged.items() if key[0] not in _WARNINGS]
+        warnings = [finding for key, finding in merged.items() if key[0] in _WARNINGS and key[1:] not in racing]
+        for line, name in unset:
+            message = f"The variable {name} is read before it is given a value. Give it one where it is declared."
+            findings.append(Finding("uninitialized", line, message, name))
+        return sorted(findings, key=lambda each: each.line), sorted(warnings, key=lambda each: each.line)
+
+    def _access(self, row: np.void) -> Access:
+        site = self.sites[row["site"]]
+        thread = index_text(int(row["thread"]), self.geometry.block)
+        block = index_text(int(row["block"]), self.geometry.grid)
+        return Access(thread, block, site["line"], _VERBS[site["action"]], self.sites[row["barrier"]]["line"])
+
+    def _finding(self, problem: Problem, incident: np.void) -> Finding:
+        first, second = self._access(incident["first"]), self._access(incident["second"])
+        site, offset, region = self.sites[incident["first"]["site"]], int(incident["offset"]), int(incident["region"])
+        array = self.memory.names[region]
+        if problem == Problem.LOCAL_OVERRUN:
+            name, extents, size = site["array"]
+            array = Named(name, tuple(extents), size)
+        element = array.at(offset) if array.name else None
+        one, other = f"Thread {first.thread} of block {first.block}", f"thread {second.thread}"
+        other += f" of block {second.block}" * (second.block != first.block)
+        line, accesses = first.line, (first, second)
+
+        match problem:
+            case Problem.RACE:
+                kind, line = "race", first.line if first.action == "reads" else second.line
+                message = (
+                    f"{one} {first.action} {element} on line {first.line}, {other} {second.action} it on line "
+                    f"{second.line}, and nothing decides which comes first. {self._race_cure(first, second)}"
+                )
+            case Problem.SAME_VALUE:
+                kind, line = "race", second.line
+                message = f"{one} and {other} both write {element}. They write the same value, so no harm is done; one thread would be enough."
+            case Problem.OUT_OF_BOUNDS if element is None:
+                kind, pointer = "out-of-bounds", "a null pointer" if abs(offset) < 1 << 32 else "a pointer to no array"
+                message = f"{one} {first.action} through {pointer}. Pass an array for it, or test it before use."
+            case Problem.OUT_OF_BOUNDS | Problem.LOCAL_OVERRUN:
+                kind, cure = "out-of-bounds", "Check the index against the array's size before using it."
+                if self.memory.is_dynamic[region]:
+                    cure = f"Its size is the launch's shared_mem, {self.geometry.shared_mem} bytes: pass more, or check the index."
+                wide = f"{site['width']} bytes at " * (site.get("width", 0) > array.element)
+                message = f"{one} {first.action} {wide}{element}, but {array.size_text()}. {cure}"
+            case Problem.MISALIGNED:
+                kind, width = "misaligned", site["width"]
+                message = (
+                    f"{one} {first.action} {width} bytes at {element}, an address that is not a multiple of {width}. "
+                    f"Start wide accesses on a {width}-byte boundary, and take the odd elements one at a time."
+                )
+            case Problem.UNINITIALIZED:
+                kind = "uninitialized"
+                message = f"{one} {first.action} {element}, which nothing has written. Give it a value first: new memory does not start as zeros."
+            case Problem.OTHER_BARRIER:
+                kind = "barrier"
+                message = f"{one} waits at the barrier on line {first.line}, and {other} at another on line {second.line}. {_TO_EVERY_THREAD}"
+            case Problem.SKIPPED_BARRIER:
+                kind, message = "barrier", f"{one} waits at this barrier, and {other} goes round it. {_TO_EVERY_THREAD}"
+            case Problem.RETURNED_EARLY:
+                kind = "barrier"
+                message = (
+                    f"{one} waits at this barrier, and {other} has returned on line {second.line}. Cards let that "
+                    "pass, but that thread does none of the work that the others may be waiting for."
+                )
+            case Problem.MISSING_LANES:
+                kind = "barrier"
+                message = (
+                    f"{one} waits here for the lanes in its mask, and {other} is waiting elsewhere, on line {second.line}. "
+                    "Have every lane of the mask make the same call, or name only the lanes that do."
+                )
+            case Problem.ENDLESS:
+                kind = "endless"
+                message = f"{one} is still in this loop after more than {10 ** (len(str(offset)) - 1):,} turns. Check that each turn brings its condition nearer to false."
+            case Problem.DIVISION_BY_ZERO:
+                kind = "division-by-zero"
+                message = (
+                    f"{one} divides an integer by zero. A card gives nonsense and no error, so test the divisor first."
+                )
+        involved = accesses if incident["second"]["site"] else accesses[:1]
+        return Finding(kind, line, message, element, involved, int(incident["count"]))
+
+    @staticmethod
+    def _race_cure(first: Access, second: Access) -> str:
+        if first.block != second.block:
+            return "Blocks cannot wait for each other: give each its own elements, use an atomic, or split the work into two launches."
+        if first.action == second.action:
+            return "Give each thread its own element, or use an atomic."
+        if first.line == second.line:
+            return "If the threads add to one total, use an atomic; if not, read into a variable, call __syncthreads(), and then write."
+        return "Put a __syncthreads() between the two."

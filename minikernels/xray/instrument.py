@@ -1,0 +1,216 @@
+"""Writes the watcher's hooks into a kernel's IR. It is unoptimised, so each access in the source is still there."""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from ..runtime.cpu.ir import ALLOCA, GLOBAL, Function, Module, split
+from ..runtime.cpu.lowering import CONTEXT, IMPORT, reader_line
+from .tables import Action
+
+_LOCAL = r"%[\w.]+"
+_ORDERINGS = r"(?: syncscope\(\S*\))?(?: (?:monotonic|acquire|release|acq_rel|seq_cst))*$"
+
+# Checks that are cheap enough to make in place. Once they are inlined, the optimiser removes most of them.
+_HELPERS = f"""
+define ptr @mk_checked_local(ptr %p, ptr %array, i64 %bytes, i64 %size, i32 %site) {{
+  %at = ptrtoint ptr %p to i64
+  %start = ptrtoint ptr %array to i64
+  %offset = sub i64 %at, %start
+  %room = sub i64 %bytes, %size
+  %fits = icmp ule i64 %size, %bytes
+  %near = icmp ule i64 %offset, %room
+  %inside = and i1 %fits, %near
+  br i1 %inside, label %fine, label %stray
+fine:
+  ret ptr %p
+stray:
+  %instead = call ptr {IMPORT}mk_overruns(i64 %offset, i64 %size, i32 %site)
+  ret ptr %instead
+}}
+define void @mk_checked_divisor(i1 %zero, i32 %site) {{
+  br i1 %zero, label %report, label %done
+report:
+  call void {IMPORT}mk_divides_by_zero(i32 %site)
+  br label %done
+done:
+  ret void
+}}
+"""
+
+
+@dataclass
+class Private:
+    """Memory that only its thread can reach. If it has a `name`, accesses are held to its `type`."""
+
+    pointer: str
+    type: str = ""
+    name: str | None = None
+
+
+def shape_of(module: Module, type_: str) -> tuple[list[int], int]:
+    """An array type's extents, and the bytes of one element."""
+    extents = []
+    while match := re.fullmatch(r"\[(\d+) x (.*)\]", type_):
+        extents.append(int(match[1]))
+        type_ = match[2]
+    return extents, module.layout(type_)[0]
+
+
+def is_literal(name: str) -> bool:
+    """Whether a variable is a string, or the initial value of a local array."""
+    return name.lstrip('@"').startswith((".str", "__const.", "mk_"))
+
+
+def instrument(module: Module) -> list[dict[str, Any]]:
+    """Edits the module, and returns its sites. Site 0 stands for none."""
+    sites: list[dict[str, Any]] = [{"action": Action.OTHER, "line": 0, "order": 0}]
+    for name, function in module.functions.items():
+        if not name.startswith("@mk_"):
+            _Instrumenter(module, function, sites).run()
+    module.functions |= Module(_HELPERS).functions
+    return sites
+
+
+class _Instrumenter:
+    def __init__(self, module: Module, function: Function, sites: list[dict[str, Any]]) -> None:
+        self.module, self.function, self.sites = module, function, sites
+        self.out: list[str] = []
+        self.private = {name: Private(name) for name in CONTEXT}
+        self.private |= {
+            name: Private(name) for name in re.findall(rf"(?:byval|sret)\([^)]*\)[^,%]*({_LOCAL})", function.header)
+        }
+        self.labels: dict[str, int] = {}  # How many sites come before each label.
+        self.last_shared_site = 0  # The latest site at which a lane may have to wait for others.
+        self.loops: dict[str, list[dict[str, Any]]] = {}
+        text = "\n".join(function.body)
+        declared = re.findall(rf"#dbg_declare\(ptr ({_LOCAL}), (!\d+)", text)
+        self.names = {pointer: module.field(node, "name") for pointer, node in declared}
+        self.set_once = self._pointers_set_once(re.sub(r"#dbg_.*", "", text))
+        self.held: dict[str, Private] = {}
+
+    @staticmethod
+    def _pointers_set_once(text: str) -> set[str]:
+        """Local pointers that are assigned once and then only read, as `this` and references are."""
+        uses: dict[str, int] = {}
+        for name in re.findall(_LOCAL, re.sub(rf"= load ptr, ptr {_LOCAL},", "", text)):
+            uses[name] = uses.get(name, 0) + 1
+        return {name for name in re.findall(rf"({_LOCAL}) = alloca ptr,", text) if uses[name] == 2}
+
+    def run(self) -> None:
+        for line in self.function.body:
+            self.line = line
+            self.out.append(self._rewritten(line))
+        self.function.body = self.out
+
+    def _site(self, action: Action, **facts: Any) -> int:
+        number = len(self.sites)
+        self.sites.append({"action": action, "line": reader_line(self.module, self.line), "order": number, **facts})
+        return number
+
+    def _owner(self, pointer: str) -> Private | None:
+        root = re.search(GLOBAL, pointer)
+        if root and is_literal(root[0]):
+            return Private(root[0])
+        return self.private.get(root[0] if root else pointer)
+
+    def _checked(self, action: Action, pointer: str, size: int | str, alignment: int) -> str:
+        """The pointer through which the access should go."""
+        owner = self._owner(pointer)
+        if owner and not owner.name:
+            return pointer
+        if owner:
+            extents, element = shape_of(self.module, owner.type)
+            site = self._site(action, array=[owner.name, extents, element])
+            limit = f"ptr {owner.pointer}, i64 {self.module.layout(owner.type)[0]}"
+            self.out.append(
+                f"  %mk.p{site} = call ptr @mk_checked_local(ptr {pointer}, {limit}, i64 {size}, i32 {site})"
+            )
+        else:
+            # A struct moves in pieces no wider than its alignment, and no piece is wider than 16 bytes.
+            width = math.gcd(int(size) if str(size).isdigit() else 1, alignment, 16)
+            site = self.last_shared_site = self._site(action, width=width, is_volatile=" volatile " in self.line)
+            self.out.append(f"  %mk.p{site} = call ptr {IMPORT}mk_access(ptr {pointer}, i64 {size}, i32 {site})")
+        return f"%mk.p{site}"
+
+    def _rewritten(self, line: str) -> str:
+        if match := re.match(r"([\w.]+):", line):
+            self.labels[match[1]] = len(self.sites)
+        elif match := re.match(rf"  ({_LOCAL}) {ALLOCA.pattern}", line):
+            name = self.names.get(match[1]) if match[2].startswith("[") else None
+            self.private[match[1]] = Private(match[1], match[2], name)
+        elif match := re.match(rf"  ({_LOCAL}) = getelementptr (.*)", line):
+            if owner := self._owner(split(match[2])[1].removeprefix("ptr ")):
+                self.private[match[1]] = owner
+        elif match := re.match(
+            rf"(  (?:({_LOCAL}) = )?(load|store|atomicrmw|cmpxchg)(?: atomic| weak)?(?: volatile)? )(.*)", line
+        ):
+            return match[1] + self._access(match[3], match[2], split(match[4]))
+        elif match := re.match(r"(.*@llvm\.mem(cpy|move|set)[\w.]*)\((.*)\)(.*)", line):
+            return f"{match[1]}({self._block_move(match[2], split(match[3]))}){match[4]}"
+        elif match := re.match(rf"(.* = [su](?:div|rem)(?: exact)? (i\d+) .*, )({_LOCAL}|0)(,.*|$)", line):
+            site = self._site(Action.OTHER)
+            self.out.append(f"  %mk.zero{site} = icmp eq {match[2]} {match[3]}, 0")
+            self.out.append(f"  call void @mk_checked_divisor(i1 %mk.zero{site}, i32 {site})")
+            self.out.append(f"  %mk.by{site} = select i1 %mk.zero{site}, {match[2]} 1, {match[2]} {match[3]}")
+            return f"{match[1]}%mk.by{site}{match[4]}"
+        elif f"{IMPORT}mk_returns(" in line:
+            return f"  call void {IMPORT}mk_returns(i32 {self._site(Action.OTHER)})"
+        elif f"{IMPORT}mk_wait(" in line:
+            self.last_shared_site = self._site(Action.OTHER)
+            self.out.append(f"  call void {IMPORT}mk_at(i32 {self.last_shared_site})")
+        elif re.search(r"\bcall\b", line) and not re.search(r"@(llvm\.|mk_)", line):
+            self.last_shared_site = self._site(Action.OTHER)  # A recursive function, which could not be inlined.
+        elif line.startswith("  br "):
+            self._branch(line)
+        return line
+
+    def _access(self, opcode: str, result: str | None, parts: list[str]) -> str:
+        place = 1 if opcode in ("load", "store") else 0
+        prefix, _, rest = parts[place].partition("ptr ")
+        pointer = re.sub(_ORDERINGS, "", rest)
+        type_ = split(parts[1 - place], " ")[0]
+        if pointer in self.set_once:
+            if opcode == "store" and (owner := self._owner(parts[0].removeprefix("ptr "))):
+                self.held[pointer] = owner
+            elif opcode == "load" and result and pointer in self.held:
+                self.private[result] = self.held[pointer]
+        alignment = next(int(part.split()[1]) for part in parts if part.startswith("align "))
+        action = {"load": Action.LOAD, "store": Action.STORE}.get(opcode, Action.ATOMIC)
+        checked = self._checked(action, pointer, self.module.layout(type_)[0], alignment)
+        parts[place] = f"{prefix}ptr {checked}{rest[len(pointer) :]}"
+        if checked != pointer and action != Action.ATOMIC and rest == pointer:
+            parts[parts.index(f"align {alignment}")] = "align 1"  # The X-ray's copy may be aligned differently.
+        return ", ".join(parts)
+
+    def _block_move(self, kind: str, parts: list[str]) -> str:
+        size = parts[2].split()[-1]
+        for place, action in [(1, Action.LOAD)] * (kind != "set") + [(0, Action.STORE)]:
+            match = re.fullmatch(r"ptr (?:align (\d+) )?(.*)", parts[place])
+            assert match, parts[place]
+            checked = self._checked(action, match[2], size, int(match[1] or 1))
+            parts[place] = parts[place] if checked == match[2] else f"ptr {checked}"
+        return ", ".join(parts)
+
+    def _branch(self, line: str) -> None:
+        for label in re.findall(r"label %([\w.]+)", line):
+            if label in self.labels:  # A jump backwards ends a turn of a loop.
+                site = self._site(Action.LOOP)
+                if loop := re.search(r"!llvm\.loop (!\d+)", line):  # Blame the line on which the loop starts.
+                    start = re.findall(r"!\d+", self.module.metadata[loop[1]])[1:2]
+                    self.sites[site]["line"] = (
+                        reader_line(self.module, "!dbg " + "".join(start)) or self.sites[site]["line"]
+                    )
+                # Lanes that leave a turn by `continue` wait for those that reach its end.
+                self.loops.setdefault(label, []).append(self.sites[site])
+                for each in self.loops[label]:
+                    each["order"] = site
+                quiet = self.last_shared_site < self.labels[label] and not self._continues(label)
+                self.out.append(f"  call void {IMPORT}mk_loop(i32 {site}, i32 {int(quiet)})")
+                return
+
+    def _continues(self, label: str) -> bool:
+        """Whether the loop has several ways back to its start, so that this branch has not seen all of its body."""
+        heading = next(line for line in self.function.body if line.startswith(f"{label}:"))
+        return heading.count("%") > 2

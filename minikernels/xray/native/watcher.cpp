@@ -1,0 +1,335 @@
+// The X-ray's scheduler. A lane stops at each access to global or shared memory and at the end of each loop, and the
+// lanes that are earliest in the program go on together. That keeps a warp in step, and makes them one request.
+#include "cost.h"
+#include "shadow.h"
+
+constexpr unsigned short kUnwritten = 0x7FB5;  // As in memory.py.
+constexpr int kStepCost = 16;                  // Stopping a lane takes about this many turns of a bare loop.
+constexpr int kEndlessTurns = 1024;            // A loop that each thread turns less often than this is only large.
+
+struct Lane {
+  int site, barrier, returned_at;
+  Space space;
+  bool polling;   // It has used a lock, a flag or a volatile in this turn of its loop.
+  u64 stored[4];  // The shadow positions of its latest stores since the last barrier, plus one.
+};
+
+struct Xray {
+  using S = Scheduler<Xray>;
+
+  Summary* summary;
+  Site* sites;
+  Region* regions;
+  Incident* incidents;
+  Sample* samples;
+  Ordering* order;
+  Shadow shadow;
+  Lane lanes[1024];
+  u64 address[1024];
+  unsigned held[32], spinning[32], gone[32];
+  i64 block_work, launch_work;
+  bool second_half;
+  alignas(256) char nowhere[4096];  // What a stray access touches instead.
+
+  // A store that clashed with another, until it is known whether it wrote the same value.
+  struct { char* memory; int size; char before[64]; Touch write, other; Access access; i64 region, offset; } doubt;
+
+  Access now(S& s, unsigned thread, int site) { return {site, (i64)s.block, thread, lanes[thread].barrier}; }
+  static Access then(const Touch& touch) { return {touch.site, touch.block, touch.thread, touch.barrier}; }
+
+  void report(Problem problem, Access first, Access second = {}, i64 region = 0, i64 offset = 0) {
+    for (Incident* old = incidents; old < incidents + summary->incidents; old++)
+      if (old->problem == problem && old->first.site == first.site && old->second.site == second.site) {
+        old->count++;
+        return;
+      }
+    if (summary->incidents < kMaxIncidents) incidents[summary->incidents++] = {problem, first, second, region, offset, 1};
+  }
+
+  void give_up(S& s) { s.stop(kWatcher, s.context.thread), s.leave(); }
+
+  void launch_starts(S& s) {
+    void** given = s.launch->watcher_arguments;
+    summary = (Summary*)given[0], sites = (Site*)given[1], regions = (Region*)given[2];
+    incidents = (Incident*)given[3], samples = (Sample*)given[4];
+    for (Region* region = regions + 1; region < regions + summary->regions; region++)
+      region->memory = region->space == kShared  ? (char*)&s + kSharedOffset + region->phase
+                       : region->variable >= 0 ? s.launch->variables[region->variable]
+                                                 : (char*)given[region->argument];
+    shadow.free = s.launch->scratch, shadow.end = shadow.free + s.launch->scratch_bytes;
+    order = shadow.take<Ordering>(1);
+    order->block_fenced = shadow.take<unsigned>(blocks(s));
+    shadow.pages = shadow.take<Shadow::Page>((summary->shadow_bytes >> Shadow::kPageShift) + 1);
+    launch_work = 0, doubt.memory = nullptr;
+  }
+
+  static i64 blocks(S& s) { return (i64)s.launch->grid.x * s.launch->grid.y * s.launch->grid.z; }
+
+  void block_starts(S& s) {
+    order->start_block(s.block);
+    block_work = 0, second_half = false;
+    for (unsigned thread = 0; thread < s.size; thread++) lanes[thread] = {};
+    for (int w = 0; w < 32; w++) held[w] = spinning[w] = 0, gone[w] = 32 * w < s.size ? ~s.warps[w].live : ~0u;
+    for (int i = 0; i < (summary->shared_bytes + 1) / 2; i++) ((unsigned short*)((char*)&s + kSharedOffset))[i] = kUnwritten;
+  }
+
+  // The first blocks tell what the whole launch would take.
+  void block_ends(S& s) {
+    launch_work += block_work;
+    if (launch_work > summary->launch_budget / 64 && launch_work / i64(s.block + 1) * blocks(s) > summary->launch_budget)
+      summary->too_large = true, s.stop(kWatcher, 0);
+  }
+
+  void exited(S&) { settle(); }
+  void fence(S& s) { order->fence(s.context.thread); }
+
+  bool waits(S& s, Wait reason) {
+    settle();
+    Lane& lane = lanes[s.context.thread];
+    lane.returned_at = 0, lane.polling |= reason == kPause, block_work += kStepCost;
+    return reason != kPause;
+  }
+
+  void lanes_met(S& s, unsigned w, unsigned met) {
+    Wait reason = s.threads[32 * w + __builtin_ctz(met)].reason;
+    if (reason != kActiveMask) order->meet(w, met, met == s.warps[w].live, reason == kSyncWarp);
+  }
+
+  void deadlock(S& s, unsigned thread) {
+    unsigned w = thread / 32, missing = s.threads[thread].mask & s.warps[w].live;
+    FOR_LANES(lane, missing) if (lanes[32 * w + lane].site == lanes[thread].site) missing &= ~(1u << lane);
+    unsigned other = missing ? 32 * w + __builtin_ctz(missing) : thread;
+    report(kMissingLanes, now(s, thread, lanes[thread].site), now(s, other, lanes[other].site));
+  }
+
+  void barrier(S& s) {
+    unsigned warps = (s.size + 31) / 32, first = 0;
+    while (!(s.warps[first / 32].at_barrier >> first % 32 & 1)) first++;
+    int site = lanes[first].site;
+    Access waiting = now(s, first, site);
+    sites[site].events++;
+    for (unsigned w = 0; w < warps; w++) {
+      FOR_LANES(index, ~s.warps[w].live & ~gone[w]) {
+        Lane& lane = lanes[32 * w + index];
+        // A `return` is early if it stands above the barrier, or if the two share a loop.
+        bool early = lane.returned_at && (lane.returned_at < site || lane.barrier >= site);
+        report(early ? kReturnedEarly : kSkippedBarrier, waiting, now(s, 32 * w + index, early ? lane.returned_at : 0));
+      }
+      gone[w] = ~s.warps[w].live;
+      FOR_LANES(index, s.warps[w].at_barrier) {
+        Lane& lane = lanes[32 * w + index];
+        if (lane.site != site) report(kOtherBarrier, waiting, now(s, 32 * w + index, lane.site));
+        lane = {.site = lane.site, .barrier = lane.site};
+      }
+    }
+    order->barrier(s.size);
+  }
+
+  MK_INLINE void hold(S& s, int site, unsigned* queue) {
+    lanes[s.context.thread].site = site, lanes[s.context.thread].returned_at = 0;
+    queue[s.context.thread / 32] |= s.lane_bit();
+    block_work += kStepCost;
+    s.leave();
+  }
+
+  // Lanes in a spin loop go last, since the lane that they wait for may be further on in the same warp.
+  bool release_lanes(S& s, unsigned w) {
+    unsigned chosen = held[w] ? 0 : spinning[w], by_space[3] = {};
+    i64 earliest = ~0ull >> 1;
+    FOR_LANES(index, held[w]) {
+      i64 rank = sites[lanes[32 * w + index].site].order;
+      if (rank < earliest) earliest = rank, chosen = 0;
+      if (rank == earliest) chosen |= 1u << index;
+    }
+    if (!chosen) return false;
+    held[w] &= ~chosen, spinning[w] &= ~chosen, s.warps[w].ready |= chosen;
+    int site = lanes[32 * w + __builtin_ctz(chosen)].site;
+    if (sites[site].action > kStore) return true;
+    FOR_LANES(index, chosen) by_space[lanes[32 * w + index].space] |= 1u << index;
+    if (by_space[kGlobal]) count(s, w, site, kGlobal, by_space[kGlobal]);
+    if (by_space[kShared]) count(s, w, site, kShared, by_space[kShared]);
+    return true;
+  }
+
+  // The samples are a site's first requests, and in the last place the dearest of all the later ones.
+  void count(S& s, unsigned w, int number, Space space, unsigned active) {
+    Site& site = sites[number];
+    const u64* wanted = address + 32 * w;
+    int cost = space == kGlobal ? sectors(wanted, active) : wavefronts(wanted, active, site.width, site.action == kLoad);
+    i64 earlier = site.requests[kGlobal] + site.requests[kShared];
+    site.requests[space]++, site.cost[space] += cost;
+    Sample& sample = samples[number * kSamples + (earlier < kSamples ? earlier : kSamples - 1)];
+    if (cost <= sample.cost) return;
+    sample = {active, (i64)s.block, w, space, cost};
+    FOR_LANES(index, active) sample.address[index] = wanted[index];
+  }
+
+  // `quiet` loops touch no memory that other threads see, so lanes need not keep in step through them.
+  MK_INLINE void loop(S& s, int site, bool quiet) {
+    sites[site].events++;
+    if (++block_work > summary->block_budget / 2) overtime(s);
+    if (quiet) return;
+    settle();
+    Lane& lane = lanes[s.context.thread];
+    bool polling = lane.polling;
+    lane.polling = false;
+    hold(s, site, polling ? spinning : held);
+  }
+
+  // The loop to blame is the outermost one that still turned in the second half of the block's budget.
+  __attribute__((noinline)) void overtime(S& s) {
+    if (second_half && block_work <= summary->block_budget) return;
+    int outermost = 0, alive = 0;
+    for (int site = 1; site < summary->sites; site++) {
+      if (sites[site].action != kLoop) continue;
+      if (!second_half) sites[site].events = 0;
+      if (sites[site].events) outermost = site;
+    }
+    if (!second_half) {
+      second_half = true;
+      return;
+    }
+    for (unsigned w = 0; 32 * w < s.size; w++) alive += __builtin_popcount(s.warps[w].live & ~s.warps[w].fresh & ~s.warps[w].at_barrier);
+    if (sites[outermost].events / alive < kEndlessTurns) summary->too_large = true;
+    else report(kEndless, now(s, s.context.thread, outermost), {}, 0, sites[outermost].events / alive);
+    give_up(s);
+  }
+
+  char* stray(S& s, Problem problem, int site, i64 region, i64 offset, u64 size) {
+    report(problem, now(s, s.context.thread, site), {}, region, offset);
+    if (size > sizeof nowhere) give_up(s);
+    __builtin_memset(nowhere, 0, size);
+    return nowhere;
+  }
+
+  // Returns the memory that the access should really touch.
+  MK_INLINE char* access(S& s, u64 pointer, u64 size, int number) {
+    if (pointer - (u64)&s < kArenaBytes || !size) return (char*)pointer;  // A local variable.
+    settle();
+    Site& site = sites[number];
+    i64 index = pointer >> kRegionShift;
+    if (!index) {  // A real address, as a table of strings holds.
+      for (index = summary->regions - 1; index > 0; index--)
+        if (regions[index].variable >= 0 && pointer - (u64)regions[index].memory < (u64)regions[index].size) break;
+      if (index) pointer += (index << kRegionShift) + kRegionMiddle - (u64)regions[index].memory;
+    }
+    if (!index || index >= summary->regions) return stray(s, kOutOfBounds, number, 0, pointer, size);
+    Region& region = regions[index];
+    i64 offset = pointer - (index << kRegionShift) - kRegionMiddle - region.phase;
+    if (offset < 0 || size > (u64)region.size || offset > region.size - (i64)size) return stray(s, kOutOfBounds, number, index, offset, size);
+    if (region.space == kConstant) return region.memory + offset;
+    if (pointer & (site.width - 1)) return stray(s, kMisaligned, number, index, offset, size);
+
+    unsigned thread = s.context.thread;
+    for (u64 done = 0; done < size; done += site.width) {
+      address[thread] = pointer + done, lanes[thread].space = region.space;
+      hold(s, number, held);
+    }
+    lanes[thread].polling |= site.is_volatile && site.action == kLoad;
+    if (site.action != kStore && region.space == kGlobal) check_written(s, number, index, offset, size);
+    if (region.shadow >= 0) check_races(s, number, index, offset, size);
+    return region.memory + offset;
+  }
+
+  MK_INLINE void check_written(S& s, int site, i64 index, i64 offset, i64 size) {
+    Region& region = regions[index];
+    for (i64 at = offset & -region.poison_width; at < offset + size; at += region.poison_width) {
+      auto* halves = (unsigned short*)(region.memory + at);
+      if (halves[0] == kUnwritten && halves[region.poison_width / 4] == kUnwritten)
+        return report(kUninitialized, now(s, s.context.thread, site), {}, index, at < offset ? offset : at);
+    }
+  }
+
+  // Whether these two are the polling and the raising of a flag: they are meant to meet.
+  bool is_flag(const Touch& load, const Touch& store) {
+    Site &reading = sites[load.site], &writing = sites[store.site];
+    if (!reading.is_volatile && reading.action != kAtomic) return false;
+    return writing.action == kAtomic || (writing.is_volatile && order->has_fenced(store));
+  }
+
+  MK_INLINE void check_races(S& s, int number, i64 index, i64 offset, i64 size) {
+    Region& region = regions[index];
+    Site& site = sites[number];
+    unsigned thread = s.context.thread;
+    Lane& lane = lanes[thread];
+    Touch touch{order->clock, (unsigned)s.block, thread, (unsigned short)number, (unsigned short)lane.barrier};
+    Touch write{}, other{};  // What this access clashes with: a plain store, and anything else.
+    i64 clash_at = offset;
+    u64 start = region.shadow + offset;
+    bool stored_itself = false, word_written = false, acquires = false;
+    for (u64 position : lane.stored) stored_itself |= position == start + 1;
+
+    int covered;
+    for (i64 done = 0; done < size; done += covered) {
+      Cell* cell = shadow.cell(start + done, site.width, &covered);
+      if (!cell) summary->too_large = true, give_up(s);
+      auto apart = [&](const Touch& old, Ordering::Level level) { return order->distance(old, thread, level, region.space); };
+      auto clash = [&](Touch& slot, const Touch& old) {
+        if (!write.time && !other.time) clash_at = offset + done;
+        if (!slot.time) slot = old;
+      };
+      auto remember = [&](Touch* pair, Ordering::Level level) {
+        if (int far = apart(pair[0], level); far && far >= apart(pair[1], level)) pair[1] = pair[0];
+        pair[0] = touch;
+      };
+
+      if (site.action != kStore && region.space == kShared) {  // Padding inside a word may stay unwritten.
+        word_written |= cell->write.time >= order->block_start || cell->atomics[0].time >= order->block_start;
+        if ((done + covered) % 4 == 0 || done + covered >= size) {
+          if (!word_written) report(kUninitialized, then(touch), {}, index, offset + (done & -4));
+          word_written = false;
+        }
+      }
+      if (apart(cell->write, Ordering::kWrites)) {
+        if (site.action != kStore && is_flag(touch, cell->write)) acquires = true;
+        else if (site.action != kLoad || !stored_itself) clash(write, cell->write);
+      }
+      for (Touch& old : cell->atomics) {
+        if (!apart(old, Ordering::kWrites)) continue;
+        if (site.action != kStore && is_flag(touch, old)) acquires = true;
+        else if (site.action != kStore || !is_flag(old, touch)) clash(other, old);
+      }
+      if (site.action != kLoad)
+        for (Touch& old : cell->reads)
+          if (apart(old, Ordering::kReads) && !is_flag(old, touch)) clash(other, old);
+
+      if (site.action == kStore) cell->write = touch;
+      else if (site.action == kLoad) remember(cell->reads, Ordering::kReads);
+      else remember(cell->atomics, Ordering::kWrites);
+    }
+    if (acquires) order->acquire(thread);
+    if (site.action == kStore) __builtin_memmove(lane.stored + 1, lane.stored, 3 * sizeof start), lane.stored[0] = start + 1;
+
+    if (site.action == kStore && write.time && size <= (i64)sizeof doubt.before) {
+      doubt = {region.memory + offset, (int)size, {}, write, other, then(touch), index, clash_at};
+      __builtin_memcpy(doubt.before, doubt.memory, size);
+      return;
+    }
+    if (write.time) report(kRace, then(write), then(touch), index, clash_at);
+    if (other.time) report(kRace, then(other), then(touch), index, clash_at);
+  }
+
+  // Called before any other thread runs, once the doubted store has happened.
+  MK_INLINE void settle() {
+    if (!doubt.memory) return;
+    bool same = true;
+    for (int i = 0; i < doubt.size; i++) same &= doubt.memory[i] == doubt.before[i];
+    report(same ? kSameValue : kRace, then(doubt.write), doubt.access, doubt.region, doubt.offset);
+    if (doubt.other.time && (!same || sites[doubt.other.site].action == kAtomic))
+      report(kRace, then(doubt.other), doubt.access, doubt.region, doubt.offset);
+    doubt.memory = nullptr;
+  }
+};
+
+using S = Xray::S;
+MK_EXPORT_SCHEDULER(S)
+
+// instrument.py puts calls to these in the kernel.
+MK_EXPORT char* mk_access(u64 pointer, u64 size, int site) { return S::here().watcher.access(S::here(), pointer, size, site); }
+MK_EXPORT void mk_loop(int site, int quiet) { S::here().watcher.loop(S::here(), site, quiet); }
+MK_EXPORT void mk_at(int site) { S::here().watcher.lanes[S::here().context.thread].site = site; }
+MK_EXPORT void mk_returns(int site) { S::here().watcher.lanes[S::here().context.thread].returned_at = site; }
+MK_EXPORT void mk_divides_by_zero(int site) { S::here().watcher.stray(S::here(), kDivisionByZero, site, 0, 0, 0); }
+MK_EXPORT char* mk_overruns(i64 offset, u64 size, int site) {
+  return S::here().watcher.stray(S::here(), kLocalOverrun, site, 0, offset, size);
+}

@@ -1,0 +1,104 @@
+"""Pictures of one warp request, and of one race."""
+
+from .drawing import BLUE, GREY, ORANGE, RED, Picture
+from .report import Finding, Request, counted
+
+_WIDTH, _LEFT, _STEP = 780, 66, 22
+_LANES_Y, _MEMORY_Y = 52, 140
+
+
+def _lane_x(lane: int) -> float:
+    return _LEFT + _STEP * lane + 10
+
+
+def request_picture(request: Request) -> Picture:
+    """A warp's lanes, each joined to the sector or the bank that it touches."""
+    elements = [element for _, element in request.lanes.values()]
+    touched = ", ".join(elements if len(elements) <= 4 else [*elements[:3], "…", elements[-1]])
+    unit = "sector" if request.space == "global" else "wavefront"
+    heading = (
+        f"Line {request.line}, warp {request.warp} of block {request.block}: a {request.space} {request.action} "
+        f"that costs {counted(request.cost, unit)}"
+    )
+    picture = Picture(_WIDTH, 0, f"{heading}. Its lanes touch {touched}.")
+    picture.text(8, 18, heading, bold=True)
+    picture.text(8, 38, touched, mono=True, size=12)
+    picture.text(8, _LANES_Y + 15, "lane")
+    for lane in range(32):
+        active = lane in request.lanes
+        tip = f"lane {lane}: {request.lanes[lane][1] if active else 'not active'}"
+        picture.box(_lane_x(lane) - 10, _LANES_Y, 20, 20, BLUE if active else None, stroke=GREY, opacity=0.3, tip=tip)
+        picture.text(_lane_x(lane), _LANES_Y + 14, lane, "middle", size=10, colour=None if active else GREY)
+    picture.height = (_sectors if request.space == "global" else _banks)(picture, request)
+    return picture
+
+
+def _sectors(picture: Picture, request: Request) -> int:
+    sectors = sorted({address // 32 for address, _ in request.lanes.values()})
+    pitch = min(32 * _STEP / len(sectors), 8 * _STEP)
+    width = pitch - 6
+    left = {sector: _LEFT + pitch * index for index, sector in enumerate(sectors)}
+    picture.text(8, _MEMORY_Y + 17, "sector")
+    for address in sorted({address for address, _ in request.lanes.values()}):
+        x = left[address // 32] + width * (address % 32) / 32
+        picture.box(x, _MEMORY_Y, max(width * request.width / 32, 1), 24, BLUE)
+    for sector, x in left.items():
+        picture.box(x, _MEMORY_Y, width, 24, None, stroke=GREY)
+        if sector + 1 not in left and sector != sectors[-1]:
+            picture.line([(x + width + 3, _MEMORY_Y - 2), (x + width + 3, _MEMORY_Y + 32)], ORANGE, dashed=True)
+    for lane, (address, _) in request.lanes.items():
+        x = left[address // 32] + width * (address % 32 + request.width / 2) / 32
+        picture.line([(_lane_x(lane), _LANES_Y + 20), (x, _MEMORY_Y)], BLUE)
+    wanted = request.width * len({address for address, _ in request.lanes.values()})
+    note = (
+        f"Each box is 32 bytes of memory. The lanes want the {wanted:,} filled bytes, and {32 * len(sectors):,} move."
+    )
+    gaps = sectors[-1] - sectors[0] >= len(sectors)
+    picture.text(_LEFT, _MEMORY_Y + 48, note + " Dashes mark gaps." * gaps, size=12)
+    return _MEMORY_Y + 58
+
+
+def _banks(picture: Picture, request: Request) -> int:
+    words = {(address + byte) // 4 for address, _ in request.lanes.values() for byte in range(0, request.width, 4)}
+    depths = [sum(word % 32 == bank for word in words) for bank in range(32)]
+    even = -(-len(words) // 32)  # The depth if the words were spread over all the banks.
+    row = min(12, 128 // max(depths))
+    picture.text(8, _MEMORY_Y + 14, "bank")
+    picture.text(8, _MEMORY_Y + 34, "words")
+    for lane, (address, _) in request.lanes.items():
+        bank = address // 4 % 32
+        picture.line(
+            [(_lane_x(lane), _LANES_Y + 20), (_lane_x(bank), _MEMORY_Y)], ORANGE if depths[bank] > even else BLUE
+        )
+    for bank, depth in enumerate(depths):
+        picture.box(_lane_x(bank) - 10, _MEMORY_Y, 20, 20, None, stroke=GREY)
+        picture.text(_lane_x(bank), _MEMORY_Y + 14, bank, "middle", size=10)
+        for level in range(depth):
+            picture.box(_lane_x(bank) - 10, _MEMORY_Y + 24 + row * level, 20, row - 1, BLUE if level < even else ORANGE)
+    bottom = _MEMORY_Y + 44 + row * max(depths)
+    picture.text(
+        _LEFT, bottom, f"A bank serves one 4-byte word at a time. The busiest has {max(depths)} to serve.", size=12
+    )
+    return bottom + 10
+
+
+def race_picture(finding: Finding) -> Picture:
+    """The two accesses of a race, each on its thread's timeline."""
+    first, second = finding.accesses
+    apart = first.block != second.block
+    picture = Picture(_WIDTH, 128, f"Both threads reach {finding.element} with no barrier between them.")
+    picture.box(262, 26, 468, 78, RED, opacity=0.12)
+    picture.text(496, 18, "no barrier joins two blocks" if apart else "no barrier in this stretch", "middle", size=12)
+    picture.text(770, 122, "time", "end", size=12)
+    for y, x, access in ((54, 400, first), (92, 590, second)):
+        picture.text(8, y + 4, f"thread {access.thread}, block {access.block}")
+        picture.arrow(220, y, 770, y)
+        picture.line(
+            [(260, y - 19), (260, y + 12 + 7 * (y == 54))] if not apart else [(260, y - 9), (260, y + 9)], GREY, width=3
+        )
+        picture.dot(x, y, BLUE if access.action == "reads" else RED)
+        picture.text(x, y - 10, f"line {access.line} {access.action} {finding.element}", "middle", size=12)
+    start = f"barrier on line {first.after_barrier}" if first.after_barrier and not apart else "start"
+    picture.text(260, 122, start, "middle", size=12)
+    picture.text(520, 122, "either access may come first", "middle", size=12)
+    return picture
