@@ -100,8 +100,9 @@ class Picture:
         """A picture that is shown as an image cannot see the theme, so it brings a background of its own."""
         size = f'width="{self.width}" height="{self.height}" viewBox="0 0 {self.width} {self.height}"'
         look = 'color="#222"' if on_white else 'style="max-width:100%;height:auto"'
+        label = escape(self.summary.replace("\n", " "))
         return (
-            f'<svg xmlns="http://www.w3.org/2000/svg" {size} {look} role="img" aria-label="{escape(self.summary.replace(chr(10), " "))}" '
+            f'<svg xmlns="http://www.w3.org/2000/svg" {size} {look} role="img" aria-label="{label}" '
             f'font-family="{_SANS}" font-size="13" fill="{INK}">'
             + '<rect width="100%" height="100%" fill="#fff"/>' * on_white
             + "".join(self._shapes)

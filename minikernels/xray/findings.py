@@ -71,14 +71,20 @@ class Narrator:
                 )
             case Problem.SAME_VALUE:
                 kind, line = "race", second.line
-                message = f"{one} and {other} both write {element}. They write the same value, so no harm is done; one thread would be enough."
+                message = (
+                    f"{one} and {other} both write {element}. They write the same value, so no harm is done; one "
+                    "thread would be enough."
+                )
             case Problem.OUT_OF_BOUNDS if element is None:
                 kind, pointer = "out-of-bounds", "a null pointer" if abs(offset) < 1 << 32 else "a pointer to no array"
                 message = f"{one} {first.action} through {pointer}. Pass an array for it, or test it before use."
             case Problem.OUT_OF_BOUNDS | Problem.LOCAL_OVERRUN:
                 kind, cure = "out-of-bounds", "Check the index against the array's size before using it."
                 if self.memory.is_dynamic[region]:
-                    cure = f"Its size is the launch's shared_mem, {self.geometry.shared_mem} bytes: pass more, or check the index."
+                    cure = (
+                        f"Its size is the launch's shared_mem, {self.geometry.shared_mem} bytes: pass more, or check "
+                        "the index."
+                    )
                 wide = f"{site['width']} bytes at " * (site.get("width", 0) > array.element)
                 message = f"{one} {first.action} {wide}{element}, but {array.size_text()}. {cure}"
             case Problem.MISALIGNED:
@@ -89,10 +95,16 @@ class Narrator:
                 )
             case Problem.UNINITIALIZED:
                 kind = "uninitialized"
-                message = f"{one} {first.action} {element}, which nothing has written. Give it a value first: new memory does not start as zeros."
+                message = (
+                    f"{one} {first.action} {element}, which nothing has written. Give it a value first: new memory "
+                    "does not start as zeros."
+                )
             case Problem.OTHER_BARRIER:
                 kind = "barrier"
-                message = f"{one} waits at the barrier on line {first.line}, and {other} at another on line {second.line}. {_TO_EVERY_THREAD}"
+                message = (
+                    f"{one} waits at the barrier on line {first.line}, and {other} at another on line {second.line}. "
+                    f"{_TO_EVERY_THREAD}"
+                )
             case Problem.SKIPPED_BARRIER:
                 kind, message = "barrier", f"{one} waits at this barrier, and {other} goes round it. {_TO_EVERY_THREAD}"
             case Problem.RETURNED_EARLY:
@@ -104,12 +116,16 @@ class Narrator:
             case Problem.MISSING_LANES:
                 kind = "barrier"
                 message = (
-                    f"{one} waits here for the lanes in its mask, and {other} is waiting elsewhere, on line {second.line}. "
+                    f"{one} waits here for the lanes in its mask, and {other} is waiting elsewhere, on line "
+                    f"{second.line}. "
                     "Have every lane of the mask make the same call, or name only the lanes that do."
                 )
             case Problem.ENDLESS:
                 kind = "endless"
-                message = f"{one} is still in this loop after more than {10 ** (len(str(offset)) - 1):,} turns. Check that each turn brings its condition nearer to false."
+                message = (
+                    f"{one} is still in this loop after more than {10 ** (len(str(offset)) - 1):,} turns. Check that "
+                    "each turn brings its condition nearer to false."
+                )
             case Problem.DIVISION_BY_ZERO:
                 kind = "division-by-zero"
                 message = (
@@ -121,9 +137,15 @@ class Narrator:
     @staticmethod
     def _race_cure(first: Access, second: Access) -> str:
         if first.block != second.block:
-            return "Blocks cannot wait for each other: give each its own elements, use an atomic, or split the work into two launches."
+            return (
+                "Blocks cannot wait for each other: give each its own elements, use an atomic, or split the work into"
+                " two launches."
+            )
         if first.action == second.action:
             return "Give each thread its own element, or use an atomic."
         if first.line == second.line:
-            return "If the threads add to one total, use an atomic; if not, read into a variable, call __syncthreads(), and then write."
+            return (
+                "If the threads add to one total, use an atomic; if not, read into a variable, call __syncthreads(), "
+                "and then write."
+            )
         return "Put a __syncthreads() between the two."

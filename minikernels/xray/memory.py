@@ -25,7 +25,8 @@ class Named:
 
     def at(self, offset: int) -> str:
         """The element at a byte offset, as the source would write it."""
-        index, inner = offset // max(self.element, 1), []
+        index = offset // max(self.element, 1)
+        inner: list[int] = []
         for extent in reversed(self.extents[1:]):
             index, remainder = divmod(index, extent)
             inner.insert(0, remainder)
@@ -45,6 +46,7 @@ class Memory:
         self.names = [Named("", (), 1)]
         self.is_dynamic = [False]
         self.addresses: list[int] = []
+        self.shadow_bytes = self.shared_bytes = 0
         self.packed: list[bytes | int] = list(arguments)
         self._add_variables(shared_mem)
         self._spans = spans_of({index: each for index, each in enumerate(arguments) if not isinstance(each, bytes)})

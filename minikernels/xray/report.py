@@ -104,7 +104,8 @@ class Report:
         )
         verdict = counted(len(self.findings), "finding") if self.findings else "no findings"
         verdict += f", {counted(len(self.warnings), 'warning')}" * bool(self.warnings)
-        return f"X-ray of {self.name}, {grid} block{'s' * (grid != '1')} of {block} thread{'s' * (block != '1')}: {verdict}"
+        launch = f"{grid} block{'s' * (grid != '1')} of {block} thread{'s' * (block != '1')}"
+        return f"X-ray of {self.name}, {launch}: {verdict}"
 
     def __str__(self) -> str:
         lines = [

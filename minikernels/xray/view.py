@@ -9,6 +9,7 @@ from .report import Finding, Report, Request
 _CONTEXT_LINES = 4
 _WHOLE_SOURCE_LINES = 40
 _CELL = "text-align:left;vertical-align:top;padding:0 8px;line-height:1.45"
+_CODE = f"white-space:pre-wrap;background:none;padding:0;font-size:12px;font-family:{MONO}"
 
 
 def _shown_lines(report: Report, count: int) -> list[int]:
@@ -22,7 +23,8 @@ def _note(finding: Finding, label: str, colour: str, live: bool) -> str:
     if finding.kind == "race" and colour == RED:
         picture = race_picture(finding)
         text += f"<br>{picture.svg() if live else picture.image()}"
-    return f'<tr style="background:none"><td></td><td colspan="2" style="{_CELL};border-left:3px solid {colour};padding:4px 8px">{text}</td></tr>'
+    style = f"{_CELL};border-left:3px solid {colour};padding:4px 8px"
+    return f'<tr style="background:none"><td></td><td colspan="2" style="{style}">{text}</td></tr>'
 
 
 def listing(report: Report, *, live: bool = False) -> str:
@@ -39,7 +41,7 @@ def listing(report: Report, *, live: bool = False) -> str:
         cost = "<br>".join(report.lines[line].phrases()) if line in report.lines else ""
         rows.append(
             f'<tr style="background:{tint}"><td style="{_CELL};text-align:right;color:{GREY}">{line}</td>'
-            f'<td style="{_CELL}"><code style="white-space:pre-wrap;background:none;padding:0;font-size:12px;font-family:{MONO}">{source[line - 1]}</code></td>'
+            f'<td style="{_CELL}"><code style="{_CODE}">{source[line - 1]}</code></td>'
             f'<td style="{_CELL};white-space:nowrap">{cost}</td></tr>'
         )
         rows += [_note(*note, live) for note in here]

@@ -199,7 +199,8 @@ def test_printf(capsys):
 def test_more_than_48_kib_of_dynamic_shared_memory():
     source = """__global__ void k(int* out) { __shared__ char first; extern __shared__ int rows[][1000];
         if (threadIdx.x == 0) first = 7;
-        rows[14][threadIdx.x] = threadIdx.x; __syncthreads(); out[threadIdx.x] = rows[14][999 - threadIdx.x] + first; }"""
+        rows[14][threadIdx.x] = threadIdx.x; __syncthreads();
+        out[threadIdx.x] = rows[14][999 - threadIdx.x] + first; }"""
     out = np.zeros(1000, np.int32)
     mk.Kernel(source, "k")(1, 1000, (out,), shared_mem=60_000)
     np.testing.assert_array_equal(out, np.arange(1000)[::-1] + 7)
