@@ -1,0 +1,92 @@
+"""Launches argmax. The work here is to share the rows or columns out so that any shape fills the card."""
+
+import math
+from numbers import Integral
+
+import numpy as np
+
+from ..runtime import Array, Call
+from ..runtime.arrays import view
+from ..runtime.launch import address_of
+from . import rules
+from .kernels import PACK_BYTES, kernel, pack_size
+
+THREADS, AHEAD = 256, 4  # As in argmax.cu.
+BLOCKS_PER_MULTIPROCESSOR = 16  # More than fit at once, so that the blocks that finish early have successors.
+ROUNDS = 4  # A bigger team must leave each thread this many rounds of AHEAD reads, or merging costs more than it saves.
+MAX_LENGTH = 2**31  # The last index must fit an int32.
+
+
+def argmax(x: Array, axis: int) -> Array:
+    """The int32 index of the largest value along `axis` of a float16 or float32 array.
+
+    As in NumPy, the first of equal values wins, and NaN is larger than everything.
+    """
+    with Call(x=x) as call:
+        x = view(x)
+        axis = _checked_axis(x, axis)
+        out = call.empty(x.shape[:axis] + x.shape[axis + 1 :], np.int32)
+        if x.ndim == 2 and not x.flags.c_contiguous and x.flags.f_contiguous:
+            x, axis = x.T, 1 - axis  # The rows of a transposed matrix are the columns of the original.
+        if out.size:
+            x = call.input(x, x.dtype.name) if address_of(x) % x.itemsize == 0 else call.copy(x)
+            length, width = x.shape[axis], math.prod(x.shape[axis + 1 :])
+            shares = _rows(call, x, out, length) if width == 1 else _columns(call, x, out, length, width)
+            if shares is not None:
+                _finish(shares, out)
+        return call.result(out)
+
+
+def _checked_axis(x: Array, axis: int) -> int:
+    rules.check_type("x", x.dtype, rules.ARGMAX_TYPES)
+    if not isinstance(axis, Integral) or isinstance(axis, bool):
+        raise TypeError(f"axis must be a whole number, not {axis!r}")
+    if not -x.ndim <= axis < x.ndim:
+        raise ValueError(f"axis {axis} is out of range for x of shape {x.shape}")
+    if x.shape[axis] == 0:
+        raise ValueError(f"axis {axis} of x is empty, so it has no largest value")
+    if x.shape[axis] > MAX_LENGTH:
+        raise ValueError(f"axis {axis} of x has {x.shape[axis]:,} values, and int32 can index {MAX_LENGTH:,}")
+    return int(axis) % x.ndim
+
+
+def _rows(call: Call, x: Array, out: Array, length: int) -> Array | None:
+    pack = pack_size(x.dtype)
+    reads = math.ceil(length / pack)
+    # Up to a warp, a bigger team reads whole sectors and merges by shuffles. Beyond that it needs a barrier.
+    team = max(_power_of_two(reads / AHEAD, 32), _power_of_two(reads / (AHEAD * ROUNDS), THREADS))
+    blocks = math.ceil(out.size * team / THREADS)
+    count, shares = _shares(call, blocks, reads / team, out.size)
+    kernel("argmax", "rows", x.dtype, pack)(
+        (blocks, count), (team, THREADS // team), (x, out, shares, out.size, length)
+    )
+    return shares
+
+
+def _columns(call: Call, x: Array, out: Array, length: int, width: int) -> Array | None:
+    aligned = math.gcd(address_of(x), width * x.itemsize) % PACK_BYTES == 0
+    pack = pack_size(x.dtype) if aligned else 1
+    side_by_side = _power_of_two(width / pack, 32)  # A whole warp, if the matrix is that wide.
+    team = _power_of_two(length / (AHEAD * ROUNDS), THREADS // side_by_side)
+    blocks = math.ceil(out.size / pack * team / THREADS)
+    count, shares = _shares(call, blocks, length / team, out.size)
+    arguments = x, out, shares, out.size, length, width
+    kernel("argmax", "columns", x.dtype, pack)((blocks, count), (THREADS // team, team), arguments)
+    return shares
+
+
+def _shares(call: Call, blocks: int, reads_per_thread: float, results: int) -> tuple[int, Array | None]:
+    """How many teams share each result, and room for their keys if there are several."""
+    wanted = BLOCKS_PER_MULTIPROCESSOR * call.device.multiprocessors // blocks
+    count = min(wanted, int(reads_per_thread / (AHEAD * ROUNDS)))
+    return (count, call.empty((count, results), np.uint64)) if count > 1 else (1, None)
+
+
+def _finish(shares: Array, out: Array) -> None:
+    team = _power_of_two(len(shares) / 2, THREADS)
+    blocks = math.ceil(out.size * team / THREADS)
+    kernel("argmax", "finish")(blocks, (team, THREADS // team), (shares, out, out.size, len(shares)))
+
+
+def _power_of_two(at_least: float, at_most: int) -> int:
+    return min(1 << (math.ceil(at_least) - 1).bit_length(), at_most)

@@ -1,0 +1,73 @@
+"""What the operators accept. The checks read only types, shapes and strides, so `npu.aclnn` uses them for phase one."""
+
+from numbers import Real
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from ..runtime import Array
+
+BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+FLOAT_TYPES = (np.dtype("float32"), np.dtype("float16"), BFLOAT16)
+INPUT_TYPES = (*FLOAT_TYPES, *(np.dtype(code) for code in ["f8", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "?"]))
+MASK_TYPES = tuple(np.dtype(name) for name in ["uint8", "int8", "float16", "float32"])
+ARGMAX_TYPES = FLOAT_TYPES[:2]
+
+MAX_BROADCAST_RANK = 8  # LogAddExp2's page sets this limit.
+MAX_AXES = 32  # MaskedScale's page sets none, and this is what strided.cuh has room for.
+
+
+def check_logaddexp2(x: Array, y: Array, out: Array | None) -> tuple[int, ...]:
+    """Checks types, then ranks, then broadcasting, then the output's shape. Returns that shape."""
+    check_type("x", x.dtype, INPUT_TYPES)
+    check_type("y", y.dtype, INPUT_TYPES)
+    if out is not None:
+        check_type("out", out.dtype, FLOAT_TYPES)
+    _check_ranks(MAX_BROADCAST_RANK, x=x, y=y, out=out)
+    try:
+        shape = x.shape if x.shape == y.shape else np.broadcast_shapes(x.shape, y.shape)
+    except ValueError:
+        raise ValueError(f"x of shape {x.shape} and y of shape {y.shape} do not broadcast together") from None
+    if out is not None:
+        _check_output(out, shape)
+    return shape
+
+
+def check_masked_scale(x: Array, mask: Array, scale: Any, out: Array | None) -> None:
+    check_type("x", x.dtype, FLOAT_TYPES)
+    check_type("mask", mask.dtype, MASK_TYPES)
+    if not isinstance(scale, Real | ml_dtypes.bfloat16):
+        raise TypeError(f"scale must be one real number, not a {type(scale).__name__}")
+    if out is not None:
+        check_type("out", out.dtype, FLOAT_TYPES)
+        if out.dtype.name != x.dtype.name:
+            raise TypeError(f"out must have the type of x, {x.dtype.name}, not {out.dtype.name}")
+    _check_ranks(MAX_AXES, x=x, mask=mask, out=out)
+    if mask.shape != x.shape:
+        raise ValueError(f"mask must have the shape of x, {x.shape}, not {mask.shape}: it is not broadcast")
+    if out is not None:
+        _check_output(out, x.shape)
+
+
+def check_type(name: str, dtype: np.dtype, allowed: tuple[np.dtype, ...]) -> None:
+    if (dtype if dtype.isnative else dtype.newbyteorder()) not in allowed:
+        raise TypeError(f"the type of {name} must be one of {', '.join(each.name for each in allowed)}, not {dtype}")
+
+
+def _check_ranks(limit: int, **arrays: Array | None) -> None:
+    for name, array in arrays.items():
+        if array is not None and array.ndim > limit:
+            raise ValueError(f"{name} has {array.ndim} dimensions, and the highest rank allowed is {limit}")
+
+
+def _check_output(out: Array, shape: tuple[int, ...]) -> None:
+    if out.shape != shape:
+        raise ValueError(f"out must have the result's shape, {shape}, not {out.shape}")
+    if isinstance(out, np.ndarray) and not out.flags.writeable:
+        raise ValueError("out is read-only")
+    reach = out.itemsize
+    for stride, size in sorted(zip(map(abs, out.strides), out.shape, strict=True)):
+        if out.size and size > 1 and stride < reach:
+            raise ValueError(f"the axes of out overlap (its strides are {out.strides}), so results could collide")
+        reach += stride * (size - 1)
