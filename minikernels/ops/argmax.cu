@@ -48,8 +48,8 @@ __device__ Key team_max(Key key) {
 
 // A team that saw everything writes the result. One that saw a share leaves its key in shares[gridDim.y][results].
 __device__ void report(Key key, long long result, long long results, int* out, Key* shares) {
-  if (gridDim.y == 1) out[result] = index_in(key);
-  else shares[blockIdx.y * results + result] = key;
+  if (shares) shares[blockIdx.y * results + result] = key;
+  else out[result] = index_in(key);
 }
 
 // x is [rows][length]. A block is blockDim.y teams of blockDim.x threads.
@@ -86,8 +86,12 @@ __global__ void argmax_rows(const T* x, int* out, Key* shares, long long rows, u
 
 // x is a stack of [length][width] matrices with `cols` columns in all, and N divides the width. Here a team is
 // blockDim.y threads and takes N columns, so that the threads of a warp still read side by side.
+//
+// A matrix whose own width N does not divide comes folded: each row here is `fold` of its rows end to end, and `extra`
+// values are left over after the last. Each of its columns is then `fold` columns here, which count as shares.
 template <class T, int N>
-__global__ void argmax_columns(const T* x, int* out, Key* shares, long long cols, unsigned length, long long width) {
+__global__ void argmax_columns(const T* x, int* out, Key* shares, long long cols, unsigned length, long long width,
+                               int fold, long long extra) {
   long long col = ((long long)blockIdx.x * blockDim.x + threadIdx.x) * N;
   unsigned member = blockIdx.y * blockDim.y + threadIdx.y, members = gridDim.y * blockDim.y;
   constexpr int STEPS = N == 1 ? 4 * AHEAD : AHEAD;  // Single values are small, so more must be on their way.
@@ -104,6 +108,11 @@ __global__ void argmax_columns(const T* x, int* out, Key* shares, long long cols
       for (int step = 0; step < STEPS; step++)
         for (int i = 0; i < N; i++) best[i].consider(float(loaded[step].at[i]), rows[step]);
     }
+    if (fold > 1)
+      for (int i = 0; i < N; i++) {
+        if (member == 0 && col + i < extra) best[i].consider(float(values[length * width + i]), length);
+        best[i].index = best[i].index * fold + (col + i) / (width / fold);
+      }
   }
 
   // A team's threads are in different warps, so they meet in shared memory: the upper half hands over to the lower.

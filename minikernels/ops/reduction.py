@@ -14,6 +14,7 @@ from .kernels import PACK_BYTES, kernel, pack_size
 THREADS, AHEAD = 256, 4  # As in argmax.cu.
 BLOCKS_PER_MULTIPROCESSOR = 16  # More than fit at once, so that the blocks that finish early have successors.
 ROUNDS = 4  # A bigger team must leave each thread this many rounds of AHEAD reads, or merging costs more than it saves.
+FOLD_FROM = 512  # Folding shorter columns would write more keys than it is worth.
 MAX_LENGTH = 2**31  # The last index must fit an int32.
 
 
@@ -56,7 +57,8 @@ def _rows(call: Call, x: Array, out: Array, length: int) -> Array | None:
     # Up to a warp, a bigger team reads whole sectors and merges by shuffles. Beyond that it needs a barrier.
     team = max(_power_of_two(reads / AHEAD, 32), _power_of_two(reads / (AHEAD * ROUNDS), THREADS))
     blocks = math.ceil(out.size * team / THREADS)
-    count, shares = _shares(call, blocks, reads / team, out.size)
+    count = _share_count(call, blocks, reads / team)
+    shares = _room_for(call, count, out)
     kernel("argmax", "rows", x.dtype, pack)(
         (blocks, count), (team, THREADS // team), (x, out, shares, out.size, length)
     )
@@ -64,22 +66,29 @@ def _rows(call: Call, x: Array, out: Array, length: int) -> Array | None:
 
 
 def _columns(call: Call, x: Array, out: Array, length: int, width: int) -> Array | None:
-    aligned = math.gcd(address_of(x), width * x.itemsize) % PACK_BYTES == 0
-    pack = pack_size(x.dtype) if aligned else 1
+    pack = pack_size(x.dtype) if address_of(x) % PACK_BYTES == 0 else 1
+    fold = pack // math.gcd(pack, width)  # This many rows, end to end, are a whole number of packs.
+    if fold > 1 and (out.size > width or length < FOLD_FROM):
+        pack = fold = 1
+    cols, length, width, extra = out.size * fold, length // fold, width * fold, length % fold * width
     side_by_side = _power_of_two(width / pack, 32)  # A whole warp, if the matrix is that wide.
     team = _power_of_two(length / (AHEAD * ROUNDS), THREADS // side_by_side)
-    blocks = math.ceil(out.size / pack * team / THREADS)
-    count, shares = _shares(call, blocks, length / team, out.size)
-    arguments = x, out, shares, out.size, length, width
+    blocks = math.ceil(cols / pack * team / THREADS)
+    count = _share_count(call, blocks, length / team)
+    shares = _room_for(call, count * fold, out)
+    arguments = x, out, shares, cols, length, width, fold, extra
     kernel("argmax", "columns", x.dtype, pack)((blocks, count), (THREADS // team, team), arguments)
     return shares
 
 
-def _shares(call: Call, blocks: int, reads_per_thread: float, results: int) -> tuple[int, Array | None]:
-    """How many teams share each result, and room for their keys if there are several."""
+def _share_count(call: Call, blocks: int, reads_per_thread: float) -> int:
+    """How many teams share each result."""
     wanted = BLOCKS_PER_MULTIPROCESSOR * call.device.multiprocessors // blocks
-    count = min(wanted, int(reads_per_thread / (AHEAD * ROUNDS)))
-    return (count, call.empty((count, results), np.uint64)) if count > 1 else (1, None)
+    return max(1, min(wanted, int(reads_per_thread / (AHEAD * ROUNDS))))
+
+
+def _room_for(call: Call, count: int, out: Array) -> Array | None:
+    return call.empty((count, out.size), np.uint64) if count > 1 else None
 
 
 def _finish(shares: Array, out: Array) -> None:

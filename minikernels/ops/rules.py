@@ -9,9 +9,9 @@ import numpy as np
 from ..runtime import Array
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
-FLOAT_TYPES = (np.dtype("float32"), np.dtype("float16"), BFLOAT16)
-INPUT_TYPES = (*FLOAT_TYPES, *(np.dtype(code) for code in ["f8", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "?"]))
-MASK_TYPES = tuple(np.dtype(name) for name in ["uint8", "int8", "float16", "float32"])
+FLOAT_TYPES: tuple[np.dtype, ...] = (np.dtype("float32"), np.dtype("float16"), BFLOAT16)
+INPUT_TYPES = FLOAT_TYPES + tuple(map(np.dtype, ["f8", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "bool"]))
+MASK_TYPES: tuple[np.dtype, ...] = tuple(map(np.dtype, ["uint8", "int8", "float16", "float32"]))
 ARGMAX_TYPES = FLOAT_TYPES[:2]
 
 MAX_BROADCAST_RANK = 8  # LogAddExp2's page sets this limit.
