@@ -9,12 +9,21 @@ import cupy
 import numpy as np
 
 from .. import ops
-from ..runtime import Array
+from ..runtime import Array, Kernel
 from ._cases import Case, Work
 
 SIZE = 2**27
 SCALE = 1.25
 SAMPLE = slice(None, None, 1009)  # The results that are checked against NumPy.
+
+# The driver's own copy loses a fifth of its speed inside a CUDA graph, which would make it too easy to beat.
+COPY = Kernel(
+    """__global__ void copy(const float4* source, float4* target) {
+      size_t i = (size_t)blockIdx.x * blockDim.x + threadIdx.x;
+      target[i] = source[i];
+    }""",
+    "copy",
+)
 
 # What is reduced, its shape, and the axis.
 ARGMAX_SHAPES = [
@@ -39,6 +48,8 @@ def cases() -> Iterator[Case]:
         yield _logaddexp2(f"logaddexp2 {dtype}", x[:SIZE], y[:SIZE], out)
         matrix = 16384, 8192
         yield _logaddexp2(f"logaddexp2 {dtype}, broadcast row", x[:SIZE].reshape(matrix), y[:8192], out.reshape(matrix))
+        transposed = y[:SIZE].reshape(matrix[::-1]).T
+        yield _logaddexp2(f"logaddexp2 {dtype}, transposed", x[:SIZE].reshape(matrix), transposed, out.reshape(matrix))
         yield _masked_scale(f"masked_scale {dtype}", x[:SIZE], mask, out)
         for label, (rows, cols), axis in ARGMAX_SHAPES:
             yield _argmax(f"argmax {dtype}, {label} ({rows} × {cols})", x[: rows * cols].reshape(rows, cols), axis)
@@ -80,9 +91,10 @@ def _argmax(name: str, x: Array, axis: int) -> Case:
 
 def _case(name: str, ours: Work, peers: dict[str, Work], check: Work, moved: int) -> Case:
     """Adds the copy, which reads half of the job's bytes and writes the other half."""
-    source = cupy.random.default_rng(1).random(moved // 8, np.float32)
+    blocks = moved // (2 * 256 * 16)
+    source = cupy.random.default_rng(1).random(blocks * 256 * 4, np.float32)
     target = cupy.empty_like(source)
-    return Case(name, ours, peers | {"copy": lambda: cupy.copyto(target, source)}, check, bytes=moved)
+    return Case(name, ours, peers | {"copy": lambda: COPY(blocks, 256, (source, target))}, check, bytes=moved)
 
 
 def _sample(array: Array, shape: tuple[int, ...] | None = None) -> np.ndarray:

@@ -1,4 +1,4 @@
-// The index of the largest value in each row, or in each column. As in NumPy, the first of equals wins and NaN is largest.
+// The index of the largest value in each row, or each column. As in NumPy, the first of equals wins and NaN is largest.
 //
 // A team of threads shares each row or column. Every thread keeps the best of what it reads, and then the team finds
 // the best of those. The launcher fits the team to the length: one thread for a short row, a block for a long one.
@@ -66,7 +66,7 @@ __global__ void argmax_rows(const T* x, int* out, Key* shares, long long rows, u
     for (unsigned col = member; col < head; col += members) best.consider(float(values[col]), col);
 
     for (unsigned first = member; first < packs; first += AHEAD * members) {
-      // Past the end a thread reads the last pack again. That cannot change the answer, and it saves a branch.
+      // Past the end a thread reads the last pack again, so that no branch holds a read back.
       unsigned cols[AHEAD];
       Pack<T, N> loaded[AHEAD];
       for (int step = 0; step < AHEAD; step++) {
@@ -74,7 +74,8 @@ __global__ void argmax_rows(const T* x, int* out, Key* shares, long long rows, u
         loaded[step] = load_pack<N>(values + cols[step]);
       }
       for (int step = 0; step < AHEAD; step++)
-        for (int i = 0; i < N; i++) best.consider(float(loaded[step].at[i]), cols[step] + i);
+        if (first + step * members < packs)
+          for (int i = 0; i < N; i++) best.consider(float(loaded[step].at[i]), cols[step] + i);
     }
 
 #pragma unroll 1

@@ -9,7 +9,9 @@ from ..runtime import Array
 from ..runtime.launch import address_of
 from .rules import INPUT_TYPES, MAX_AXES
 
-RUN = 4  # The elements that one thread of a strided kernel takes.
+RUN = 8  # The elements that one thread of a strided kernel takes.
+
+Axis = tuple[int, list[int]]  # Its size, and each array's stride along it.
 
 
 def broadcast_strides(array: Array, shape: tuple[int, ...]) -> list[int]:
@@ -18,19 +20,34 @@ def broadcast_strides(array: Array, shape: tuple[int, ...]) -> list[int]:
     return [0] * (len(shape) - array.ndim) + own
 
 
-def merged_axes(shape: tuple[int, ...], arrays: Sequence[Array]) -> list[tuple[int, list[int]]]:
-    """(size, a stride for each array) for as few axes as will do, since each costs every thread a division.
+def merged_axes(shape: tuple[int, ...], arrays: Sequence[Array]) -> list[Axis]:
+    """As few axes as will do, since each costs every thread a division.
 
     The axes come in the order of the last array's memory, so that neighbouring threads write side by side.
     """
     strides = zip(*(broadcast_strides(array, shape) for array in arrays), strict=True)
     axes = [(size, list(steps)) for size, steps in zip(shape, strides, strict=True) if size > 1]
-    merged: list[tuple[int, list[int]]] = []
+    merged: list[Axis] = []
     for size, steps in sorted(axes, key=lambda axis: -abs(axis[1][-1])):
         if merged and merged[-1][1] == [size * step for step in steps]:  # The outer axis goes on where this one ends.
             size *= merged.pop()[0]
         merged.append((size, steps))
     return merged or [(1, [0] * len(arrays))]
+
+
+def thread_order(axes: list[Axis]) -> tuple[list[Axis], int]:
+    """The axes, with the one on which neighbouring threads differ last; and the one along which runs lie.
+
+    Usually these are one axis. If an input is transposed, runs still follow the output's memory, and neighbouring
+    threads follow the input's, so that both use whole sectors.
+    """
+    last = len(axes) - 1
+    for which in (0, 1):
+        steps = [abs(strides[which]) for _, strides in axes]
+        if across := [axis for axis in range(last) if 0 < steps[axis] < steps[last]]:
+            closest = min(across, key=steps.__getitem__)
+            return [*axes[:closest], *axes[closest + 1 :], axes[closest]], last - 1
+    return axes, last
 
 
 def reach(shape: Sequence[int], strides: Sequence[int], itemsize: int) -> tuple[int, int]:
@@ -59,10 +76,11 @@ def memory_of(array: Array) -> Array:
 
 def describe(a: Array, b: Array, out: Array) -> tuple[bytes, int]:
     """strided.cuh's `struct Layout` for these device arrays, and the number of threads that it needs."""
-    axes = merged_axes(out.shape, (a, b, out))
+    axes, run_axis = thread_order(merged_axes(out.shape, (a, b, out)))
     sizes, unused = [size for size, _ in axes], [0] * (MAX_AXES - len(axes))
-    fields = [len(axes), *sizes, *unused]
+    fields = [len(axes), run_axis, *sizes, *unused]
     for which, array in enumerate((a, b, out)):
         start = -reach(array.shape, array.strides, array.itemsize)[0]
         fields += [INPUT_TYPES.index(array.dtype), start, *(steps[which] for _, steps in axes), *unused]
-    return np.array(fields, np.int64).tobytes(), math.prod(sizes[:-1]) * math.ceil(sizes[-1] / RUN)
+    threads = math.prod(sizes) // sizes[run_axis] * math.ceil(sizes[run_axis] / RUN)
+    return np.array(fields, np.int64).tobytes(), threads

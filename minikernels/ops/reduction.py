@@ -12,8 +12,8 @@ from . import rules
 from .kernels import PACK_BYTES, kernel, pack_size
 
 THREADS, AHEAD = 256, 4  # As in argmax.cu.
-BLOCKS_PER_MULTIPROCESSOR = 16  # More than fit at once, so that the blocks that finish early have successors.
-ROUNDS = 4  # A bigger team must leave each thread this many rounds of AHEAD reads, or merging costs more than it saves.
+ROW_BLOCKS, COLUMN_BLOCKS = 16, 4  # For each multiprocessor. A block of columns leaves many keys, so fewer are better.
+ROUNDS = 8  # A bigger team must leave each thread this many rounds of AHEAD reads, or merging costs more than it saves.
 FOLD_FROM = 512  # Folding shorter columns would write more keys than it is worth.
 MAX_LENGTH = 2**31  # The last index must fit an int32.
 
@@ -57,7 +57,7 @@ def _rows(call: Call, x: Array, out: Array, length: int) -> Array | None:
     # Up to a warp, a bigger team reads whole sectors and merges by shuffles. Beyond that it needs a barrier.
     team = max(_power_of_two(reads / AHEAD, 32), _power_of_two(reads / (AHEAD * ROUNDS), THREADS))
     blocks = math.ceil(out.size * team / THREADS)
-    count = _share_count(call, blocks, reads / team)
+    count = _share_count(call, ROW_BLOCKS / blocks, reads / team)
     shares = _room_for(call, count, out)
     kernel("argmax", "rows", x.dtype, pack)(
         (blocks, count), (team, THREADS // team), (x, out, shares, out.size, length)
@@ -74,17 +74,16 @@ def _columns(call: Call, x: Array, out: Array, length: int, width: int) -> Array
     side_by_side = _power_of_two(width / pack, 32)  # A whole warp, if the matrix is that wide.
     team = _power_of_two(length / (AHEAD * ROUNDS), THREADS // side_by_side)
     blocks = math.ceil(cols / pack * team / THREADS)
-    count = _share_count(call, blocks, length / team)
+    count = _share_count(call, COLUMN_BLOCKS / blocks, length / team)
     shares = _room_for(call, count * fold, out)
     arguments = x, out, shares, cols, length, width, fold, extra
     kernel("argmax", "columns", x.dtype, pack)((blocks, count), (THREADS // team, team), arguments)
     return shares
 
 
-def _share_count(call: Call, blocks: int, reads_per_thread: float) -> int:
-    """How many teams share each result."""
-    wanted = BLOCKS_PER_MULTIPROCESSOR * call.device.multiprocessors // blocks
-    return max(1, min(wanted, int(reads_per_thread / (AHEAD * ROUNDS))))
+def _share_count(call: Call, per_multiprocessor: float, reads_per_thread: float) -> int:
+    """How many teams share each result: enough to fill the card, if there is work for so many."""
+    return max(1, int(min(per_multiprocessor * call.device.multiprocessors, reads_per_thread / (AHEAD * ROUNDS))))
 
 
 def _room_for(call: Call, count: int, out: Array) -> Array | None:

@@ -1,12 +1,12 @@
 // Applies a function of two floats to tensors of any type and any strides, with one compiled kernel.
 //
 // A stride is the number of bytes from one element to the next along an axis. Broadcasting is a stride of zero, and a
-// reversed axis has a negative one. Each thread takes a run of four elements along the last axis, so it finds its
-// place and looks at the types once for the four. Every thread takes the same branch of a switch, which is cheap.
+// reversed axis has a negative one. Each thread takes a run of eight elements along one axis, so it finds its
+// place and looks at the types once for the eight. Every thread takes the same branch of a switch, which is cheap.
 #pragma once
 #include "pack.cuh"
 
-constexpr int MAX_AXES = 32, RUN = 4;
+constexpr int MAX_AXES = 32, RUN = 8;
 using Run = Pack<float, RUN>;
 
 // These three mirror layout.py.
@@ -16,7 +16,7 @@ struct Operand {
   long long start, strides[MAX_AXES];
 };
 struct Layout {
-  long long rank, shape[MAX_AXES];
+  long long rank, run_axis, shape[MAX_AXES];
   Operand a, b, out;
 };
 
@@ -82,14 +82,14 @@ __device__ __forceinline__ void store(Type type, char* address, long long stride
 template <class Function>
 __device__ void apply_strided(const char* a, const char* b, char* out, const Layout& layout, Function function) {
   // Take the thread's number apart into one index an axis, last axis first, as one takes digits off a number.
-  int last = layout.rank - 1;
+  int along = layout.run_axis;
   long long rest = (long long)blockIdx.x * blockDim.x + threadIdx.x, first = 0;
   long long at_a = layout.a.start, at_b = layout.b.start, at_out = layout.out.start;
 #pragma unroll 1
-  for (int axis = last; axis >= 0; axis--) {
-    long long size = axis == last ? (layout.shape[axis] + RUN - 1) / RUN : layout.shape[axis];
+  for (int axis = layout.rank - 1; axis >= 0; axis--) {
+    long long size = axis == along ? (layout.shape[axis] + RUN - 1) / RUN : layout.shape[axis];
     long long above = rest < size ? 0 : rest / size, index = rest - above * size;
-    if (axis == last) index = first = index * RUN;
+    if (axis == along) index = first = index * RUN;
     at_a += index * layout.a.strides[axis];
     at_b += index * layout.b.strides[axis];
     at_out += index * layout.out.strides[axis];
@@ -97,9 +97,9 @@ __device__ void apply_strided(const char* a, const char* b, char* out, const Lay
   }
   if (rest > 0) return;  // Digits left over: this thread is past the end.
 
-  int count = min((long long)RUN, layout.shape[last] - first);
-  Run left = load(layout.a.type, a + at_a, layout.a.strides[last], count);
-  Run right = load(layout.b.type, b + at_b, layout.b.strides[last], count);
+  int count = min((long long)RUN, layout.shape[along] - first);
+  Run left = load(layout.a.type, a + at_a, layout.a.strides[along], count);
+  Run right = load(layout.b.type, b + at_b, layout.b.strides[along], count);
   for (int i = 0; i < RUN; i++) left.at[i] = function(left.at[i], right.at[i]);
-  store(layout.out.type, out + at_out, layout.out.strides[last], count, left);
+  store(layout.out.type, out + at_out, layout.out.strides[along], count, left);
 }
