@@ -1,0 +1,21 @@
+"""Matrix multiplication: a ladder of kernels, from a thread for each output to Hopper's tensor cores."""
+
+from .benchmark import GpuTimer, PerfStats, benchmark_kernel
+from .kernels import KERNELS
+from .launch import matmul
+from .presets import PRESETS, Preset, get_gemm_preset
+from .reference import compare_matrices, cpu_matmul, random_init
+
+__all__ = [
+    "KERNELS",
+    "PRESETS",
+    "GpuTimer",
+    "PerfStats",
+    "Preset",
+    "benchmark_kernel",
+    "compare_matrices",
+    "cpu_matmul",
+    "get_gemm_preset",
+    "matmul",
+    "random_init",
+]

@@ -1,0 +1,79 @@
+"""Two things that NVIDIA's libraries do on the host: describe a matrix to Hopper's copy engine, and call cuBLAS."""
+
+import ctypes
+import threading
+from functools import cache, lru_cache
+from typing import Any
+
+import cupy
+from cuda.bindings import driver
+from cuda.pathfinder import load_nvidia_dynamic_lib
+
+from .backend import Array
+from .errors import KernelError
+from .gpu import _checked
+
+_CUBLAS_TYPES = {"float32": 0, "float16": 2, "bfloat16": 14}
+_COMPUTE_32F, _DEFAULT_ALGORITHM = 68, -1  # Sums in float32, and no TF32.
+_WORKSPACE_BYTES = 32 << 20  # What the manual recommends for an H100.
+
+
+def tensor_map(matrix: Array, box_rows: int, box_cols: int) -> bytes:
+    """The TMA's description of a contiguous 16-bit matrix that moves in boxes with the 128-byte swizzle."""
+    return _encoded(matrix.data.ptr, *matrix.shape, box_rows, box_cols)
+
+
+@lru_cache(maxsize=1024)
+def _encoded(address: int, rows: int, cols: int, box_rows: int, box_cols: int) -> bytes:
+    long, short = driver.cuuint64_t, driver.cuuint32_t
+    result = driver.cuTensorMapEncodeTiled(
+        driver.CUtensorMapDataType.CU_TENSOR_MAP_DATA_TYPE_UINT16,
+        2,
+        address,
+        [long(cols), long(rows)],
+        [long(2 * cols)],
+        [short(box_cols), short(box_rows)],
+        [short(1), short(1)],
+        driver.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
+        driver.CUtensorMapSwizzle.CU_TENSOR_MAP_SWIZZLE_128B,
+        driver.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+        driver.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
+    )
+    described = _checked(result, "describing a matrix to the TMA")
+    return ctypes.string_at(described.getPtr(), 128)
+
+
+@cache
+def _cublas() -> ctypes.CDLL:
+    """The library itself, because CuPy's wrapper refuses to work while a graph is being captured."""
+    return ctypes.CDLL(load_nvidia_dynamic_lib("cublas").abs_path)
+
+
+def _call(function: str, *arguments: Any) -> None:
+    if status := getattr(_cublas(), function)(*arguments):
+        raise KernelError(f"{function} failed with status {status}")
+
+
+@cache
+def _handle(card: int, thread: int) -> ctypes.c_void_p:
+    _call("cublasCreate_v2", ctypes.byref(handle := ctypes.c_void_p()))
+    return handle
+
+
+def cublas_version() -> str:
+    parts = [ctypes.c_int() for _ in range(3)]
+    for which, part in enumerate(parts):
+        _call("cublasGetProperty", which, ctypes.byref(part))
+    return ".".join(str(part.value) for part in parts)
+
+
+def cublas_matmul(a: Array, b: Array, c: Array) -> None:
+    """c = a @ b for contiguous matrices, on the current stream."""
+    (m, k), n, kind = a.shape, b.shape[1], _CUBLAS_TYPES[a.dtype.name]
+    handle, workspace = _handle(a.device.id, threading.get_ident()), cupy.empty(_WORKSPACE_BYTES, "uint8")
+    _call("cublasSetStream_v2", handle, ctypes.c_void_p(cupy.cuda.get_current_stream().ptr))
+    _call("cublasSetWorkspace_v2", handle, ctypes.c_void_p(workspace.data.ptr), ctypes.c_size_t(_WORKSPACE_BYTES))
+    one, zero = ctypes.byref(ctypes.c_float(1)), ctypes.byref(ctypes.c_float(0))
+    # cuBLAS stores matrices by columns, so it sees ours transposed, and is asked for B' A' = C'.
+    left, right, product = ((ctypes.c_void_p(each.data.ptr), kind, each.shape[1]) for each in (b, a, c))
+    _call("cublasGemmEx", handle, 0, 0, n, m, k, one, *left, *right, zero, *product, _COMPUTE_32F, _DEFAULT_ALGORITHM)
