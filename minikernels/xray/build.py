@@ -9,8 +9,8 @@ from ..runtime.cpu import compiler, lowering
 from ..runtime.cpu.backend import CpuProgram
 from ..runtime.cpu.ir import GLOBAL, Module
 from ..runtime.errors import KernelError
-from ..runtime.source import MAIN_FILE, Source
-from .instrument import instrument, is_literal, shape_of
+from ..runtime.source import Source
+from .instrument import files_of, instrument, is_literal, shape_of, written_at
 from .tables import Space, made_up_address
 
 HERE = Path(__file__).parent
@@ -33,7 +33,7 @@ def build(source: Source, target: compiler.Target) -> compiler.Built:
                 lowering.reader_line(module, line) for function in module.functions.values() for line in function.body
             }
             unset = [(line, name) for line, name in unset if line in own]
-        sites = instrument(module)
+        sites = instrument(module, source)
         if len(sites) > _MAX_SITES:
             raise source.error(f"with its functions inlined it has over {_MAX_SITES:,} accesses, too many to X-ray")
         arrays = _arrays(module)
@@ -45,18 +45,17 @@ def build(source: Source, target: compiler.Target) -> compiler.Built:
         text, facts = lowering.lower(module, places)
         return text, limits | facts | {"sites": sites, "arrays": arrays, "unset": unset}
 
-    tools = cache.fingerprint(HERE / "build.py", HERE / "instrument.py", HERE / "tables.py")
+    tools = cache.fingerprint(*(HERE / f"{name}.py" for name in ("build", "instrument", "tables", "unset", "widths")))
     return compiler.cached_build((source, tools), target, make)
 
 
 def _with_returns_marked(text: str, source: Source) -> str:
     """A thread that says `return;` before a barrier is harmless, and one that walks round the barrier is not."""
     module = Module(text)
-    files = {name: each.split("\n") for name, each in ((MAIN_FILE, source.text), *source.headers)}
+    files = files_of(source)
 
     def marked(branch: re.Match[str]) -> str:
-        file, line, column = module.locations(branch[0])[0]
-        written = "".join(files.get(Path(file or "").name, [])[line - 1 : line]).encode()[max(column - 1, 0) :]
+        written = written_at(module, files, branch[0])
         hook = f"  call void {lowering.IMPORT}mk_returns(){branch[1]}\n"
         return hook * bool(re.match(rb"return\s*;", written)) + branch[0]
 

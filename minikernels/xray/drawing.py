@@ -123,8 +123,8 @@ def widget_view(widget: Any) -> dict[str, Any]:
     return {WIDGET_VIEW: {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}}
 
 
-def highlighted(source: str) -> list[str]:
-    """CUDA source as HTML, one string a line."""
+def highlighted(source: str, lexer: Any = None) -> list[str]:
+    """Source as HTML, one string a line. `lexer` is a class of Pygments; the default reads CUDA."""
     from pygments.lexers import CudaLexer
     from pygments.token import Token
 
@@ -136,7 +136,7 @@ def highlighted(source: str) -> list[str]:
         Token.Literal: RED,
     }
     lines = [""]
-    for token, text in CudaLexer(stripnl=False, ensurenl=True).get_tokens(source.expandtabs(4)):
+    for token, text in (lexer or CudaLexer)(stripnl=False, ensurenl=True).get_tokens(source.expandtabs(4)):
         colour = next((colour for kind, colour in colours.items() if token in kind), None)
         for index, piece in enumerate(map(escape, text.split("\n"))):
             lines += [""] * (index > 0)

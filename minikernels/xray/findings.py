@@ -14,6 +14,7 @@ from .tables import Problem
 _VERBS = ("reads", "writes", "atomically updates", "loops", "waits")
 _WARNINGS = (Problem.SAME_VALUE, Problem.RETURNED_EARLY)
 _TO_EVERY_THREAD = "Move the __syncthreads() to where every thread of the block reaches it."
+_WHERE_DECLARED = "Give it one where it is declared."
 
 
 @dataclass
@@ -33,14 +34,19 @@ class Narrator:
             if problem == Problem.UNINITIALIZED and (incident["first"]["site"], region) in raced:
                 continue
             finding = self._finding(problem, incident)
-            key = (problem, region, frozenset(access.line for access in finding.accesses))
+            key = (
+                problem,
+                region or (finding.element or "").split("[")[0],
+                frozenset(access.line for access in finding.accesses),
+            )
             old = merged.setdefault(key, replace(finding, count=0))
             merged[key] = replace(old, count=old.count + finding.count)
         racing = {key[1:] for key in merged if key[0] == Problem.RACE}
         findings = [finding for key, finding in merged.items() if key[0] not in _WARNINGS]
         warnings = [finding for key, finding in merged.items() if key[0] in _WARNINGS and key[1:] not in racing]
-        for line, name in unset:
-            message = f"The variable {name} is read before it is given a value. Give it one where it is declared."
+        said = {(finding.line, finding.element) for finding in findings}
+        for line, name in sorted({(line, name) for line, name in unset} - said):
+            message = f"The variable {name} is read before it has a value. {_WHERE_DECLARED}"
             findings.append(Finding("uninitialized", line, message, name))
         return sorted(findings, key=lambda each: each.line), sorted(warnings, key=lambda each: each.line)
 
@@ -54,7 +60,7 @@ class Narrator:
         first, second = self._access(incident["first"]), self._access(incident["second"])
         site, offset, region = self.sites[incident["first"]["site"]], int(incident["offset"]), int(incident["region"])
         array = self.memory.names[region]
-        if problem == Problem.LOCAL_OVERRUN:
+        if problem in (Problem.LOCAL_OVERRUN, Problem.UNSET):
             name, extents, size = site["array"]
             array = Named(name, tuple(extents), size)
         element = array.at(offset) if array.name else None
@@ -67,7 +73,7 @@ class Narrator:
                 kind, line = "race", first.line if first.action == "reads" else second.line
                 message = (
                     f"{one} {first.action} {element} on line {first.line}, {other} {second.action} it on line "
-                    f"{second.line}, and nothing decides which comes first. {self._race_cure(first, second)}"
+                    f"{second.line}, and nothing decides which comes first. {self._race_cure(first, second, region)}"
                 )
             case Problem.SAME_VALUE:
                 kind, line = "race", second.line
@@ -85,13 +91,13 @@ class Narrator:
                         f"Its size is the launch's shared_mem, {self.geometry.shared_mem} bytes: pass more, or check "
                         "the index."
                     )
-                wide = f"{site['width']} bytes at " * (site.get("width", 0) > array.element)
+                wide = f"{site['width']} bytes at " if site.get("width", 0) > array.element else ""
                 message = f"{one} {first.action} {wide}{element}, but {array.size_text()}. {cure}"
             case Problem.MISALIGNED:
                 kind, width = "misaligned", site["width"]
                 message = (
                     f"{one} {first.action} {width} bytes at {element}, an address that is not a multiple of {width}. "
-                    f"Start wide accesses on a {width}-byte boundary, and take the odd elements one at a time."
+                    "Start wide accesses at a multiple of their size, and take the odd elements one at a time."
                 )
             case Problem.UNINITIALIZED:
                 kind = "uninitialized"
@@ -99,6 +105,8 @@ class Narrator:
                     f"{one} {first.action} {element}, which nothing has written. Give it a value first: new memory "
                     "does not start as zeros."
                 )
+            case Problem.UNSET:
+                kind, message = "uninitialized", f"{one} reads {element} before it has a value. {_WHERE_DECLARED}"
             case Problem.OTHER_BARRIER:
                 kind = "barrier"
                 message = (
@@ -134,8 +142,9 @@ class Narrator:
         involved = accesses if incident["second"]["site"] else accesses[:1]
         return Finding(kind, line, message, element, involved, int(incident["count"]))
 
-    @staticmethod
-    def _race_cure(first: Access, second: Access) -> str:
+    def _race_cure(self, first: Access, second: Access, region: int) -> str:
+        if self.memory.is_dynamic[region] and sum(self.memory.is_dynamic) > 1:
+            return "All extern __shared__ arrays start at one address: declare only one, and divide it with pointers."
         if first.block != second.block:
             return (
                 "Blocks cannot wait for each other: give each its own elements, use an atomic, or split the work into"
@@ -145,7 +154,7 @@ class Narrator:
             return "Give each thread its own element, or use an atomic."
         if first.line == second.line:
             return (
-                "If the threads add to one total, use an atomic; if not, read into a variable, call __syncthreads(), "
-                "and then write."
+                "If the threads update one result, use an atomic; if not, put a __syncthreads() between reading and "
+                "writing, and between the turns of a loop."
             )
         return "Put a __syncthreads() between the two."

@@ -3,13 +3,18 @@
 import math
 import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from ..runtime.cpu.ir import ALLOCA, GLOBAL, Function, Module, split
 from ..runtime.cpu.lowering import CONTEXT, IMPORT, reader_line
+from ..runtime.source import MAIN_FILE, Source
+from . import unset
 from .tables import Action
+from .widths import WIDEST, Widths
 
 _LOCAL = r"%[\w.]+"
+_COMPARING_ATOMIC = re.compile(r"= (cmpxchg|atomicrmw [uf]?(min|max)) ")
 _ORDERINGS = r"(?: syncscope\(\S*\))?(?: (?:monotonic|acquire|release|acq_rel|seq_cst))*$"
 
 # Checks that are cheap enough to make in place. Once they are inlined, the optimiser removes most of them.
@@ -42,7 +47,7 @@ done:
 
 @dataclass
 class Private:
-    """Memory that only its thread can reach. If it has a `name`, accesses are held to its `type`."""
+    """Memory that only its thread can reach. If it is an array with a `name`, accesses are held to its `type`."""
 
     pointer: str
     type: str = ""
@@ -63,20 +68,36 @@ def is_literal(name: str) -> bool:
     return name.lstrip('@"').startswith((".str", "__const.", "mk_"))
 
 
-def instrument(module: Module) -> list[dict[str, Any]]:
+def files_of(source: Source) -> dict[str, list[str]]:
+    return {name: text.split("\n") for name, text in ((MAIN_FILE, source.text), *source.headers)}
+
+
+def written_at(module: Module, files: dict[str, list[str]], instruction: str) -> bytes:
+    """The reader's text, from where an instruction starts to the end of its line. Our own headers have none."""
+    for file, line, column in module.locations(instruction)[:1]:
+        return "".join(files.get(Path(file or "").name, [])[line - 1 : line]).encode()[max(column - 1, 0) :]
+    return b""
+
+
+def instrument(module: Module, source: Source) -> list[dict[str, Any]]:
     """Edits the module, and returns its sites. Site 0 stands for none."""
     sites: list[dict[str, Any]] = [{"action": Action.OTHER, "line": 0, "order": 0}]
     for name, function in module.functions.items():
         if not name.startswith("@mk_"):
-            _Instrumenter(module, function, sites).run()
-    module.functions |= Module(_HELPERS).functions
+            _Instrumenter(module, function, files_of(source), sites).run()
+    helpers = Module(_HELPERS + unset.HELPERS)
+    module.functions |= helpers.functions
+    module.declarations |= helpers.declarations
     return sites
 
 
 class _Instrumenter:
-    def __init__(self, module: Module, function: Function, sites: list[dict[str, Any]]) -> None:
-        self.module, self.function, self.sites = module, function, sites
+    def __init__(
+        self, module: Module, function: Function, files: dict[str, list[str]], sites: list[dict[str, Any]]
+    ) -> None:
+        self.module, self.function, self.files, self.sites = module, function, files, sites
         self.out: list[str] = []
+        self.widths, self.unset = Widths(module, function), unset.Unset(module, function, files, self.out)
         self.private = {name: Private(name) for name in CONTEXT}
         self.private |= {
             name: Private(name) for name in re.findall(rf"(?:byval|sret)\([^)]*\)[^,%]*({_LOCAL})", function.header)
@@ -87,7 +108,10 @@ class _Instrumenter:
         text = "\n".join(function.body)
         declared = re.findall(rf"#dbg_declare\(ptr ({_LOCAL}), (!\d+)", text)
         self.names = {pointer: module.field(node, "name") for pointer, node in declared}
+        self.parameters = {pointer for pointer, node in declared if module.field(node, "arg")}
         self.set_once = self._pointers_set_once(re.sub(r"#dbg_.*", "", text))
+        # Setting a bit field reads its neighbours.
+        self.masked = set(re.findall(rf"= and i\d+ ({_LOCAL}), -?\d+(?=.*\n.* = or )", text))
         self.held: dict[str, Private] = {}
 
     @staticmethod
@@ -102,7 +126,7 @@ class _Instrumenter:
         for line in self.function.body:
             self.line = line
             self.out.append(self._rewritten(line))
-        self.function.body = self.out
+        self.function.body = self.unset.finish()
 
     def _site(self, action: Action, **facts: Any) -> int:
         number = len(self.sites)
@@ -115,22 +139,29 @@ class _Instrumenter:
             return Private(root[0])
         return self.private.get(root[0] if root else pointer)
 
-    def _checked(self, action: Action, pointer: str, size: int | str, alignment: int) -> str:
+    def _local_site(self, action: Action, owner: Private) -> int:
+        return self._site(action, array=[owner.name, *shape_of(self.module, owner.type)])
+
+    def _read(self, pointer: str, value: str | None = None) -> None:
+        if (owner := self._owner(pointer)) and self.unset.watches(owner.pointer, self.line):
+            self.unset.read(owner.pointer, pointer, self._local_site(Action.LOAD, owner), value)
+
+    def _checked(self, action: Action, pointer: str, size: int | str, width: int) -> str:
         """The pointer through which the access should go."""
         owner = self._owner(pointer)
-        if owner and not owner.name:
+        if owner and owner.name and action != Action.LOAD:
+            self.unset.write(owner.pointer, owner.type, pointer, size, self.line)
+        if owner and not (owner.name and owner.type.startswith("[")):
             return pointer
         if owner:
-            extents, element = shape_of(self.module, owner.type)
-            site = self._site(action, array=[owner.name, extents, element])
+            site = self._local_site(action, owner)
             limit = f"ptr {owner.pointer}, i64 {self.module.layout(owner.type)[0]}"
             self.out.append(
                 f"  %mk.p{site} = call ptr @mk_checked_local(ptr {pointer}, {limit}, i64 {size}, i32 {site})"
             )
         else:
-            # A struct moves in pieces no wider than its alignment, and no piece is wider than 16 bytes.
-            width = math.gcd(int(size) if str(size).isdigit() else 1, alignment, 16)
-            site = self.last_shared_site = self._site(action, width=width, is_volatile=" volatile " in self.line)
+            facts = {"is_volatile": " volatile " in self.line, "compares": bool(_COMPARING_ATOMIC.search(self.line))}
+            site = self.last_shared_site = self._site(action, width=width, **facts)
             self.out.append(f"  %mk.p{site} = call ptr {IMPORT}mk_access(ptr {pointer}, i64 {size}, i32 {site})")
         return f"%mk.p{site}"
 
@@ -138,8 +169,7 @@ class _Instrumenter:
         if match := re.match(r"([\w.]+):", line):
             self.labels[match[1]] = len(self.sites)
         elif match := re.match(rf"  ({_LOCAL}) {ALLOCA.pattern}", line):
-            name = self.names.get(match[1]) if match[2].startswith("[") else None
-            self.private[match[1]] = Private(match[1], match[2], name)
+            self.private[match[1]] = Private(match[1], match[2], self.names.get(match[1]))
         elif match := re.match(rf"  ({_LOCAL}) = getelementptr (.*)", line):
             if owner := self._owner(split(match[2])[1].removeprefix("ptr ")):
                 self.private[match[1]] = owner
@@ -149,7 +179,15 @@ class _Instrumenter:
             return match[1] + self._access(match[3], match[2], split(match[4]))
         elif match := re.match(r"(.*@llvm\.mem(cpy|move|set)[\w.]*)\((.*)\)(.*)", line):
             return f"{match[1]}({self._block_move(match[2], split(match[3]))}){match[4]}"
-        elif match := re.match(rf"(.* = [su](?:div|rem)(?: exact)? (i\d+) .*, )({_LOCAL}|0)(,.*|$)", line):
+        elif "#dbg_" not in line:
+            for name in re.findall(_LOCAL, line):  # Any other use of a variable's address hides who may write it.
+                if owner := self._owner(name):
+                    self.unset.drop(owner.pointer)
+            return self._other(line)
+        return line
+
+    def _other(self, line: str) -> str:
+        if match := re.match(rf"(.* = [su](?:div|rem)(?: exact)? (i\d+) .*, )({_LOCAL}|0)(,.*|$)", line):
             site = self._site(Action.OTHER)
             self.out.append(f"  %mk.zero{site} = icmp eq {match[2]} {match[3]}, 0")
             self.out.append(f"  call void @mk_checked_divisor(i1 %mk.zero{site}, i32 {site})")
@@ -171,26 +209,49 @@ class _Instrumenter:
         prefix, _, rest = parts[place].partition("ptr ")
         pointer = re.sub(_ORDERINGS, "", rest)
         type_ = split(parts[1 - place], " ")[0]
-        if pointer in self.set_once:
-            if opcode == "store" and (owner := self._owner(parts[0].removeprefix("ptr "))):
-                self.held[pointer] = owner
-            elif opcode == "load" and result and pointer in self.held:
-                self.private[result] = self.held[pointer]
+        if opcode == "store":
+            self._follow(parts[0].removeprefix(f"{type_} "), pointer)
+        elif opcode == "load" and result and pointer in self.held:
+            self.private[result] = self.held[pointer]
+        if opcode == "load" and type_ not in self.module.types and result not in self.masked:
+            self._read(pointer, result)
         alignment = next(int(part.split()[1]) for part in parts if part.startswith("align "))
         action = {"load": Action.LOAD, "store": Action.STORE}.get(opcode, Action.ATOMIC)
-        checked = self._checked(action, pointer, self.module.layout(type_)[0], alignment)
+        checked = self._checked(
+            action, pointer, self.module.layout(type_)[0], self.widths.of_value(pointer, type_, alignment)
+        )
         parts[place] = f"{prefix}ptr {checked}{rest[len(pointer) :]}"
         if checked != pointer and action != Action.ATOMIC and rest == pointer:
             parts[parts.index(f"align {alignment}")] = "align 1"  # The X-ray's copy may be aligned differently.
         return ", ".join(parts)
 
+    def _follow(self, value: str, pointer: str) -> None:
+        """Notes where a stored value goes."""
+        if pointed_at := self._owner(value):
+            if pointer in self.set_once:
+                self.held[pointer] = pointed_at
+            else:
+                self.unset.drop(pointed_at.pointer)
+        elif (owner := self._owner(pointer)) and owner.name and owner.pointer not in self.parameters:
+            self.unset.drop(value)  # Pipelined loops copy a next value that their last turn never loaded.
+
     def _block_move(self, kind: str, parts: list[str]) -> str:
         size = parts[2].split()[-1]
-        for place, action in [(1, Action.LOAD)] * (kind != "set") + [(0, Action.STORE)]:
-            match = re.fullmatch(r"ptr (?:align (\d+) )?(.*)", parts[place])
-            assert match, parts[place]
-            checked = self._checked(action, match[2], size, int(match[1] or 1))
-            parts[place] = parts[place] if checked == match[2] else f"ptr {checked}"
+        sides = [
+            (pointer, int(alignment or 1))
+            for part in parts[: 1 if kind == "set" else 2]
+            for alignment, pointer in re.findall(r"^ptr (?:align (\d+) )?(.*)", part)
+        ]
+        # A struct moves in pieces as wide as its alignment. A call of memcpy promises no alignment at all.
+        called = re.match(rb"\w*mem(cpy|move|set)\b", written_at(self.module, self.files, self.line))
+        is_struct = kind == "cpy" and size.isdigit() and not called
+        if is_struct and not self._owner(sides[0][0]):
+            self._read(sides[1][0])
+        for place, (pointer, alignment) in reversed(list(enumerate(sides))):
+            width = math.gcd(int(size) if size.isdigit() else 1, alignment, WIDEST)
+            width = self.widths.of_copy(sides, int(size)) if is_struct else width
+            checked = self._checked(Action.LOAD if place else Action.STORE, pointer, size, width)
+            parts[place] = parts[place] if checked == pointer else f"ptr {checked}"
         return ", ".join(parts)
 
     def _branch(self, line: str) -> None:

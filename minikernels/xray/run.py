@@ -107,15 +107,15 @@ def _watch(
     call: Call, program: CpuProgram, memory: Memory, geometry: Geometry, budget: int
 ) -> tuple[Report, dict[str, Any]]:
     described = program.facts["sites"]
-    rows = [
-        (each["action"], each.get("width", 0), each.get("is_volatile", 0), each["order"], 0, 0, 0) for each in described
-    ]
+    rows = np.zeros(len(described), tables.SITE)
+    for field in ("action", "width", "is_volatile", "compares", "order"):
+        rows[field] = [site.get(field, 0) for site in described]
     sizes = len(rows), len(memory.names), memory.shadow_bytes, memory.shared_bytes
     shared = [
         call.copy(table)
         for table in (
             np.array([(*sizes, budget, _LAUNCH_BUDGET, 0, 0)], tables.SUMMARY),
-            np.array(rows, tables.SITE),
+            rows,
             memory.regions(),
             np.zeros(tables.MAX_INCIDENTS, tables.INCIDENT),
             np.zeros((len(rows), tables.SAMPLES), tables.SAMPLE),
@@ -141,7 +141,9 @@ def _watch(
 
 def _counters(described: list[dict[str, Any]], sites: np.ndarray) -> tuple[Counters, dict[int, Counters]]:
     total, lines = Counters(), dict[int, Counters]()
-    for site, (action, *_, requests, cost, events) in zip(described, sites.tolist(), strict=True):
+    for site, (action, requests, cost, events) in zip(
+        described, sites[["action", "requests", "cost", "events"]].tolist(), strict=True
+    ):
         counts = {"barriers": events} if action == Action.OTHER else {}
         if action in (Action.LOAD, Action.STORE):
             for space, unit in ((Space.GLOBAL, "sectors"), (Space.SHARED, "wavefronts")):

@@ -20,14 +20,21 @@ class Space(IntEnum):
 
 class Problem(IntEnum):
     RACE, SAME_VALUE, OUT_OF_BOUNDS, LOCAL_OVERRUN, MISALIGNED, UNINITIALIZED = range(6)
-    OTHER_BARRIER, SKIPPED_BARRIER, RETURNED_EARLY, MISSING_LANES, ENDLESS, DIVISION_BY_ZERO = range(6, 12)
+    OTHER_BARRIER, SKIPPED_BARRIER, RETURNED_EARLY, MISSING_LANES, ENDLESS, DIVISION_BY_ZERO, UNSET = range(6, 13)
 
 
 def _words(names: str) -> list[tuple]:
     return [(name, "i8") for name in names.split()]
 
 
-SITE = np.dtype([*_words("action width is_volatile order"), ("requests", "i8", 2), ("cost", "i8", 2), ("events", "i8")])
+SITE = np.dtype(
+    [
+        *_words("action width is_volatile compares order"),
+        ("requests", "i8", 2),
+        ("cost", "i8", 2),
+        *_words("events lowest highest"),
+    ]
+)
 REGION = np.dtype(_words("space size phase argument variable shadow poison_width memory"))
 ACCESS = np.dtype(_words("site block thread barrier"))
 INCIDENT = np.dtype([("problem", "i8"), ("first", ACCESS), ("second", ACCESS), *_words("region offset count")])

@@ -15,16 +15,18 @@ enum Action : i64 { kLoad, kStore, kAtomic, kLoop, kOther };
 enum Space : i64 { kGlobal, kShared, kConstant };
 enum Problem : i64 {
   kRace, kSameValue, kOutOfBounds, kLocalOverrun, kMisaligned, kUninitialized,
-  kOtherBarrier, kSkippedBarrier, kReturnedEarly, kMissingLanes, kEndless, kDivisionByZero,
+  kOtherBarrier, kSkippedBarrier, kReturnedEarly, kMissingLanes, kEndless, kDivisionByZero, kUnset,
 };
 
 // A place in the program. Sites are numbered from 1 in program order.
 struct Site {
   Action action;
   i64 width, is_volatile;
+  i64 compares;              // It is an atomicCAS, atomicMin or atomicMax.
   i64 order;                 // Lanes at the lowest order go first. Only a loop's differs from its number.
   i64 requests[2], cost[2];  // By space. The cost is in sectors or wavefronts.
   i64 events;                // Barriers passed, or recent turns of a loop.
+  u64 lowest, highest;       // The global addresses that it has reached.
 };
 
 struct Region {

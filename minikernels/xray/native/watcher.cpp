@@ -28,7 +28,7 @@ struct Xray {
   u64 address[1024];
   unsigned held[32], spinning[32], gone[32];
   i64 block_work, launch_work;
-  bool second_half;
+  bool second_half, advanced;  // Of the block's budget; and whether it has since reached new memory.
   alignas(256) char nowhere[4096];  // What a stray access touches instead.
 
   // A store that clashed with another, until it is known whether it wrote the same value.
@@ -158,6 +158,11 @@ struct Xray {
     int cost = space == kGlobal ? sectors(wanted, active) : wavefronts(wanted, active, site.width, site.action == kLoad);
     i64 earlier = site.requests[kGlobal] + site.requests[kShared];
     site.requests[space]++, site.cost[space] += cost;
+    if (space == kGlobal) {
+      u64 reached = wanted[__builtin_ctz(active)];
+      if (reached > site.highest) site.highest = reached, advanced = true;
+      if (reached < site.lowest || !site.lowest) site.lowest = reached, advanced = true;
+    }
     Sample& sample = samples[number * kSamples + (earlier < kSamples ? earlier : kSamples - 1)];
     if (cost <= sample.cost) return;
     sample = {active, (i64)s.block, w, space, cost};
@@ -176,7 +181,8 @@ struct Xray {
     hold(s, site, polling ? spinning : held);
   }
 
-  // The loop to blame is the outermost one that still turned in the second half of the block's budget.
+  // The loop to blame is the outermost one that still turned in the second half of the block's budget. A loop
+  // that is still working its way through an array is only long.
   __attribute__((noinline)) void overtime(S& s) {
     if (second_half && block_work <= summary->block_budget) return;
     int outermost = 0, alive = 0;
@@ -186,11 +192,11 @@ struct Xray {
       if (sites[site].events) outermost = site;
     }
     if (!second_half) {
-      second_half = true;
+      second_half = true, advanced = false;
       return;
     }
     for (unsigned w = 0; 32 * w < s.size; w++) alive += __builtin_popcount(s.warps[w].live & ~s.warps[w].fresh & ~s.warps[w].at_barrier);
-    if (sites[outermost].events / alive < kEndlessTurns) summary->too_large = true;
+    if (advanced || sites[outermost].events / alive < kEndlessTurns) summary->too_large = true;
     else report(kEndless, now(s, s.context.thread, outermost), {}, 0, sites[outermost].events / alive);
     give_up(s);
   }
@@ -247,6 +253,11 @@ struct Xray {
     return writing.action == kAtomic || (writing.is_volatile && order->has_fenced(store));
   }
 
+  // A plain read may give a guess to an atomic that compares: if the guess is stale, the atomic finds that out.
+  bool is_guess(const Touch& load, const Touch& atomic) {
+    return sites[load.site].action == kLoad && sites[atomic.site].compares && load.site < atomic.site;
+  }
+
   MK_INLINE void check_races(S& s, int number, i64 index, i64 offset, i64 size) {
     Region& region = regions[index];
     Site& site = sites[number];
@@ -287,11 +298,11 @@ struct Xray {
       for (Touch& old : cell->atomics) {
         if (!apart(old, Ordering::kWrites)) continue;
         if (site.action != kStore && is_flag(touch, old)) acquires = true;
-        else if (site.action != kStore || !is_flag(old, touch)) clash(other, old);
+        else if (site.action == kStore ? !is_flag(old, touch) : !is_guess(touch, old)) clash(other, old);
       }
       if (site.action != kLoad)
         for (Touch& old : cell->reads)
-          if (apart(old, Ordering::kReads) && !is_flag(old, touch)) clash(other, old);
+          if (apart(old, Ordering::kReads) && !is_flag(old, touch) && !is_guess(old, touch)) clash(other, old);
 
       if (site.action == kStore) cell->write = touch;
       else if (site.action == kLoad) remember(cell->reads, Ordering::kReads);
@@ -330,6 +341,7 @@ MK_EXPORT void mk_loop(int site, int quiet) { S::here().watcher.loop(S::here(), 
 MK_EXPORT void mk_at(int site) { S::here().watcher.lanes[S::here().context.thread].site = site; }
 MK_EXPORT void mk_returns(int site) { S::here().watcher.lanes[S::here().context.thread].returned_at = site; }
 MK_EXPORT void mk_divides_by_zero(int site) { S::here().watcher.stray(S::here(), kDivisionByZero, site, 0, 0, 0); }
+MK_EXPORT void mk_reads_unset(i64 offset, int site) { S::here().watcher.stray(S::here(), kUnset, site, 0, offset, 0); }
 MK_EXPORT char* mk_overruns(i64 offset, u64 size, int site) {
   return S::here().watcher.stray(S::here(), kLocalOverrun, site, 0, offset, size);
 }

@@ -114,7 +114,7 @@ __global__ void warp_barrier_for_a_block(float* x) {
 // <<<1, 64, 512>>>(floats(64), floats(64))
 __global__ void two_dynamic_arrays(float* x, const float* y) {
   extern __shared__ float first[], second[];
-  first[threadIdx.x] = x[threadIdx.x];
+  first[threadIdx.x] = x[threadIdx.x];  // FAULT race
   second[63 - threadIdx.x] = y[threadIdx.x];  // FAULT race
   __syncthreads();
   x[threadIdx.x] = first[threadIdx.x] * second[threadIdx.x];

@@ -186,3 +186,17 @@ __global__ void tree_reduction(const float* x, float* sums) {
   }
   if (t == 0) sums[blockIdx.x] = partial[0];
 }
+
+#define AS_FLOAT4(first) reinterpret_cast<float4*>(&(first))[0]
+
+// `float4` by casts, between arrays of floats
+// <<<1, (8, 16)>>>(floats(512), empty(512))
+__global__ void vectors_by_casts(float* x, float* y) {
+  __shared__ __align__(16) float tile[16][36];
+  int row = threadIdx.y, col = 4 * threadIdx.x;
+  float four[4];
+  *reinterpret_cast<float4*>(&tile[row][col]) = *reinterpret_cast<float4*>(&x[row * 32 + col]);
+  __syncthreads();
+  AS_FLOAT4(four[0]) = AS_FLOAT4(tile[threadIdx.x + row / 8 * 8][row % 8 * 4]);
+  reinterpret_cast<float4&>(y[row * 32 + col]) = make_float4(four[3], four[2], four[1], four[0]);
+}

@@ -1,0 +1,95 @@
+"""How a report shows itself."""
+
+import re
+from dataclasses import replace
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+import minikernels as mk
+from minikernels.xray import pictures, view
+from minikernels.xray.drawing import WIDGET_VIEW
+
+from .cases import read
+
+pytestmark = pytest.mark.usefixtures("on_cpu")
+FAULTY, PROFILED = read("faulty.cu"), read("profiled.cu")
+MARKUP = '<script>alert("&")</script>'
+
+
+def parsed(markup):
+    """Fails unless every tag is closed and every `<` and `&` of the text is escaped."""
+    return ElementTree.fromstring("<all>" + re.sub(r"<(br|img [^>]*)>", r"<\1/>", markup) + "</all>")
+
+
+def text_of(markup):
+    return "".join(parsed(markup).itertext())
+
+
+def test_a_report_gives_a_widget_a_still_page_and_text():
+    report = FAULTY["reverse_without_barrier"].xray()
+    bundle = report._repr_mimebundle_()
+    assert set(bundle) == {WIDGET_VIEW, "text/html", "text/plain"}
+    for text in text_of(bundle["text/html"]), bundle["text/plain"]:
+        assert "X-ray of reverse_without_barrier, 1 block of 128 threads: 1 finding" in text
+        assert report.findings[0].message in text
+    assert len(parsed(bundle["text/html"]).findall(".//img")) == 2
+
+
+def test_the_listing_puts_cost_beside_a_line_and_findings_under_it():
+    report = FAULTY["reverse_without_barrier"].xray()
+    rows = [["".join(cell.itertext()) for cell in row] for row in parsed(view.listing(report)).iter("tr")]
+    at = [row[0] for row in rows].index(str(report.findings[0].line))
+    assert "copy[127 - threadIdx.x]" in rows[at][1]
+    assert "shared loads: 4 requests, 4 wavefronts" in rows[at][2]
+    assert report.findings[0].message in rows[at + 1][1]
+
+
+def test_the_readers_text_is_escaped():
+    source = (
+        f"// {MARKUP}\x0c\x00\ntemplate <int N> __global__ void k(int* x) {{ *x = threadIdx.x < N && threadIdx.x; }}"
+    )
+    report = mk.Kernel(source.replace("\x00", ""), "k<2>").xray(1, 4, (np.zeros(1, np.int32),))
+    report.source = source
+    report.findings = [replace(report.findings[0], message=MARKUP, element=MARKUP)]
+    report.requests = [replace(report.requests[0], lanes={0: (0, MARKUP)})]
+    for markup in view.listing(report, live=True), view.bundle(report)["text/html"], view.worst_request(report).svg():
+        assert MARKUP in text_of(markup)
+        assert "<script" not in markup
+    assert "X-ray of k<2>" in text_of(view.listing(report))
+
+
+@pytest.mark.parametrize("name", ["small_tile", "to_grey", "vector_lookup"])
+def test_the_stepper_draws_every_request_and_joins_each_lane_to_memory(name):
+    report = PROFILED[name].xray()
+    slider, screen = view.stepper(report).children
+    requests = sorted(report.requests, key=lambda request: request.line)
+    assert (slider.min, slider.max) == (1, len(requests))
+    for slider.value, request in enumerate(requests, 1):
+        assert f"warp {request.warp} of block {request.block}" in text_of(screen.value)
+        assert f"costs {request.cost} " in text_of(screen.value)
+        solid = [line for line in parsed(screen.value).findall(".//{*}polyline") if not line.get("stroke-dasharray")]
+        assert len(solid) == len(request.lanes)
+
+
+def test_the_stepper_starts_at_the_bank_conflict():
+    _, screen = view.stepper(PROFILED["small_tile"].xray()).children
+    assert "a shared load that costs 8 wavefronts" in text_of(screen.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "caption"), [("scratch_reused", "no barrier in this stretch"), ("index_without_block", "two blocks")]
+)
+def test_a_race_is_drawn_on_two_timelines(name, caption):
+    (race,) = FAULTY[name].xray().findings
+    text = text_of(pictures.race_picture(race).svg())
+    assert caption in text
+    for access in race.accesses:
+        assert f"thread {access.thread}, block {access.block}" in text
+        assert f"line {access.line} {access.action} {race.element}" in text
+
+
+def test_a_kernel_that_touches_no_memory_shows_itself():
+    bundle = mk.Kernel("__global__ void k() {}", "k").xray(1, 1, ())._repr_mimebundle_()
+    assert "In all: no memory traffic." in text_of(bundle["text/html"])

@@ -1,0 +1,48 @@
+"""Launches kernels of tests/xray/kernels on the GPU, for a profiler or a sanitizer to watch.
+
+python tools/xray_cases.py FILE NAME...
+"""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import minikernels as mk
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "xray"))
+from cases import KERNELS, read
+
+__all__ = ["KERNELS", "command", "read"]
+
+
+def command(file: str, names: list[str]) -> list[str]:
+    return [sys.executable, __file__, file, *names]
+
+
+def launch(case: Any) -> None:
+    import cupy
+
+    cupy.cuda.set_allocator(None)  # A pool would hide each array's end, and hand out memory that has been written.
+    grid, block, args, shared_mem = case.launch(cupy.empty)
+    args = [cupy.asarray(each) if isinstance(each, np.ndarray) else each for each in args]
+    case.kernel()(grid, block, args, shared_mem)
+    mk.runtime.synchronize()
+
+
+def main(file: str, *names: str) -> None:
+    """Stops at the first kernel that fails, since the GPU is then lost to this process."""
+    cases = read(file)
+    with mk.use("gpu") as device:
+        print(f"device: {device.name}", flush=True)
+        for name in names:
+            try:
+                launch(cases[name])
+            except mk.KernelError as error:
+                sys.exit(f"failed: {name}: {error}")
+            print(f"finished: {name}", flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
