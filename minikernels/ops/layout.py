@@ -10,6 +10,7 @@ from ..runtime.launch import address_of
 from .rules import INPUT_TYPES, MAX_AXES
 
 RUN = 8  # The elements that one thread of a strided kernel takes.
+PATCH = 4 * RUN
 
 Axis = tuple[int, list[int]]  # Its size, and each array's stride along it.
 
@@ -39,14 +40,19 @@ def thread_order(axes: list[Axis]) -> tuple[list[Axis], int]:
     """The axes, with the one on which neighbouring threads differ last; and the one along which runs lie.
 
     Usually these are one axis. If an input is transposed, runs still follow the output's memory, and neighbouring
-    threads follow the input's, so that both use whole sectors.
+    threads follow the input's, so that both use whole sectors. Better still, if the length allows it, a warp takes a
+    patch that is a few runs wide.
     """
     last = len(axes) - 1
     for which in (0, 1):
         steps = [abs(strides[which]) for _, strides in axes]
         if across := [axis for axis in range(last) if 0 < steps[axis] < steps[last]]:
-            closest = min(across, key=steps.__getitem__)
-            return [*axes[:closest], *axes[closest + 1 :], axes[closest]], last - 1
+            *others, (size, strides) = axes
+            closest = others.pop(min(across, key=steps.__getitem__))
+            if size % PATCH:
+                return [*others, (size, strides), closest], last - 1
+            patches = size // PATCH, [PATCH * stride for stride in strides]
+            return [*others, patches, closest, (PATCH, strides)], last + 1
     return axes, last
 
 

@@ -4,10 +4,21 @@
 // thread moves one pack of N elements of each array, and the threads of a warp move neighbouring packs.
 #include "strided.cuh"
 
+// log2(1 + t) for t in [0, 1], to float32's precision even where 1 + t would round to 1. The library's log1pf takes
+// any argument and twice the instructions, which in float16 is more than there is time for while the bytes move.
+// This is the straight line t, exact at both ends, plus a bulge whose height is a fitted (minimax) polynomial.
+__device__ float log2_of_1_plus(float t) {
+  const float terms[] = {-0.007409507f, 0.034630813f, -0.07742176f, 0.11906185f,
+                         -0.15630281f,  0.20204061f,  -0.2786449f,  0.442695f};
+  float height = terms[0];
+  for (int i = 1; i < 8; i++) height = fmaf(height, t, terms[i]);
+  return fmaf(fmaf(-t, t, t), height, t);
+}
+
 // 2^x overflows a float at x = 128. With the larger power outside the logarithm, the one inside is at most 1.
 __device__ float log_add_exp2(float x, float y) {
   float gap = x == y ? 0.0f : fabsf(x - y);  // Equal infinities are no distance apart, but inf - inf is NaN.
-  return fmaxf(x, y) + log1pf(exp2f(-gap)) * float(M_LOG2E);  // log1p keeps the digits that 1 + tiny would lose.
+  return fmaxf(x, y) + log2_of_1_plus(exp2f(-gap));
 }
 
 template <class X, class Y, class Out, int N>

@@ -44,6 +44,15 @@ def test_a_peak_at_every_place_from_every_alignment(dtype):
             check(np.eye(43), axis, mk.asarray(memory)[start:-8].reshape(43, 43))
 
 
+@pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.parametrize("width", [2, 7, 12, 301])
+def test_a_peak_in_each_of_the_last_rows_of_a_folded_matrix(rng, dtype, width):
+    for length in range(512, 521):
+        x = rng.standard_normal((length, width)).astype(dtype)
+        x[length - 1 - rng.integers(0, 9, width), np.arange(width)] = 50
+        check(x, 0)
+
+
 @settings(max_examples=60)
 @given(
     shape=st.lists(st.sampled_from([1, 2, 3, 8, 17]), min_size=1, max_size=4),

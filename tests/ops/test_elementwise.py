@@ -78,6 +78,19 @@ def test_logaddexp2_keeps_the_digits_of_a_tiny_result():
     assert_rounded(ops.logaddexp2(np.zeros_like(y), y), numpy_logaddexp2(0, y), atol=3e-45)
 
 
+def test_logaddexp2_is_within_two_float32_steps_at_every_gap(rng):
+    y = -np.concatenate([4 * rng.random(50_000), 40 * rng.random(50_000)]).astype(np.float32)
+    np.testing.assert_allclose(ops.logaddexp2(np.zeros_like(y), y), numpy_logaddexp2(0, y), rtol=2 * 2.0**-23)
+
+
+@pytest.mark.parametrize("shape", [(5, 32), (70, 96), (33, 45), (3, 7, 64)])
+def test_a_transposed_operand(rng, shape):
+    x, y = numbers(rng, shape, "float16"), numbers(rng, shape[::-1], "float32")
+    plain, transposed = mk.asarray(x), mk.asarray(y).T
+    assert_rounded(ops.logaddexp2(plain, transposed), numpy_logaddexp2(x, y.T))
+    assert_rounded(ops.masked_scale(transposed, plain, 3), 3.0 * x.astype(np.float64) * y.T)
+
+
 def test_all_pairs_of_types_share_one_kernel(rng, monkeypatch):
     launched, launch = set(), mk.Kernel.__call__
     monkeypatch.setattr(mk.Kernel, "__call__", lambda self, *args: (launched.add(self.name), launch(self, *args)))
@@ -95,7 +108,7 @@ def test_all_pairs_of_types_share_one_kernel(rng, monkeypatch):
 @given(
     shapes=mutually_broadcastable_shapes(num_shapes=2, max_dims=8, max_side=3)
     | mutually_broadcastable_shapes(num_shapes=2, min_dims=8, max_dims=8, max_side=2)
-    | mutually_broadcastable_shapes(num_shapes=2, max_dims=3, min_side=0, max_side=13),
+    | mutually_broadcastable_shapes(num_shapes=2, max_dims=3, min_side=0, max_side=19),
     types=st.tuples(st.sampled_from(TYPES), st.sampled_from(TYPES), st.sampled_from(FLOATS)),
     seed=st.integers(0, 2**32),
 )
