@@ -1,0 +1,149 @@
+"""The three operators in the tile language, for matrices of any size.
+
+`tile` is the shape of one piece of the work, and `buffers` is how many pieces can be under way at once.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ..ops import rules
+from . import tiles as pl
+from .tiles.buffer import ALIGNMENT, Shape
+
+__all__ = ["argmax", "logaddexp2", "masked_scale"]
+
+
+class Shelf:
+    """Hands out the unified buffer from its start, and the mutex ids from 0."""
+
+    def __init__(self) -> None:
+        self.address = self.mutex = 0
+
+    def group(self, shape: Sequence[int], dtype: np.dtype, count: int = 1) -> pl.TileGroup:
+        kind, address, ids = pl.TileType(shape, dtype), self.address, list(range(self.mutex, self.mutex + count))
+        self.address += count * ALIGNMENT * math.ceil(kind.nbytes / ALIGNMENT)
+        self.mutex += count
+        return pl.make_tile_group(type=kind, addrs=address, mutex_ids=ids)
+
+
+def pieces(shape: Sequence[int], tile: Sequence[int]) -> Iterator[tuple[Shape, Shape]]:
+    """Where each piece of a matrix starts, and its shape, which is smaller than a tile at the edges."""
+    for row in range(0, shape[0], tile[0]):
+        for col in range(0, shape[1], tile[1]):
+            yield (row, col), (min(tile[0], shape[0] - row), min(tile[1], shape[1] - col))
+
+
+def tiles_for(valid: Shape, *groups: pl.TileGroup) -> list[pl.Tile]:
+    """The next tile of each group, cut to the piece's shape."""
+    tiles = [group.next() for group in groups]
+    for tile in tiles:
+        pl.set_validshape(tile, valid)
+    return tiles
+
+
+@pl.jit(auto_mutex=True)
+def masked_scale(
+    x: pl.Tensor, mask: pl.Tensor, scale: float, out: pl.Tensor, *, tile: Shape = (32, 128), buffers: int = 2
+) -> None:
+    """out = x * mask * scale."""
+    rules.check_type("x", x.dtype, rules.FLOAT_TYPES)
+    rules.check_type("mask", mask.dtype, rules.MASK_TYPES)
+    _check_shapes(x.shape, mask=mask, out=out)
+    shelf = Shelf()
+    values = shelf.group(tile, x.dtype, buffers)
+    masks = shelf.group(tile, mask.dtype, buffers)
+    products = shelf.group(tile, pl.DT_FP32)
+    factors = shelf.group(tile, pl.DT_FP32)
+    with pl.section_vector():
+        for start, valid in pieces(x.shape, tile):
+            value, kept, product, factor = tiles_for(valid, values, masks, products, factors)
+            pl.load(value, x, start)
+            pl.load(kept, mask, start)
+            pl.cast(product, value)
+            pl.cast(factor, kept)
+            pl.mul(product, product, factor)
+            pl.mul(product, product, scale)
+            pl.cast(value, product)  # The result leaves in the tile that x came in.
+            pl.store(out, value, start)
+
+
+@pl.jit(auto_mutex=True)
+def logaddexp2(x: pl.Tensor, y: pl.Tensor, out: pl.Tensor, *, tile: Shape = (32, 128), buffers: int = 2) -> None:
+    """out = log2(2^x + 2^y). To broadcast, pass a view from `np.broadcast_to`."""
+    rules.check_type("out", out.dtype, rules.FLOAT_TYPES)
+    _check_shapes(x.shape, y=y, out=out)
+    shelf = Shelf()
+    xs = shelf.group(tile, x.dtype, buffers)
+    ys = shelf.group(tile, y.dtype, buffers)
+    results = shelf.group(tile, out.dtype, buffers)
+    lefts = shelf.group(tile, pl.DT_FP32)
+    rights = shelf.group(tile, pl.DT_FP32)
+    gaps = shelf.group(tile, pl.DT_FP32)
+    equals = shelf.group(tile, pl.DT_UINT8)
+    with pl.section_vector():
+        for start, valid in pieces(x.shape, tile):
+            raw_x, raw_y, result, a, b, gap, equal = tiles_for(valid, xs, ys, results, lefts, rights, gaps, equals)
+            pl.load(raw_x, x, start)
+            pl.load(raw_y, y, start)
+            pl.cast(a, raw_x)
+            pl.cast(b, raw_y)
+            pl.sub(gap, a, b)
+            pl.abs(gap, gap)
+            pl.eq(equal, a, b)
+            pl.select(gap, equal, 0, gap)  # Equal infinities are no distance apart.
+            pl.mul(gap, gap, -1)
+            pl.exp2(gap, gap)
+            pl.log1p(gap, gap)
+            pl.div(gap, gap, math.log(2))
+            pl.maximum(a, a, b)
+            pl.add(a, a, gap)
+            pl.cast(result, a)
+            pl.store(out, result, start)
+
+
+@pl.jit(auto_mutex=True)
+def argmax(x: pl.Tensor, out: pl.Tensor, *, dim: int = 0, tile: Shape = (32, 256), buffers: int = 2) -> None:
+    """The index of the largest value in each row (dim=0, `out` is [M, 1]) or each column (dim=1, `out` is [1, N])."""
+    if dim not in (0, 1):
+        raise pl.TileError(f"dim must be 0 or 1, not {dim!r}")
+    if x.shape[1 - dim] == 0:
+        raise pl.TileError(f"x is {list(x.shape)}, and an empty {('row', 'column')[dim]} has no largest value")
+
+    def oriented(lines: int, along: int) -> Shape:
+        return (lines, along) if dim == 0 else (along, lines)
+
+    _check_shapes(oriented(x.shape[dim], 1), out=out)
+    shelf, line = Shelf(), oriented(tile[dim], 1)
+    values = shelf.group(tile, x.dtype, buffers)
+    tmp = shelf.group(tile, x.dtype)
+    indices = shelf.group(line, out.dtype, buffers)
+    bests = shelf.group(line, x.dtype)
+    finds = shelf.group(line, out.dtype)
+    peaks = shelf.group(line, x.dtype)
+    keeps = shelf.group(line, pl.DT_UINT8)
+    with pl.section_vector():
+        for (first, offset), (lines, length) in pieces(oriented(*x.shape), oriented(*tile)):
+            piece, scratch = tiles_for(oriented(lines, length), values, tmp)
+            if offset == 0:
+                index, best, found, peak, keep = tiles_for(oriented(lines, 1), indices, bests, finds, peaks, keeps)
+                pl.fill(index, 0)
+                pl.fill(best, -math.inf)
+            pl.load(piece, x, oriented(first, offset))
+            pl.argmax(found, piece, scratch, dim=dim)
+            pl.add(found, found, offset)
+            pl.amax(peak, piece, dim=dim)
+            pl.ge(keep, best, peak)  # The earlier piece keeps a tie...
+            pl.select(found, keep, index, found)
+            pl.ne(keep, best, best)  # ...and so does an earlier NaN.
+            pl.select(index, keep, index, found)
+            pl.maximum(best, best, peak)
+            if offset + length == x.shape[1 - dim]:
+                pl.store(out, index, oriented(first, 0))
+
+
+def _check_shapes(shape: Sequence[int], **tensors: pl.Tensor) -> None:
+    for name, tensor in tensors.items():
+        if tensor.shape != tuple(shape):
+            raise pl.TileError(f"the shape of {name} must be {list(shape)}, not {list(tensor.shape)}")

@@ -1,0 +1,199 @@
+"""The vector unit's instructions. Each works on whole tiles, and the first argument gets the result.
+
+A source has the result's valid shape, or is a number, or is a tile of one row or one column, which is repeated.
+"""
+
+import math
+import struct
+from numbers import Real
+
+import numpy as np
+
+from ... import ops
+from ...runtime import Array, Call
+from .. import products
+from ..kernels import VECTOR_UNIT
+from . import core
+from .buffer import DT_BF16, DT_FP16, DT_FP32, DT_INT32, DT_UINT8, DT_UINT32, TYPES, Shape, Tile, TileError, is_whole
+from .pipes import PipeType
+
+Source = Tile | float
+_FLOATS = DT_FP16, DT_BF16, DT_FP32
+_OPERATIONS = (
+    "cast", "add", "sub", "mul", "div", "maximum", "abs", "exp2", "log1p", "eq", "ne", "gt", "ge", "select", "amax",
+)  # fmt: skip
+_THREADS = 128
+
+
+def argmax(out: Tile, src: Tile, tmp: Tile, *, dim: int = 0) -> None:
+    """The index of the largest value in each row (`dim=0`) or each column (`dim=1`): NumPy's `axis`, reversed."""
+    unit = core.current()
+    if reason := products.lack(unit.product, "argmax"):
+        raise TileError(reason)
+    unit.check_tiles("argmax", out=out, src=src, tmp=tmp)
+    _check_type("argmax", src, DT_FP16, DT_FP32)
+    _check_type("argmax", out, DT_INT32, DT_UINT32)
+    valid, reduced = src.valid_shape, _reduced("argmax", out, src, dim)
+
+    def action(call: Call, buffer: Array) -> None:
+        indices = ops.argmax(src.within(buffer, valid, src.dtype), 1 - dim)
+        call.assign(out.within(buffer, reduced, DT_INT32), indices.reshape(reduced))
+
+    unit.issue("argmax", PipeType.V, [src], [out], action, scratch=[tmp])
+
+
+def amax(out: Tile, src: Tile, *, dim: int = 0) -> None:
+    """The largest value itself, with `dim` as in `argmax`. NaN is larger than everything."""
+    core.current().check_tiles("amax", out=out, src=src)
+    _check_type("amax", src, out.dtype)
+    _reduced("amax", out, src, dim)
+    rows, cols = src.valid_shape
+    _issue("amax", out, [src], patch=(1, cols) if dim == 0 else (rows, 1))
+
+
+def cast(out: Tile, src: Tile) -> None:
+    """Copies, and converts to the type of `out`: to the nearest value, saturating if that is an integer."""
+    core.current().check_tiles("cast", out=out, src=src)
+    _check_shapes("cast", out, [src])
+    _issue("cast", out, [src])
+
+
+def fill(out: Tile, value: float) -> None:
+    _arithmetic("fill", out, value)
+
+
+def add(out: Tile, a: Source, b: Source) -> None:
+    _arithmetic("add", out, a, b)
+
+
+def sub(out: Tile, a: Source, b: Source) -> None:
+    _arithmetic("sub", out, a, b)
+
+
+def mul(out: Tile, a: Source, b: Source) -> None:
+    _arithmetic("mul", out, a, b)
+
+
+def div(out: Tile, a: Source, b: Source) -> None:
+    _arithmetic("div", out, a, b, types=_FLOATS)
+
+
+def maximum(out: Tile, a: Source, b: Source) -> None:
+    _arithmetic("maximum", out, a, b)
+
+
+def abs(out: Tile, src: Tile) -> None:
+    _arithmetic("abs", out, src)
+
+
+def exp2(out: Tile, src: Tile) -> None:
+    _arithmetic("exp2", out, src, types=_FLOATS)
+
+
+def log1p(out: Tile, src: Tile) -> None:
+    """The natural logarithm of 1 + src."""
+    _arithmetic("log1p", out, src, types=_FLOATS)
+
+
+def eq(out: Tile, a: Tile, b: Source) -> None:
+    """Like the other comparisons, it fills a DT_UINT8 tile with 1 for true and 0 for false."""
+    _compare("eq", out, a, b)
+
+
+def ne(out: Tile, a: Tile, b: Source) -> None:
+    _compare("ne", out, a, b)
+
+
+def gt(out: Tile, a: Tile, b: Source) -> None:
+    _compare("gt", out, a, b)
+
+
+def ge(out: Tile, a: Tile, b: Source) -> None:
+    _compare("ge", out, a, b)
+
+
+def select(out: Tile, mask: Tile, a: Source, b: Source) -> None:
+    """`a` where the mask is not zero, and `b` where it is. This is the vector unit's `if`."""
+    core.current().check_tiles("select", out=out, mask=mask)
+    _check_type("select", mask, DT_UINT8)
+    sources = [mask, _of_type("select", a, out.dtype), _of_type("select", b, out.dtype)]
+    _check_shapes("select", out, sources)
+    _issue("select", out, sources)
+
+
+def _arithmetic(name: str, out: Tile, *given: Source, types: tuple[np.dtype, ...] = TYPES) -> None:
+    core.current().check_tiles(name, out=out)
+    _check_type(name, out, *types)
+    sources = [_of_type(name, source, out.dtype) for source in given]
+    _check_shapes(name, out, sources)
+    _issue(name, out, sources)
+
+
+def _compare(name: str, out: Tile, a: Tile, b: Source) -> None:
+    core.current().check_tiles(name, out=out, a=a)
+    _check_type(name, out, DT_UINT8)
+    sources = [a, _of_type(name, b, a.dtype)]
+    _check_shapes(name, out, sources)
+    _issue(name, out, sources)
+
+
+def _of_type(name: str, source: Source, dtype: np.dtype) -> Source:
+    """Nothing converts a tile but `cast`. A number takes the type of the tiles beside it."""
+    if isinstance(source, Tile) or not isinstance(source, Real):
+        core.current().check_tiles(name, source=source)
+        _check_type(name, source, dtype)  # type: ignore[arg-type]
+        return source
+    if dtype not in _FLOATS and not (np.iinfo(dtype).min <= source <= np.iinfo(dtype).max and source == int(source)):
+        raise TileError(f"{name}: {source!r} is not a value of {dtype}")
+    with np.errstate(over="ignore"):
+        return float(dtype.type(float(source)))
+
+
+def _check_type(name: str, tile: Tile, *allowed: np.dtype) -> None:
+    if tile.dtype not in allowed:
+        raise TileError(f"{name}: {tile.name} must be {' or '.join(each.name for each in allowed)}, not {tile.dtype}")
+
+
+def _check_shapes(name: str, out: Tile, sources: list[Source]) -> None:
+    for tile in sources:
+        if isinstance(tile, Tile):
+            axes = zip(out.valid_shape, tile.valid_shape, tile.shape, strict=True)
+            if any(valid != wanted and not valid == room == 1 for wanted, valid, room in axes):
+                raise TileError(
+                    f"{name}: the valid shape of {tile.name} is {list(tile.valid_shape)}, "
+                    f"and that of {out.name} is {list(out.valid_shape)}"
+                )
+
+
+def _reduced(name: str, out: Tile, src: Tile, dim: int) -> Shape:
+    if not is_whole(dim) or dim not in (0, 1):
+        raise TileError(f"{name}: dim must be 0, for each row, or 1, for each column, not {dim!r}")
+    rows, cols = src.valid_shape
+    if not rows or not cols:
+        raise TileError(f"{name}: the valid shape of {src.name} is empty, {[rows, cols]}")
+    shape = (rows, 1) if dim == 0 else (1, cols)
+    if out.valid_shape != shape:
+        raise TileError(
+            f"{name}: dim={dim} reduces each {('row', 'column')[dim]} of {src.name}, so the valid shape of {out.name} "
+            f"must be {list(shape)}, not {list(out.valid_shape)}"
+        )
+    return shape
+
+
+def _issue(name: str, out: Tile, sources: list[Source], patch: Shape = (1, 1)) -> None:
+    operation, valid = _OPERATIONS.index("cast" if name == "fill" else name), out.valid_shape
+
+    def action(call: Call, buffer: Array) -> None:
+        operands = map(_operand, [out, *sources, 0.0, 0.0][:4])
+        blocks = min(math.ceil(math.prod(valid) / _THREADS), call.device.multiprocessors)
+        VECTOR_UNIT(max(blocks, 1), _THREADS, (buffer, operation, *operands, *valid, *patch))
+
+    core.current().issue(name, PipeType.V, [tile for tile in sources if isinstance(tile, Tile)], [out], action)
+
+
+def _operand(source: Source) -> bytes:
+    """vector_unit.cu's `struct Operand`."""
+    if not isinstance(source, Tile):
+        return struct.pack("4id", len(TYPES), 0, 0, 0, source)
+    (rows, cols), size = source.shape, source.dtype.itemsize
+    return struct.pack("4id", TYPES.index(source.dtype), source.address, cols * size * (rows > 1), size * (cols > 1), 0)
