@@ -7,9 +7,8 @@
 
 #include "wide.cuh"
 
-// 16 bytes of a matrix with padded rows, or zeros from outside it.
-template <class T> __device__ inline void copy_async(T* to, const T* matrix, int rows, int cols, int row, int col) {
-  const T* from = matrix + offset(row, col, pitch<T>(cols));
-  if (row < rows && col < cols) __pipeline_memcpy_async(to, from, 16);
-  else *(uint4*)to = uint4{};
+// A Piece is a float or a float4. One that is not inside its matrix is made of zeros.
+template <class Piece> __device__ inline void copy_async(void* to, const void* from, bool inside) {
+  if (inside) __pipeline_memcpy_async(to, from, sizeof(Piece));
+  else *(Piece*)to = Piece{};
 }

@@ -14,7 +14,7 @@ from .launch import matmul
 from .reference import cpu_matmul, random_init
 
 _ROUNDING = {"float32": 2.0**-24, "float16": 2.0**-11, "bfloat16": 2.0**-8}
-_CHECKED_LINES = 16
+_CHECKED_LINES = 300
 
 
 class GpuTimer(Timer):
@@ -56,16 +56,15 @@ class PerfStats:
 
 
 def check_product(a: Array, b: Array, c: Array) -> None:
-    """Raises unless some rows and columns of `c`, the first and last among them, are right to within rounding."""
+    """Raises unless `c` is right to within rounding. Of a large one, a grid of elements is checked."""
     left, right, result = (asnumpy(each) for each in (a, b, c))
-    rows, cols = (np.linspace(0, size - 1, _CHECKED_LINES).astype(int) for size in result.shape)
-    for x, y, got in ((left[rows], right, result[rows]), (left, right[:, cols], result[:, cols])):
-        expected = cpu_matmul(x, y)
-        # The rounding of the result, or of partial sums as large as a typical one; then that of the float32 sums.
-        typical = np.sqrt(np.mean(expected**2))
-        allowed = 2 * _ROUNDING[result.dtype.name] * (np.abs(expected) + typical) + 1e-6 * left.shape[1]
-        if (wrong := ~(np.abs(got.astype(np.float64) - expected) <= allowed)).any():
-            raise ValueError(f"kernel gives {got[wrong][0]} where the product has {expected[wrong][0]:.6g}")
+    rows, cols = (np.linspace(0, size - 1, min(size, _CHECKED_LINES)).astype(int) for size in result.shape)
+    got, expected = result[np.ix_(rows, cols)].astype(np.float64), cpu_matmul(left[rows], right[:, cols])
+    # The rounding of the result, or of a partial sum of a typical size; then that of the float32 sums.
+    typical = np.sqrt(np.mean(expected**2))
+    allowed = 2 * _ROUNDING[result.dtype.name] * (np.abs(expected) + typical) + 1e-6 * left.shape[1]
+    for i, j in np.argwhere(~(np.abs(got - expected) <= allowed))[:1]:
+        raise ValueError(f"kernel is wrong: [{rows[i]}, {cols[j]}] is {got[i, j]:.6g}, not {expected[i, j]:.6g}")
 
 
 def benchmark_kernel(

@@ -5,6 +5,7 @@
 // and takes tile after tile, so the next tile's loads overlap this one's epilogue. The blocks of a cluster work on
 // tiles one above another, which need the same B: each loads a part, and the TMA delivers it to all.
 #include "hopper.cuh"
+#include "overlap.cuh"
 
 using T = ELEMENT;
 constexpr int BK = 64, BOX = 64;  // A row of a box is 128 bytes, the width of the TMA's swizzle.
@@ -115,10 +116,12 @@ hopper(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b,
   if (threadIdx.x == 32) prefetch(a), prefetch(b), prefetch(c);
   if (threadIdx.x < STAGES) {
     shared.full[threadIdx.x].init(1), shared.empty[threadIdx.x].init(CONSUMERS * CLUSTER);
-    fence_for_tma();
+    fence_barriers();
   }
+  __syncthreads();
   if (CLUSTER > 1) sync_cluster();
-  else __syncthreads();
+  wait_for_previous_kernel();
+  let_next_kernel_start();
 
   if (warp == CONSUMERS * 4) {
     if (threadIdx.x % 32 == 0) produce(shared, a, b, m, n, k);

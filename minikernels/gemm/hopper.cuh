@@ -5,7 +5,12 @@ __device__ inline unsigned shared_address(const void* pointer) { return __cvta_g
 
 // ---- Clusters: blocks that run at the same time on neighbouring multiprocessors, and reach each other's shared memory.
 
-__device__ inline void sync_cluster() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
+__device__ inline void sync_cluster() {
+  asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+}
+
+// Makes the barriers that this thread has set up visible to the whole cluster, after its next sync_cluster.
+__device__ inline void fence_barriers() { asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory"); }
 
 // ---- A barrier in shared memory. Its phase flips when enough threads have arrived and all expected bytes have landed.
 

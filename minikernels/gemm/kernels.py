@@ -7,7 +7,7 @@ from pathlib import Path
 from ..runtime import Device, Kernel
 from ..runtime.backend import MAX_STATIC_SHARED
 from ..runtime.errors import LaunchError
-from .presets import PRESETS, Preset
+from .presets import Preset
 
 SIMPLE = ("naive", "coalesced", "tiled")
 PATCHED = ("register_blocked", "vectorized", "double_buffered", "warp_tiled", "pipelined")
@@ -44,6 +44,11 @@ def _kernel(name: str, arch: int = 0, **defines: object) -> Kernel:
     return Kernel.from_file(Path(__file__).with_name(f"{name}.cu"), name, defines, arch=arch)
 
 
+def wide(dtype: str) -> int:
+    """The elements in 16 bytes."""
+    return 4 if dtype == "float32" else 8
+
+
 def tensor_arch(dtype: str) -> int:
     return 80 if dtype == "bfloat16" else 75
 
@@ -61,6 +66,8 @@ def objection(rung: str, tiles: Preset, device: Device) -> str | None:
         return "it moves four elements at a time, so block_k, thread_m and thread_n must be multiples of 4"
     if rung in ("warp_tiled", "pipelined") and (down % 4 or across % 8):
         return "a warp takes 4 × 8 patches, so block_m must be a multiple of 4 thread_m, and block_n of 8 thread_n"
+    if rung == "pipelined" and tiles.block_k % 8:
+        return "it copies A in strips of eight columns, so block_k must be a multiple of 8"
     if rung == "tensor_core" and (down % 8 or across % 4):
         return "a warp takes 8 × 4 patches, so block_m must be a multiple of 8 thread_m, and block_n of 4 thread_n"
     limit = MAX_STATIC_SHARED if rung in ("register_blocked", "vectorized") else device.shared_memory
@@ -75,9 +82,7 @@ def shared_bytes(rung: str, tiles: Preset, stages: int = 2) -> int:
     if rung == "tensor_core":
         depth = -(-depth // 16) * 16
         return max(stages * 2 * (rows * (depth + 8) + depth * (cols + 8)), tiles.threads * 32)
-    if rung == "pipelined":
-        return stages * 4 * (rows * (depth + 4) + depth * cols)
-    padding, copies = 4 * (rung != "register_blocked"), 1 + (rung in ("double_buffered", "warp_tiled"))
+    padding, copies = 4 * (rung != "register_blocked"), 1 if rung in ("register_blocked", "vectorized") else stages
     return copies * 4 * depth * (rows + padding + cols)
 
 
@@ -90,13 +95,13 @@ def simple(rung: str) -> Plan:
 def patched(rung: str, tiles: Preset, stages: int = 2, dtype: str = "float32") -> Plan:
     """A rung in which each thread keeps a patch of sums."""
     sums = tiles.thread_m * tiles.thread_n
-    macros: dict[str, object] = {**_macros(tiles, registers=max(64, 2 * sums))}
+    macros: dict[str, object] = {**_macros(tiles, registers=sums + 64)}
     if rung in ("pipelined", "tensor_core"):
         macros["STAGES"] = stages
     if rung == "tensor_core":  # A fragment is 16 deep.
         macros |= {"ELEMENT": C_TYPES[dtype], "BK": -(-tiles.block_k // 16) * 16, "arch": tensor_arch(dtype)}
     shared = 0 if rung in ("register_blocked", "vectorized") else shared_bytes(rung, tiles, stages)
-    padded = "" if rung == "register_blocked" else "ab"
+    padded = {"register_blocked": "", "pipelined": "b"}.get(rung, "ab")
     return Plan(_kernel(rung, **macros), dtype, tiles.block_m, tiles.block_n, (tiles.threads,), shared, padded)
 
 
@@ -110,12 +115,10 @@ def hopper(dtype: str, rows: int = 128, cols: int = 256, stages: int = 4, cluste
 
 
 @cache
-def skinny(dtype: str, rows: int, lanes: int, aligned: bool, threads: int = 256, depth: int = 4) -> Plan:
-    wide = 4 if dtype == "float32" else 8
-    sizes = {"BM": rows, "LANES": lanes, "WARPS": threads // 32, "DEPTH": depth, "ALIGNED": aligned}
-    return Plan(
-        _kernel("skinny", ELEMENT=C_TYPES[dtype], **sizes), dtype, rows, lanes * wide, (threads,), 0, "b" * aligned
-    )
+def skinny(dtype: str, rows: int, lanes: int, aligned: bool, warps: int = 8, depth: int = 4, blocks: int = 2) -> Plan:
+    sizes = {"BM": rows, "LANES": lanes, "WARPS": warps, "DEPTH": depth, "ALIGNED": aligned, "BLOCKS_PER_SM": blocks}
+    kernel = _kernel("skinny", ELEMENT=C_TYPES[dtype], **sizes)
+    return Plan(kernel, dtype, rows, (lanes - (not aligned)) * wide(dtype), (32 * warps,))
 
 
 @cache
@@ -123,7 +126,7 @@ def skinny_tensor(dtype: str, rows: int, cols: int, depth: int, slices: int, ali
     sizes = {"BM": rows, "BN": cols, "BK": depth, "SLICES": slices, "ALIGNED": aligned}
     kernel = _kernel("skinny_tensor", tensor_arch(dtype), ELEMENT=C_TYPES[dtype], BLOCKS_PER_SM=blocks, **sizes)
     shared = max(2 * (rows * (depth + 8) + depth * (cols + 8)), 4 * slices * rows * (cols + 8))
-    return Plan(kernel, dtype, rows, cols, (2 * slices * cols,), shared, "ab" if aligned else "a")
+    return Plan(kernel, dtype, rows, cols, (2 * slices * cols,), shared, "a")
 
 
 @cache
@@ -133,11 +136,6 @@ def strips(dtype: str) -> Plan:
 
 def repack(source: str, target: str) -> Kernel:
     return _kernel("repack", FROM=C_TYPES[source], TO=C_TYPES[target])
-
-
-def ring(rung: str, tiles: Preset, device: Device) -> int:
-    """The number of stages: three if there is room."""
-    return 3 if shared_bytes(rung, tiles, 3) <= device.shared_memory else 2
 
 
 def plan_of(rung: str, dtype: str, preset: Preset | None, device: Device) -> Plan:
@@ -161,15 +159,15 @@ def plan_of(rung: str, dtype: str, preset: Preset | None, device: Device) -> Pla
     tiles = preset or TILES[rung]
     if why := objection(rung, tiles, device):
         raise ValueError(f"preset {tiles} does not suit {rung}: {why}")
-    stages = ring(rung, tiles, device) if rung in ("pipelined", "tensor_core") else 2
-    return patched(rung, tiles, stages, dtype if rung in TENSOR else "float32")
+    has_ring = rung in ("pipelined", "tensor_core") and shared_bytes(rung, tiles, 3) <= device.shared_memory
+    return patched(rung, tiles, 3 if has_ring else 2, dtype if rung in TENSOR else "float32")
 
 
 def instances() -> list[Kernel]:
     """Every kernel, with every element type at least once."""
     plans = [simple(rung) for rung in SIMPLE] + [patched(rung, TILES[rung]) for rung in PATCHED]
-    plans += [patched("pipelined", PRESETS["large"], 3), strips("float32"), skinny("float32", 4, 8, False)]
+    plans += [patched("pipelined", Preset(64, 128, 16, 8, 8), 3), strips("float32"), skinny("float32", 4, 8, False)]
     for dtype in ("float16", "bfloat16"):
         plans += [patched("tensor_core", TILES["tensor_core"], 3, dtype), hopper(dtype), skinny(dtype, 1, 4, True)]
-        plans.append(skinny_tensor(dtype, 32, 32, 256, 4, aligned=dtype == "float16"))
+        plans.append(skinny_tensor(dtype, 32, 32, 384, 8, aligned=dtype == "float16"))
     return [plan.kernel for plan in plans] + [repack("float16", "float32"), repack("float32", "bfloat16")]

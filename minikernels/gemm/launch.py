@@ -36,7 +36,7 @@ def matmul(
     with Call(a=a, b=b, bias=bias, out=out) as call:
         a, b, bias, target = checked_arrays(a, b, bias, out)
         (m, k), n, dtype = a.shape, b.shape[1], a.dtype.newbyteorder("=")
-        plan = _plan(call, kernel, m, n, k, dtype.name, tiles)
+        plan = _plan(call, kernel, m, n, dtype.name, tiles)
         direct = target is not None and target.dtype == dtype and target.flags.c_contiguous and _aligned(call, target)
         c: Array = target if direct else call.empty((m, n), dtype)
         if m and n:
@@ -54,12 +54,12 @@ def matmul(
         return out
 
 
-def _plan(call: Call, kernel: str, m: int, n: int, k: int, dtype: str, tiles: Preset | None) -> Plan | None:
+def _plan(call: Call, kernel: str, m: int, n: int, dtype: str, tiles: Preset | None) -> Plan | None:
     """None stands for cuBLAS."""
     if kernel == "auto":
         if call.device.kind == "cpu" and not tiles and not interceptor.get():  # The X-ray shows what a card would run.
             return kernels.strips(dtype)
-        return auto.choose(m, n, k, dtype, tiles, call.device)
+        return auto.choose(m, n, dtype, tiles, call.device)
     if kernel != "cublas":
         return kernels.plan_of(kernel, dtype, tiles, call.device)
     if tiles:
@@ -73,7 +73,7 @@ def run(call: Call, plan: Plan, a: Array, b: Array, c: Array, bias: Array | None
     """Multiplies contiguous device arrays, none of them empty. `c` starts at a multiple of 16 bytes."""
     (m, k), n = a.shape, b.shape[1]
     a, b = _prepared(call, a, plan.dtype, "a" in plan.padded), _prepared(call, b, plan.dtype, "b" in plan.padded)
-    if bias is not None:
+    if bias is not None and bias.dtype != a.dtype:
         bias = _prepared(call, bias.reshape(1, n), plan.dtype, False)
     cols = _pitch(n, a.dtype) if "c" in plan.padded else n
     product = c if (a.dtype, cols) == (c.dtype, n) else call.empty((m, cols), a.dtype)
@@ -110,14 +110,14 @@ def _aligned(call: Call, array: Array) -> bool:
 
 
 def _pitch(cols: int, dtype: np.dtype) -> int:
-    return cols + -cols % (WIDE_BYTES // dtype.itemsize)
+    return cols + -cols % kernels.wide(dtype.name)
 
 
 def _prepared(call: Call, matrix: Array, dtype_name: str, padded: bool) -> Array:
-    """The matrix in this type, and if `padded` with every row at a multiple of 16 bytes. Copies only if it must."""
+    """The matrix in this type and at a multiple of 16 bytes; if `padded`, every row is. Copies only if it must."""
     (rows, cols), dtype = matrix.shape, np.dtype(dtype_name)
     pitch = _pitch(cols, dtype) if padded else cols
-    if (matrix.dtype, cols) == (dtype, pitch) and (not padded or _aligned(call, matrix)):
+    if (matrix.dtype, cols) == (dtype, pitch) and _aligned(call, matrix):
         return matrix
     return _repack(matrix, call.empty((rows, pitch), dtype))
 

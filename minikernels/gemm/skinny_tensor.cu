@@ -7,6 +7,7 @@
 // B is never copied. If its rows are not aligned to 16 bytes, WIDTH is 1 and a thread makes more, narrower loads.
 #include <mma.h>
 
+#include "overlap.cuh"
 #include "wide.cuh"
 
 using namespace nvcuda;
@@ -46,6 +47,7 @@ skinny_tensor(const T* a, const T* b, T* c, int m, int n, int k, const T* bias, 
   wmma::fragment<wmma::accumulator, 16, 16, 16, float> sum[BM / 16];
   for (int i = 0; i < BM / 16; i++) wmma::fill_fragment(sum[i], 0.0f);
 
+  wait_for_previous_kernel();
   fetch(0);
   for (int start = 0; start < k; start += BK) {
     APieces::each([&](int turn, int row, int col) { *(uint4*)&tile.a[row][col] = a_next[turn]; });

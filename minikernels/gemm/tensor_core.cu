@@ -16,22 +16,42 @@ using APieces = Pieces<BM, BK, 8, THREADS>;
 using BPieces = Pieces<BK, BN, 8, THREADS>;
 
 // A fragment is read eight rows at a time, 16 bytes of each. The padding puts those rows in different banks.
+constexpr int PAD = 8;
 struct __align__(32) Tiles {
-  T a[BM][BK + 8];
-  T b[BK][BN + 8];
+  T a[BM][BK + PAD];
+  T b[BK][BN + PAD];
 };
 
 __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
 tensor_core(const T* a, const T* b, T* c, int m, int n, int k, const T* bias, bool relu) {
-  extern __shared__ Tiles tiles[];
+  extern __shared__ Tiles tiles[];  // STAGES of them.
 
   int block_row = blockIdx.y * BM, block_col = blockIdx.x * BN;
   int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
   int warp_row = warp / (BN / WN) * WM, warp_col = warp % (BN / WN) * WN;
 
+  // Sums outside C are never stored, so any row of A or column of B will do for them. Only k needs watching.
+  const T *a_from[APieces::TURNS], *b_from[BPieces::TURNS];
+  int b_pitch = pitch<T>(n);
+  APieces::each([&](int turn, int row, int col) {
+    a_from[turn] = a + offset(min(block_row + row, m - 1), col, pitch<T>(k));
+  });
+  BPieces::each([&](int turn, int row, int col) {
+    b_from[turn] = b + offset(row, min(block_col + col, b_pitch - 8), b_pitch);
+  });
+  auto copy = [&](Tiles& tile, int start, bool whole) {
+    APieces::each([&](int turn, int row, int col) {
+      copy_async<float4>(&tile.a[row][col], a_from[turn], whole || start + col < k);
+    });
+    BPieces::each([&](int turn, int row, int col) {
+      copy_async<float4>(&tile.b[row][col], b_from[turn], whole || start + row < k);
+    });
+  };
   auto fetch = [&](Tiles& tile, int start) {
-    APieces::each([&](int, int row, int col) { copy_async(&tile.a[row][col], a, m, k, block_row + row, start + col); });
-    BPieces::each([&](int, int row, int col) { copy_async(&tile.b[row][col], b, k, n, start + row, block_col + col); });
+    if (start + BK <= k) copy(tile, start, true);  // Compiled apart, with no tests in it.
+    else copy(tile, start, false);
+    for (auto& from : a_from) from += BK;
+    for (auto& from : b_from) from += offset(BK, 0, b_pitch);
     __pipeline_commit();
   };
 
@@ -50,8 +70,8 @@ tensor_core(const T* a, const T* b, T* c, int m, int n, int k, const T* bias, bo
     for (int step = 0; step < BK; step += 16) {
       wmma::fragment<wmma::matrix_a, 16, 16, 16, T, wmma::row_major> a_values[WM / 16];
       wmma::fragment<wmma::matrix_b, 16, 16, 16, T, wmma::row_major> b_values[WN / 16];
-      for (int i = 0; i < WM / 16; i++) wmma::load_matrix_sync(a_values[i], &tile.a[warp_row + 16 * i][step], BK + 8);
-      for (int j = 0; j < WN / 16; j++) wmma::load_matrix_sync(b_values[j], &tile.b[step][warp_col + 16 * j], BN + 8);
+      for (int i = 0; i < WM / 16; i++) wmma::load_matrix_sync(a_values[i], &tile.a[warp_row + 16 * i][step], BK + PAD);
+      for (int j = 0; j < WN / 16; j++) wmma::load_matrix_sync(b_values[j], &tile.b[step][warp_col + 16 * j], BN + PAD);
       for (int i = 0; i < WM / 16; i++)
         for (int j = 0; j < WN / 16; j++) wmma::mma_sync(sum[i][j], a_values[i], b_values[j], sum[i][j]);
     }

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from types import SimpleNamespace
 from typing import Any
 
@@ -159,12 +159,25 @@ def _printing() -> Iterator[None]:
             print(caught.read().decode(errors="replace"), end="")
 
 
+@lru_cache(maxsize=256)
+def _early_launch(shape: tuple[int, ...], stream: int) -> Any:
+    """The settings of a launch that may start before the stream's previous kernel has ended."""
+    attribute, config = driver.CUlaunchAttribute(), driver.CUlaunchConfig()
+    attribute.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+    attribute.value.programmaticStreamSerializationAllowed = 1
+    config.gridDimX, config.gridDimY, config.gridDimZ = shape[:3]
+    config.blockDimX, config.blockDimY, config.blockDimZ, config.sharedMemBytes = shape[3:]
+    config.hStream, config.attrs, config.numAttrs = driver.CUstream(stream), [attribute], 1
+    return config
+
+
 class GpuProgram:
     def __init__(self, source: Source, device: Device) -> None:
         binary = nvrtc.compile_for(source, device.arch)
         self.name, self._index = source.name, device.index
         self.parameters = read_parameters(binary.cubin, source.name, source.parameter_names())
         self._prints = b"vprintf" in binary.ptx
+        self._starts_early = b"griddepcontrol.wait" in binary.ptx  # It waits for the kernel before it by itself.
         with working_on(device.index):
             # Machine code for an older architecture does not run on this card, but the driver can finish its PTX.
             image = binary.cubin if device.arch == _card(device.index).arch else binary.ptx
@@ -199,9 +212,12 @@ class GpuProgram:
         stream = cupy.cuda.get_current_stream()
         shape = (*geometry.grid, *geometry.block, geometry.shared_mem)
         with _printing() if self._prints and not stream.is_capturing() else ExitStack():
-            _checked(
-                driver.cuLaunchKernel(self._function, *shape, stream.ptr, ctypes.addressof(pointers), 0), self.name
-            )
+            if self._starts_early:
+                early = _early_launch(shape, stream.ptr)
+                result = driver.cuLaunchKernelEx(early, self._function, ctypes.addressof(pointers), 0)
+            else:
+                result = driver.cuLaunchKernel(self._function, *shape, stream.ptr, ctypes.addressof(pointers), 0)
+            _checked(result, self.name)
 
 
 class GpuBackend:
@@ -216,6 +232,9 @@ class GpuBackend:
 
     def address(self, array: Array) -> int | None:
         return array.data.ptr if isinstance(array, cupy.ndarray) else None
+
+    def is_capturing(self) -> bool:
+        return cupy.cuda.get_current_stream().is_capturing()
 
     def synchronize(self) -> None:
         _wait()

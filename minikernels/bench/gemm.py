@@ -1,0 +1,78 @@
+"""Every rung at one size, and `auto` at many, beside cuBLAS."""
+
+import itertools
+from collections.abc import Iterator
+
+import cupy
+import numpy as np
+
+from ..gemm import KERNELS, matmul
+from ..gemm.benchmark import check_product
+from ..gemm.kernels import TENSOR, repack, tensor_arch
+from ..runtime import Array, asarray, device, empty
+from ..runtime.vendor import cublas_version
+from ._cases import Case, cold_copies
+
+_LADDER_SIDE = 4096
+_SIDES = (1024, 2048, 4096, 4097, 8192)
+_WEIGHTS = ((768, 3072), (768, 50257))  # Two of GPT-2's matrices.
+
+
+def versions() -> dict[str, str]:
+    return {"cuBLAS": cublas_version()}
+
+
+def _random(rows: int, cols: int, dtype: str) -> Array:
+    values = cupy.random.standard_normal((rows, cols), dtype=np.float32)
+    if dtype == "bfloat16":  # The upper half of a float32. Not every CuPy can convert to it.
+        return (values.view(np.uint32) >> 16).astype(np.uint16).view(np.dtype(dtype))
+    return asarray(values, dtype)
+
+
+def _case(kernel: str, dtype: str, m: int, k: int, n: int, *, cold: bool = False) -> Case:
+    a, b, out = _random(m, k, dtype), _random(k, n, dtype), empty((m, n), dtype)
+    copies = cold_copies(b) if cold else [b]
+    turns = itertools.cycle(copies)
+    return Case(
+        f"{kernel} {dtype} {m}×{k}×{n}",
+        ours=lambda: matmul(a, next(turns), kernel=kernel, out=out),
+        peers={"cuBLAS": lambda: matmul(a, next(turns), kernel="cublas", out=out)},
+        check=lambda: check_product(a, b, matmul(a, b, kernel=kernel)),
+        flops=2 * m * n * k,
+        bytes=a.nbytes + b.nbytes + out.nbytes if cold else None,
+        rotation=len(copies),
+    )
+
+
+def _copy() -> Case:
+    """The roofline's slope, with what else it needs to know of the card."""
+    rows, cols = 2**17, 1024
+    source, target = _random(rows, cols, "float32"), empty((rows, cols))
+
+    def ours() -> Array:
+        repack("float32", "float32")(rows, 256, (source, target, rows, cols, cols, 8, None, False))
+        return target
+
+    return Case(
+        "copy",
+        ours=ours,
+        peers={"CuPy": lambda: cupy.copyto(target, source)},
+        check=lambda: cupy.testing.assert_array_equal(ours()[:: rows // 64], source[:: rows // 64]),
+        bytes=2 * source.nbytes,
+        details={"multiprocessors": device().multiprocessors, "kHz": cupy.cuda.Device().attributes["ClockRate"]},
+    )
+
+
+def cases() -> Iterator[Case]:
+    cupy.random.seed(0)
+    halves = [dtype for dtype in ("float16", "bfloat16") if device().arch >= tensor_arch(dtype)]
+    yield _copy()
+    for dtype, (k, n), m in itertools.product(halves[:1], _WEIGHTS, (1, 32)):
+        yield _case("auto", dtype, m, k, n, cold=True)
+    for rung in KERNELS:
+        if rung != "hopper" or device().arch == 90:
+            for dtype in halves if rung in TENSOR else ["float32"]:
+                yield _case(rung, dtype, *[_LADDER_SIDE] * 3)
+    for dtype, side in itertools.product(["float32", *halves], _SIDES):
+        if dtype != "bfloat16" or side == _LADDER_SIDE:
+            yield _case("auto", dtype, side, side, side)
