@@ -48,6 +48,9 @@ class Backend(Protocol):
 
     def synchronize(self) -> None: ...
 
+    def is_capturing(self) -> bool:
+        """Whether launches are going into a CUDA graph, so that nothing may wait for them."""
+
 
 def backend_of(device: Device) -> Backend:
     if device.kind == "gpu":

@@ -99,5 +99,8 @@ class CpuBackend:
     def address(self, array: Array) -> int | None:
         return _machine(os.getpid())[0].address(array) if isinstance(array, np.ndarray) else None
 
+    def is_capturing(self) -> bool:
+        return False
+
     def synchronize(self) -> None:
         """A launch on the CPU has finished when it returns."""

@@ -1,0 +1,16 @@
+"""From a model's logits to its next token: temperature, penalties, top-k, top-p, min-p and the draw."""
+
+from .params import SamplingParams
+from .sampler import Sampler, probabilities, sample, trace
+from .stages import apply_min_length, apply_repetition_penalty, apply_temperature
+
+__all__ = [
+    "Sampler",
+    "SamplingParams",
+    "apply_min_length",
+    "apply_repetition_penalty",
+    "apply_temperature",
+    "probabilities",
+    "sample",
+    "trace",
+]

@@ -1,0 +1,77 @@
+"""What each stage means, for one row, in float64. The kernels are tested against these."""
+
+import numpy as np
+
+from .params import SamplingParams
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    weights = np.exp(logits.astype(np.float64) - logits.max())
+    return weights / weights.sum()
+
+
+def temperature(logits: np.ndarray, temperature: float, bias: np.ndarray | float = 0.0) -> np.ndarray:
+    logits = logits.astype(np.float64) + bias
+    return logits if temperature in (0, 1) else logits / (temperature + 1e-6)
+
+
+def repetition(logits: np.ndarray, history: np.ndarray, penalty: float) -> np.ndarray:
+    seen = np.isin(np.arange(len(logits)), history)
+    return np.where(seen, np.where(logits < 0, logits * penalty, logits / penalty), logits)
+
+
+def presence(logits: np.ndarray, history: np.ndarray, penalty: float) -> np.ndarray:
+    return logits - penalty * np.isin(np.arange(len(logits)), history)
+
+
+def frequency(logits: np.ndarray, history: np.ndarray, penalty: float) -> np.ndarray:
+    return logits - penalty * np.bincount(history[history >= 0], minlength=len(logits))
+
+
+def min_length(logits: np.ndarray, generated: int, min_length: int, end_ids: list[int]) -> np.ndarray:
+    held_back = np.where(np.isin(np.arange(len(logits)), end_ids), -np.inf, logits)
+    return held_back if generated < min_length and held_back.max() > -np.inf else logits
+
+
+def top_k(logits: np.ndarray, k: int) -> np.ndarray:
+    best_first = np.argsort(-logits, kind="stable")  # A stable sort puts the lowest id first among equals.
+    return np.where(best_first.argsort() < (k or len(logits)), logits, -np.inf)
+
+
+def top_p(logits: np.ndarray, p: float) -> np.ndarray:
+    running_total = np.sort(np.exp(logits.astype(np.float64) - logits.max()))[::-1].cumsum()
+    return logits if p == 1 else top_k(logits, 1 + int((running_total < p * running_total[-1]).sum()))
+
+
+def min_p(logits: np.ndarray, p: float) -> np.ndarray:
+    return np.where(np.exp(logits - logits.max()) >= p, logits, -np.inf)
+
+
+def probabilities(
+    logits: np.ndarray, params: SamplingParams, history: np.ndarray, step: int = 0, bias: np.ndarray | float = 0.0
+) -> np.ndarray:
+    logits = temperature(logits, params.temperature, bias)
+    logits = repetition(logits, history, params.repetition_penalty)
+    logits = presence(logits, history, params.presence_penalty)
+    logits = frequency(logits, history, params.frequency_penalty)
+    logits = min_length(logits, step, params.min_length, list(params.end_ids))
+    logits = top_k(logits, 1 if params.temperature == 0 else params.top_k)
+    logits = top_p(logits, params.top_p)
+    return softmax(min_p(logits, params.min_p))
+
+
+def uniform(seed: int, step: int) -> float:
+    """The random number in [0, 1) for a seed and a step: Philox 4x32-10, with the step as its counter."""
+    word = 2**32
+    key1, key0 = divmod(seed % word**2, word)
+    x = (step, 0, 0, 0)
+    for _ in range(10):
+        (high0, low0), (high1, low1) = divmod(0xD2511F53 * x[0], word), divmod(0xCD9E8D57 * x[2], word)
+        x = (high1 ^ x[1] ^ key0, low1, high0 ^ x[3] ^ key1, low0)
+        key0, key1 = (key0 + 0x9E3779B9) % word, (key1 + 0xBB67AE85) % word
+    return (x[0] * word + x[1]) / word**2
+
+
+def draw(probabilities: np.ndarray, seed: int, step: int) -> int:
+    ends = probabilities.astype(np.float64).cumsum()
+    return int(np.searchsorted(ends, uniform(seed, step) * ends[-1], side="right"))

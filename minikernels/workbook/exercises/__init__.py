@@ -1,0 +1,31 @@
+"""The book's exercises. `exercises.ALL[name].check(source)` gives a verdict on an answer.
+
+Every module here whose name has no leading underscore is searched for exercises, when `ALL` is first used.
+"""
+
+from functools import cache
+from typing import Any
+
+from .._discovery import members
+from ._exercise import Exercise, Verdict, edited
+from ._kernel_exercise import UNWRITTEN, KernelExercise, Trial
+
+__all__ = ["UNWRITTEN", "Exercise", "KernelExercise", "Trial", "Verdict", "add", "edited"]
+
+
+@cache
+def _all() -> dict[str, Exercise]:
+    return members(__name__, Exercise)
+
+
+def add(exercise: Exercise) -> None:
+    """Makes an exercise of your own known to `%%exercise`. It replaces one of the same name."""
+    if not isinstance(exercise, Exercise):
+        raise TypeError(f"exercise must be an Exercise, not {type(exercise).__name__}")
+    _all()[exercise.name] = exercise
+
+
+def __getattr__(name: str) -> Any:
+    if name == "ALL":
+        return _all()
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,79 @@
+"""What every kind of exercise has."""
+
+import textwrap
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ...runtime.source import tidy
+from ...xray import Report
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`report` is the X-ray of the launch that failed, when it helps to see one."""
+
+    passed: bool
+    message: str
+    report: Report | None = field(default=None, repr=False)
+
+
+@dataclass(kw_only=True)
+class Exercise(ABC):
+    """`mistakes` are plausible wrong answers, each with words that its verdict must hold. Tests try them all."""
+
+    name: str
+    starter: str = field(repr=False)
+    solution: str = field(repr=False)
+    hints: Sequence[str] = field(default=(), repr=False)
+    mistakes: Mapping[str, str] = field(default_factory=dict, repr=False)
+    language: ClassVar[str] = "cuda"
+
+    def __post_init__(self) -> None:
+        self.starter, self.solution = (
+            textwrap.dedent(text).strip("\n") + "\n" for text in (self.starter, self.solution)
+        )
+
+    def check(self, source: str) -> Verdict:
+        if not isinstance(source, str):
+            raise TypeError(f"source must be the answer's text, not {type(source).__name__}")
+        return self.judge(tidy(source))
+
+    @abstractmethod
+    def judge(self, source: str) -> Verdict:
+        """The verdict on an answer. Nothing that a reader can write may make this raise."""
+
+
+def edited(text: str, *changes: str) -> str:
+    """`edited(text, old, new, old, new, ...)`. Each old piece must occur once, so that no edit is lost in silence."""
+    for old, new in zip(changes[::2], changes[1::2], strict=True):
+        if text.count(old) != 1:
+            raise ValueError(f"{old!r} occurs {text.count(old)} times in the text, not once")
+        text = text.replace(old, new)
+    return text
+
+
+def first_difference(name: str, found: np.ndarray, expected: np.ndarray, rtol: float, atol: float) -> str | None:
+    """The first wrong element in words, or None if all are right."""
+    expected = np.asarray(expected).reshape(found.shape)
+    if found.dtype.kind in "iub":
+        wrong = found != expected
+    else:
+        with np.errstate(invalid="ignore"):  # Unwritten memory holds signalling NaNs.
+            wrong = ~np.isclose(found.astype(np.float64), expected.astype(np.float64), rtol, atol, equal_nan=True)
+    if not wrong.any():
+        return None
+    index = np.unravel_index(wrong.argmax(), wrong.shape)
+    was, wanted = written(found[index]), written(expected[index])
+    hint = " (an element that nothing wrote reads as nan)" * (was == "nan")
+    return (
+        f"{name}[{', '.join(map(str, index))}] is {was}{hint}, and should be {wanted}. "
+        f"Wrong elements: {wrong.sum():,} of {wrong.size:,}."
+    )
+
+
+def written(number: Any) -> str:
+    return str(number) if number.dtype.kind in "iub" else f"{float(number):.6g}"

@@ -1,0 +1,127 @@
+"""An exercise whose answer is a CUDA kernel."""
+
+import io
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import redirect_stdout
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ...runtime import Call, Kernel, KernelError, asnumpy, device
+from ...runtime.kernel import Dimensions
+from ...xray import Report, xray
+from ._exercise import Exercise, Verdict, first_difference, written
+
+UNWRITTEN = object()
+_SHOWN_ELEMENTS = 12
+_SHOWN_LINES = 12
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One launch. `args` are the kernel's, by name and in order; `expected` has the arrays that it should change.
+
+    An argument that is `UNWRITTEN` gets fresh memory of its expected shape and type. `budget` caps counters.
+    """
+
+    grid: Dimensions
+    block: Dimensions
+    args: Mapping[str, Any]
+    expected: Mapping[str, np.ndarray]
+    shared_mem: int = 0
+    budget: Mapping[str, int] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        lines = [f"grid {self.grid}, block {self.block}" + f", shared_mem {self.shared_mem}" * bool(self.shared_mem)]
+        lines += [f"{name} = {_described(value)}" for name, value in self.args.items() if value is not UNWRITTEN]
+        return "\n".join(f"  {line}" for line in lines)
+
+    def run(self, kernel: Kernel) -> dict[str, np.ndarray]:
+        """Launches on copies, and returns every array as it is afterwards."""
+        with Call() as call:
+            arrays = {
+                name: call.empty(self.expected[name].shape, self.expected[name].dtype)
+                if value is UNWRITTEN
+                else call.copy(value)
+                for name, value in self.args.items()
+                if value is UNWRITTEN or isinstance(value, np.ndarray)
+            }
+        kernel(self.grid, self.block, list({**self.args, **arrays}.values()), self.shared_mem)
+        return {name: asnumpy(array) for name, array in arrays.items()}
+
+
+def _described(value: Any) -> str:
+    if not isinstance(value, np.ndarray):
+        return "nullptr" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
+    if value.size > _SHOWN_ELEMENTS:
+        return f"{' × '.join(map(str, value.shape))} values of {value.dtype}"
+    return f"[{', '.join(map(_described if value.ndim > 1 else written, value))}]"
+
+
+@dataclass(kw_only=True)
+class KernelExercise(Exercise):
+    """`trials` makes the launches from a random generator, smallest first. The kernel has the exercise's name, unless
+    `kernel` gives another."""
+
+    trials: Callable[[np.random.Generator], Iterable[Trial]] = field(repr=False)
+    kernel: str = ""
+    defines: Mapping[str, object] | None = None
+    rtol: float = 1e-5
+    atol: float = 1e-5
+
+    def judge(self, source: str) -> Verdict:
+        kernel = Kernel(source, self.kernel or self.name, self.defines)
+        trials = list(self.trials(np.random.default_rng(0)))
+        over_budget = None
+        for trial in trials:
+            with xray(patience=1 / 8) as reports, redirect_stdout(io.StringIO()) as printed:
+                problem = self._problem(kernel, trial)
+            if not reports:  # It never ran, so the input is not to blame.
+                return Verdict(False, problem or "The kernel did not run.")
+            report = reports[0]
+            if report.findings or problem:
+                said = "\n".join(f"The X-ray found a fault at {finding}" for finding in report.findings[:2]) or problem
+                message = f"{said}\nThe smallest input that fails:\n{trial}{_excerpt(printed.getvalue())}"
+                return Verdict(False, message, report if report.findings else None)
+            over_budget = over_budget or _over_budget(report, trial)
+        if over_budget:
+            return over_budget
+        if device().kind == "gpu":  # Only a kernel that the X-ray has cleared reaches the card.
+            for trial in trials:
+                with redirect_stdout(io.StringIO()):
+                    problem = self._problem(kernel, trial)
+                if problem:
+                    return Verdict(False, f"It is right on the CPU, but on the GPU: {problem}\nThe input:\n{trial}")
+        speed = ", and within its budget" * any(trial.budget for trial in trials)
+        return Verdict(True, f"Right on all {len(trials)} inputs, with no finding{speed}.")
+
+    def _problem(self, kernel: Kernel, trial: Trial) -> str | None:
+        try:
+            arrays = trial.run(kernel)
+        except KernelError as error:
+            return str(error)
+        for name, found in arrays.items():
+            if name in trial.expected:
+                if difference := first_difference(name, found, trial.expected[name], self.rtol, self.atol):
+                    return difference
+            elif difference := first_difference(name, found, trial.args[name], 0, 0):
+                return f"The kernel must leave {name} as it is. {difference}"
+        return None
+
+
+def _over_budget(report: Report, trial: Trial) -> Verdict | None:
+    over = [
+        f"{report.counters[counter]:,} {counter.replace('_', ' ')}, where the budget is {most:,}"
+        for counter, most in trial.budget.items()
+        if report.counters[counter] > most
+    ]
+    if not over:
+        return None
+    return Verdict(False, f"The results are right, but it takes {'; and '.join(over)}.\nThe input:\n{trial}", report)
+
+
+def _excerpt(printed: str) -> str:
+    lines = printed.splitlines()
+    shown = lines[:_SHOWN_LINES] + [f"... and {len(lines) - _SHOWN_LINES:,} more lines"] * (len(lines) > _SHOWN_LINES)
+    return "".join(["\nIt printed:" * bool(lines), *(f"\n  {line}" for line in shown)])

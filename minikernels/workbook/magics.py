@@ -1,0 +1,89 @@
+"""The two kinds of cell that hold a reader's own code."""
+
+import difflib
+import re
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from ..runtime import Kernel, KernelError
+from ..runtime.arrays import interceptor
+from ..runtime.kernel import Dimensions
+from ..runtime.launch import call_for
+from ..runtime.source import declarations, tidy
+from ..xray import TooLarge
+from . import exercises, verdicts
+
+
+class CheckedKernel(Kernel):
+    """A kernel that is X-rayed before each launch, so that a fault is explained and never reaches a GPU."""
+
+    def __init__(self, source: str, name: str) -> None:
+        super().__init__(source, name)
+        self._too_large: set[str] = set()
+
+    def __call__(self, grid: Dimensions, block: Dimensions, args: Sequence[Any], shared_mem: int = 0) -> None:
+        with call_for(self.name, args) as call:
+            is_capturing = call.backend.is_capturing()
+        size = repr((grid, block, [getattr(value, "shape", None) for value in args]))
+        if not (interceptor.get() or is_capturing or size in self._too_large):
+            try:
+                self._refuse_faults(grid, block, args, shared_mem)
+            except TooLarge:
+                self._too_large.add(size)
+                print(f"{self.name}: this launch is too large to X-ray, so it runs unchecked.", file=sys.stderr)
+        self.unchecked(grid, block, args, shared_mem)
+
+    def unchecked(self, grid: Dimensions, block: Dimensions, args: Sequence[Any], shared_mem: int = 0) -> None:
+        """Launches with no X-ray: for timing, or to see what a fault really does."""
+        super().__call__(grid, block, args, shared_mem)
+
+    def _refuse_faults(self, *launch: Any) -> None:
+        if findings := self.xray(*launch).findings:
+            lines = [f"{finding}\n{self.unit.quote(finding.line)}" for finding in findings[:3]]
+            advice = "For the whole report, call its .xray with the same arguments."
+            raise KernelError("\n".join([f"{self.name} was not launched.", *lines, advice]), findings[0].line)
+
+
+def cuda(line: str, cell: str) -> None:
+    """Compiles a cell of CUDA C++. Each `__global__` function becomes a Python variable of the same name.
+
+    For a template, name the instance that you want: `%%cuda scale<float>`.
+    """
+    from IPython import get_ipython
+    from IPython.core.error import UsageError
+
+    # The blank line stands for the magic's own, so that line numbers are the ones that the editor shows.
+    source = "\n" + tidy(cell)
+    found = declarations(source)
+    if not found:
+        raise UsageError("%%cuda: this cell has no __global__ function")
+    names = re.findall(r"\w+(?:<.*?>(?![\s]*[>,]))?", line) or [each.name for each in found if not each.is_template]
+    if not names:
+        raise UsageError(f"%%cuda: {found[0].name} is a template, so name an instance: %%cuda {found[0].name}<float>")
+    namespace = get_ipython().user_ns
+    kernels = {name.split("<")[0]: CheckedKernel(source, name) for name in names}
+    namespace.update(kernels)  # First, so that a failed edit cannot leave the old kernel running in silence.
+    for kernel in kernels.values():
+        kernel.compile()
+    print(f"Compiled {', '.join(kernel.name for kernel in kernels.values())}.")
+
+
+def exercise(line: str, cell: str) -> None:
+    """Checks the cell as the answer to an exercise: `%%exercise name`."""
+    from IPython.core.error import UsageError
+    from IPython.display import display
+
+    name = line.strip().lower()
+    if name not in exercises.ALL:
+        close = difflib.get_close_matches(name, exercises.ALL, 1)
+        advice = f"Did you mean {close[0]}?" if close else "exercises.ALL has the names."
+        raise UsageError(f"%%exercise: there is no exercise named {name!r}. {advice}")
+    task = exercises.ALL[name]
+    display(verdicts.bundle(task, task.check("\n" + cell)), raw=True)
+
+
+def register() -> None:
+    if (ipython := sys.modules.get("IPython")) and (shell := ipython.get_ipython()):
+        for magic in (cuda, exercise):
+            shell.register_magic_function(magic, "cell")

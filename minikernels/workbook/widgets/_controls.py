@@ -1,0 +1,73 @@
+"""The kinds of control. Each knows its starting value, the values at its ends, and how to build itself."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+_LOOK = {"style": {"description_width": "125px"}, "layout": {"width": "385px"}}
+
+
+@dataclass(frozen=True)
+class Slider:
+    """Whole numbers if `step` is an int. Turn `continuous` off if a redraw takes more than a tenth of a second."""
+
+    low: float
+    high: float
+    step: float
+    start: float
+    continuous: bool = True
+
+    def ends(self) -> Sequence[Any]:
+        return self.low, self.high
+
+    def allows(self, value: Any) -> bool:
+        return isinstance(value, int if isinstance(self.step, int) else int | float) and self.low <= value <= self.high
+
+    def build(self, label: str, value: Any) -> Any:
+        import ipywidgets
+
+        kind = ipywidgets.IntSlider if isinstance(self.step, int) else ipywidgets.FloatSlider
+        limits = {"min": self.low, "max": self.high, "step": self.step}
+        return kind(value=value, description=label, continuous_update=self.continuous, **limits, **_LOOK)
+
+
+class Choice:
+    """One of a few values: a menu, or with `slider` a slider that stops at each. It starts at the first by default."""
+
+    def __init__(self, options: Sequence[Any], start: Any = None, *, slider: bool = False) -> None:
+        self.options, self.slider = tuple(options), slider
+        self.start = self.options[0] if start is None else start
+
+    def __repr__(self) -> str:
+        return f"Choice({self.options})"
+
+    def ends(self) -> Sequence[Any]:
+        return self.options
+
+    def allows(self, value: Any) -> bool:
+        return value in self.options
+
+    def build(self, label: str, value: Any) -> Any:
+        import ipywidgets
+
+        kind = ipywidgets.SelectionSlider if self.slider else ipywidgets.Dropdown
+        return kind(options=[(str(each), each) for each in self.options], value=value, description=label, **_LOOK)
+
+
+@dataclass(frozen=True)
+class Toggle:
+    start: bool = False
+
+    def ends(self) -> Sequence[Any]:
+        return False, True
+
+    def allows(self, value: Any) -> bool:
+        return isinstance(value, bool)
+
+    def build(self, label: str, value: Any) -> Any:
+        import ipywidgets
+
+        return ipywidgets.Checkbox(value=value, description=label, **_LOOK)
+
+
+Control = Slider | Choice | Toggle

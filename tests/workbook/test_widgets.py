@@ -1,0 +1,52 @@
+from xml.etree import ElementTree
+
+import pytest
+
+from minikernels.workbook import widgets
+from minikernels.xray.drawing import Picture
+
+
+@pytest.mark.parametrize("name", widgets.ALL)
+def test_every_control_moves_the_picture_to_both_ends(name):
+    widget = widgets.ALL[name]
+    panel = widget()
+    for setting, control in widget.controls.items():
+        seen = set()
+        for value in control.ends():
+            panel.controls[setting].value = value
+            assert panel.screen.value.startswith("<svg"), f"{setting} = {value}: {panel.screen.value}"
+            assert ElementTree.fromstring(panel.screen.value).get("aria-label")
+            seen.add(panel.screen.value)
+        assert len(seen) > 1, f"{setting} changes nothing"
+        panel.controls[setting].value = control.start
+
+
+@pytest.mark.parametrize("name", widgets.ALL)
+@pytest.mark.parametrize("end", [0, -1])
+def test_all_controls_at_one_end(name, end):
+    widget = widgets.ALL[name]
+    picture = widget.draw(**{setting: control.ends()[end] for setting, control in widget.controls.items()})
+    assert picture.summary
+    ElementTree.fromstring(picture.svg())
+
+
+@widgets.widget(size=widgets.Slider(0, 4, 1, 2))
+def reciprocal(size):
+    return Picture(10, 10, f"<{1 / size}>")
+
+
+def test_a_failed_redraw_is_shown_and_the_next_one_works():
+    panel = reciprocal()
+    panel.controls["size"].value = 0
+    assert "ZeroDivisionError" in panel.screen.value
+    panel.controls["size"].value = 4
+    assert "&lt;0.25&gt;" in panel.screen.value
+
+
+def test_bad_settings_are_named():
+    with pytest.raises(ValueError, match="size = 5"):
+        reciprocal(size=5)
+    with pytest.raises(TypeError, match="'width'"):
+        reciprocal(width=1)
+    with pytest.raises(AttributeError, match="no widget named 'nothing'"):
+        widgets.nothing()

@@ -1,0 +1,45 @@
+"""Runs chapters and stores their outputs: python tools/record_notebooks.py [NOTEBOOK...]
+
+A stored notebook must read well where nothing runs. So widgets are dropped in favour of their pictures, and each SVG
+gets a PNG, which is what Jupyter shows until the reader trusts the notebook.
+"""
+
+import base64
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import nbformat
+import resvg_py
+from nbclient import NotebookClient
+
+from minikernels.xray.drawing import WIDGET_VIEW
+
+NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
+METADATA = {
+    "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
+    "language_info": {"name": "python"},
+}
+
+
+def record(path: Path) -> None:
+    notebook = nbformat.read(path, as_version=4)
+    options: dict[str, Any] = {"record_timing": False, "store_widget_state": False, "coalesce_streams": True}
+    NotebookClient(notebook, kernel_name="python3", resources={"metadata": {"path": path.parent}}, **options).execute()
+    notebook.metadata = nbformat.from_dict(METADATA)
+    for cell in notebook.cells:
+        for output in cell.get("outputs", ()):
+            data = output.get("data", {})
+            data.pop(WIDGET_VIEW, None)
+            if "image/svg+xml" in data:
+                png = bytes(resvg_py.svg_to_bytes(svg_string=data["image/svg+xml"]))
+                data["image/png"] = base64.b64encode(png).decode()
+    nbformat.write(notebook, path)
+
+
+if __name__ == "__main__":
+    os.environ["MINIKERNELS_DEVICE"] = "cpu"
+    for path in [Path(name) for name in sys.argv[1:]] or sorted(NOTEBOOKS.glob("*.ipynb")):
+        print(path.name, flush=True)
+        record(path)
