@@ -108,11 +108,15 @@ class Executor:
                 self._offsets[key] = _ALIGNMENT * math.ceil(self.workspace_size / _ALIGNMENT)
                 self.workspace_size = self._offsets[key] + array.nbytes
 
-    def __repr__(self) -> str:
+    @property
+    def steps(self) -> list[str]:
         steps = [f"copy {key} to workspace[{start}:]" for key, start in self._offsets.items() if key != "out"]
         steps += [f"run {self.name}"]
         steps += [f"copy workspace[{start}:] to out" for key, start in self._offsets.items() if key == "out"]
-        return f"<executor{', used up' * self.used}: {', then '.join(steps)}>"
+        return steps
+
+    def __repr__(self) -> str:
+        return f"<executor{', used up' * self.used}: {', then '.join(self.steps)}>"
 
     def _accept(self, workspace: Any, size: int) -> Array | None:
         """The workspace as an array, if it will serve."""

@@ -59,8 +59,8 @@ def masked_scale(
     with pl.section_vector():
         for start, valid in pieces(x.shape, tile):
             value, kept, product, factor = tiles_for(valid, values, masks, products, factors)
-            pl.load(value, x, start)
             pl.load(kept, mask, start)
+            pl.load(value, x, start)
             pl.cast(product, value)
             pl.cast(factor, kept)
             pl.mul(product, product, factor)

@@ -105,8 +105,10 @@ class Schedule:
         for mutex in mutexes & self._released.keys():
             start = start.after(self._released[mutex])
         if len(self.hazards) < _MOST_HAZARDS:
-            for queue, finished in zip(self._queues, start.finished, strict=True):
-                self._note_hazard(queue[finished:], instruction)
+            unfinished = (queue[count:] for queue, count in zip(self._queues, start.finished, strict=True))
+            found = filter(None, (_hazard(each, instruction) for each in unfinished))
+            # The nearest first, since a wait for that one often cures the other too.
+            self.hazards += sorted(found, key=lambda hazard: -self.instructions.index(hazard.earlier))
 
         latency, rate = COSTS[pipe]
         instruction.start, instruction.end = start.cycle, start.cycle + latency + -(-nbytes // rate)
@@ -127,16 +129,18 @@ class Schedule:
             raise TileError(f"{waiter.name} waits for event {event} from {source.name}, which no sync_src has sent")
         self._ready[waiter] = self._ready[waiter].after(self._signals.pop((source, waiter, event)))
 
-    def _note_hazard(self, unfinished: Sequence[Instruction], later: Instruction) -> None:
-        for earlier in reversed(unfinished):
-            for ours, theirs, problem in (
-                (later.reads, earlier.writes, "read {place} before {earlier} has written it"),
-                (later.writes, earlier.reads, "overwrite {place} before {earlier} has read it"),
-                (later.writes, earlier.writes, "write {place} before {earlier} has written it"),
-            ):
-                for place in ours:
-                    if any(_collide(place, other) for other in theirs):
-                        return self.hazards.append(Hazard(place.name, earlier, later, problem))
+
+def _hazard(unfinished: Sequence[Instruction], later: Instruction) -> Hazard | None:
+    for earlier in reversed(unfinished):
+        for ours, theirs, problem in (
+            (later.reads, earlier.writes, "read {place} before {earlier} has written it"),
+            (later.writes, earlier.reads, "overwrite {place} before {earlier} has read it"),
+            (later.writes, earlier.writes, "write {place} before {earlier} has written it"),
+        ):
+            for place in ours:
+                if any(_collide(place, other) for other in theirs):
+                    return Hazard(place.name, earlier, later, problem)
+    return None
 
 
 def _collide(a: Place, b: Place) -> bool:

@@ -61,7 +61,7 @@ class Program:
 
     def __init__(self, function: Callable[..., None], auto_mutex: bool, product: str | None) -> None:
         functools.update_wrapper(self, function)
-        self._function, self._auto_mutex, self._product = function, auto_mutex, product
+        self._function, self.auto_mutex, self._product = function, auto_mutex, product
         self._signature = inspect.signature(function, eval_str=True)
 
     def __call__(self, *args: Any, **kwargs: Any) -> None:
@@ -79,7 +79,7 @@ class Program:
             declared = annotation if isinstance(annotation, TensorType) else None
             if declared or annotation is Tensor or library_of(value):
                 bound.arguments[name] = Tensor(name, value, declared)
-        token = core.tracing.set(unit := core.Core(self._auto_mutex, self._product))
+        token = core.tracing.set(unit := core.Core(self.auto_mutex, self._product))
         try:
             self._function(*bound.args, **bound.kwargs)
         finally:
