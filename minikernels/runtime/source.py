@@ -22,6 +22,7 @@ _HOST_HEADERS = """
 """
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*[<"]([^>"\n]+)[>"]', re.M)
 _COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.S)
+_HOST_CODE = re.compile(r"\bmain\s*\(|<<<|\bcuda(?:Malloc|Memcpy|Free|Error_t)")
 _ATTRIBUTE = re.compile(r"\b(?:__launch_bounds__|__cluster_dims__|__maxnreg__)\s*\((?:[^()]|\([^()]*\))*\)")
 _KERNEL = re.compile(
     r"(?P<template>\btemplate\s*<[^;{}]*?>[^;{}()]*?)?\b__global__\b[\w\s]*?(?P<name>\w+)\s*(?:<[^<>()]*>\s*)?"
@@ -95,10 +96,12 @@ class Source:
             found = declarations(self.text)
             known = ", ".join(dict.fromkeys(each.name + "<...>" * each.is_template for each in found)) or "none"
             return self.error(f"not a kernel of this source ({errors[0][2]}). Its __global__ functions: {known}")
-        own = [(line, message) for file, line, message in errors if file == MAIN_FILE]
+        own = list(dict.fromkeys((line, message) for file, line, message in errors if file == MAIN_FILE))
         if not own:
             return self.error(f"does not compile:\n{log.strip()}")
         shown = "\n".join(f"line {line}: {message}\n{self.quote(line)}" for line, message in own[:5])
+        if _HOST_CODE.search(without_comments(self.text)):
+            shown += "\nLeave out main() and other host code: Python makes the arrays and launches the kernel."
         return KernelError(f"{self.name} does not compile.\n{shown}", own[0][0])
 
 

@@ -73,7 +73,7 @@ class Narrator:
                 kind, line = "race", first.line if first.action == "reads" else second.line
                 message = (
                     f"{one} {first.action} {element} on line {first.line}, {other} {second.action} it on line "
-                    f"{second.line}, and nothing decides which comes first. {self._race_cure(first, second, region)}"
+                    f"{second.line}, and nothing decides which comes first. {self._race_cure(first, second, incident)}"
                 )
             case Problem.SAME_VALUE:
                 kind, line = "race", second.line
@@ -142,8 +142,8 @@ class Narrator:
         involved = accesses if incident["second"]["site"] else accesses[:1]
         return Finding(kind, line, message, element, involved, int(incident["count"]))
 
-    def _race_cure(self, first: Access, second: Access, region: int) -> str:
-        if self.memory.is_dynamic[region] and sum(self.memory.is_dynamic) > 1:
+    def _race_cure(self, first: Access, second: Access, incident: np.void) -> str:
+        if self.memory.is_dynamic[incident["region"]] and sum(self.memory.is_dynamic) > 1:
             return "All extern __shared__ arrays start at one address: declare only one, and divide it with pointers."
         if first.block != second.block:
             return (
@@ -152,6 +152,9 @@ class Narrator:
             )
         if first.action == second.action:
             return "Give each thread its own element, or use an atomic."
+        one, other = incident["first"], incident["second"]
+        if one["thread"] // 32 == other["thread"] // 32 and self.sites[one["site"]]["is_volatile"]:
+            return "volatile does not keep a warp in step: put a __syncwarp() between each read and write, or shuffle."
         if first.line == second.line:
             return (
                 "If the threads update one result, use an atomic; if not, put a __syncthreads() between reading and "

@@ -1,5 +1,7 @@
 """Pictures of one warp request, and of one race."""
 
+from collections import Counter
+
 from .drawing import BLUE, GREY, ORANGE, RED, Picture
 from .report import Finding, Request, counted
 
@@ -58,28 +60,36 @@ def _sectors(picture: Picture, request: Request) -> int:
     return _MEMORY_Y + 58
 
 
+def _lanes_at_a_time(request: Request) -> int:
+    """The rule of native/cost.h: wide accesses go by halves or quarters of the warp."""
+    addresses = {lane: address for lane, (address, _) in request.lanes.items()}
+    paired = any(all(addresses.get(lane ^ flip, at) == at for lane, at in addresses.items()) for flip in (1, 2))
+    return min(32, 128 // request.width * (2 if paired and request.action == "load" else 1))
+
+
 def _banks(picture: Picture, request: Request) -> int:
-    words = {(address + byte) // 4 for address, _ in request.lanes.values() for byte in range(0, request.width, 4)}
-    depths = [sum(word % 32 == bank for word in words) for bank in range(32)]
-    even = -(-len(words) // 32)  # The depth if the words were spread over all the banks.
-    row = min(12, 128 // max(depths))
+    """Under the banks is a row for each wavefront."""
+    group, row, top = _lanes_at_a_time(request), min(14, 160 // request.cost), _MEMORY_Y + 24
     picture.text(8, _MEMORY_Y + 14, "bank")
-    picture.text(8, _MEMORY_Y + 34, "words")
-    for lane, (address, _) in request.lanes.items():
-        bank = address // 4 % 32
-        picture.line(
-            [(_lane_x(lane), _LANES_Y + 20), (_lane_x(bank), _MEMORY_Y)], ORANGE if depths[bank] > even else BLUE
-        )
-    for bank, depth in enumerate(depths):
+    for bank in range(32):
         picture.box(_lane_x(bank) - 10, _MEMORY_Y, 20, 20, None, stroke=GREY)
         picture.text(_lane_x(bank), _MEMORY_Y + 14, bank, "middle", size=10)
-        for level in range(depth):
-            picture.box(_lane_x(bank) - 10, _MEMORY_Y + 24 + row * level, 20, row - 1, BLUE if level < even else ORANGE)
-    bottom = _MEMORY_Y + 44 + row * max(depths)
-    picture.text(
-        _LEFT, bottom, f"A bank serves one 4-byte word at a time. The busiest has {max(depths)} to serve.", size=12
-    )
-    return bottom + 10
+    for first in sorted({lane - lane % group for lane in request.lanes}):
+        starts = {lane: address // 4 for lane, (address, _) in request.lanes.items() if 0 <= lane - first < group}
+        depths = Counter(
+            word % 32 for word in {at + step for at in starts.values() for step in range(-(-request.width // 4))}
+        )
+        for lane, word in starts.items():
+            colour = ORANGE if depths[word % 32] > 1 else BLUE
+            picture.line([(_lane_x(lane), _LANES_Y + 20), (_lane_x(word % 32), _MEMORY_Y)], colour)
+        picture.text(8, top + 10, "words" if group == 32 else f"{first}–{first + group - 1}", size=12)
+        for bank, depth in sorted(depths.items()):
+            for level in range(depth):
+                picture.box(_lane_x(bank) - 10, top + row * level, 20, row - 1, ORANGE if level else BLUE)
+        top += max(row * max(depths.values()), 10) + 4
+    note = "A bank serves one 4-byte word at a time, so each row is a wavefront."
+    picture.text(_LEFT, top + 16, note + f" At this width, {group} lanes go at a time." * (group < 32), size=12)
+    return top + 26
 
 
 def race_picture(finding: Finding) -> Picture:

@@ -108,6 +108,12 @@ def test_a_compile_error_points_at_the_line(mistake, ending):
     with pytest.raises(mk.KernelError, match="line 3") as raised:
         mk.Kernel(source, "k", {"UNUSED": 1}).compile()
     assert raised.value.line == 3 and mistake in str(raised.value)
+    assert "host code" not in str(raised.value)
+
+
+def test_a_pasted_program_is_told_to_drop_its_host_code():
+    with pytest.raises(mk.KernelError, match=r"Leave out main\(\)"):
+        mk.Kernel("__global__ void k() {}\nint main() { k<<<1, 1>>>(); cudaFree(0); }", "k").compile()
 
 
 @pytest.mark.parametrize("name", ["missing", "second", "helper"])

@@ -32,3 +32,25 @@ def test_a_correct_idiom_raises_nothing(name):
     report = CORRECT[name].xray()
     assert report.findings + report.warnings == []
     assert any(report.counters.values())
+
+
+def test_the_sanitizer_was_run_on_every_kernel_that_ends():
+    assert list(recorded("faulty.json")) == [name for name, case in FAULTY.items() if not case.hangs]
+
+
+# Where a card does not do what the source says, the source's own counts. docs/xray.md gives the reasons.
+AS_WRITTEN = {
+    "grid_stride": {"global_load_requests": 2 * 63, "global_load_sectors": 2 * 501},
+    "named_three_times": {"global_load_requests": 3 * 4, "global_load_sectors": 3 * 16},
+    "four_neighbours": {"shared_load_requests": 4 * 2, "shared_load_wavefronts": 4 * 8},
+    "tree_reduction": {"shared_load_requests": 2 * (2 * 12 + 1), "shared_store_requests": 2 * (8 + 12)},
+}
+
+
+@pytest.mark.parametrize("name", PROFILED)
+def test_counters_equal_those_of_a_card(name):
+    report, card = PROFILED[name].xray(), recorded("profiled.json")[name]
+    assert report.findings == []
+    assert len(card) == 8
+    differing = {key: report.counters[key] for key in card if report.counters[key] != card[key]}
+    assert differing == AS_WRITTEN.get(name, {})

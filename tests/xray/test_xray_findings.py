@@ -29,6 +29,7 @@ def places(findings):
         ("tile_overwritten", "a_tile[0][0]", ["Thread (15, 0) of block 0", "thread (0, 0)"]),
         ("dot_without_atomics", "total[0]", ["use an atomic"]),
         ("barrier_between_blocks", "squares[64]", ["thread 0 of block 1", "two launches"]),
+        ("volatile_warp_reduction", "partial[16]", ["__syncwarp()"]),
         ("two_dynamic_arrays", "first[32]", ["start at one address"]),
         ("no_bounds_check", "x[250]", ["Thread 58 of block 3 reads", "x has 250 elements"]),
         ("before_the_start", "x[-1]", ["Thread 0"]),

@@ -139,6 +139,16 @@ def test_a_crash_on_the_cpu_is_explained(name, words):
     assert case.source.split("\n")[line - 1] in str(raised.value)
 
 
+def test_overrunning_a_local_array_by_far_is_explained():
+    source = """__global__ void k(const float* x, float* y) {
+      float kept[4];
+      for (int i = 0; i < 4000; i++) kept[i] = x[i % 9];
+      y[threadIdx.x] = kept[threadIdx.x % 4];
+    }"""
+    with pytest.raises(mk.KernelError, match=r"line 3: Thread 0 of block 0 writes kept\[4\]"):
+        mk.Kernel(source, "k")(1, 32, (np.ones(9, np.float32), np.ones(32, np.float32)))
+
+
 def test_a_failed_assert_is_raised_with_its_line():
     kernel = mk.Kernel("__global__ void k() {\n  assert(threadIdx.x < 5);\n}", "k")
     with pytest.raises(mk.KernelError, match=r"line 2: assert.* failed in thread 5"):

@@ -73,6 +73,24 @@ def test_the_stepper_draws_every_request_and_joins_each_lane_to_memory(name):
         assert len(solid) == len(request.lanes)
 
 
+@pytest.mark.parametrize("type_", ["char", "float", "double", "float4"])
+def test_the_banks_have_a_row_for_each_wavefront(type_, rng):
+    source = """__global__ void k(const int* index) {
+      __shared__ T tile[256];
+      tile[threadIdx.x] = T{};
+      __syncthreads();
+      if (int i = index[threadIdx.x]) T value = tile[i];
+    }"""
+    kernel = mk.Kernel(source, "k", {"T": type_})
+    for repeats in 1, 2, 32:
+        report = kernel.xray(1, 256, (rng.integers(256, size=256 // repeats, dtype=np.int32).repeat(repeats),))
+        shared = [request for request in report.requests if request.space == "shared"]
+        assert {request.action for request in shared} == {"load", "store"}
+        for request in shared:
+            words = parsed(pictures.request_picture(request).svg()).findall(".//{*}rect")
+            assert len({word.get("y") for word in words if not word.get("stroke")}) == request.cost
+
+
 def test_the_stepper_starts_at_the_bank_conflict():
     _, screen = view.stepper(PROFILED["small_tile"].xray()).children
     assert "a shared load that costs 8 wavefronts" in text_of(screen.value)

@@ -159,7 +159,11 @@ class _Relocator:
 
 
 def _bare(line: str) -> str:
-    """A line without debugging information or attributes that belong to the GPU."""
+    """A line without debugging information or attributes that belong to the GPU.
+
+    Nor does it promise that indices are in bounds: a reader's may not be, and the X-ray must still see them.
+    """
+    line = re.sub(r"\bgetelementptr(?: inbounds| nusw| nuw)+", "getelementptr", line)
     line = re.sub(r",? ![\w.]+ !\d+|(?<=\)) #\d+| comdat(\([^)]*\))?(?=[ ,]|$)|\bptx_kernel ", "", line)
     return re.sub(r' syncscope\("\w*"\)| range\([^)]*\)', "", line)
 
