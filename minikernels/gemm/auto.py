@@ -25,10 +25,12 @@ def choose(m: int, n: int, dtype: str, preset: Preset | None, device: Device) ->
         return kernels.plan_of(rung, dtype, preset, device)
     if m > 1 and has_tensor_cores:
         return _on_tensor_cores(m, n, dtype, device)
+    # Before sm_80 an asynchronous copy is an ordinary one, so it is better to fetch into registers.
+    rung, stages = ("pipelined", 3) if device.arch >= 80 else ("warp_tiled", 2)
     if m > 32 and n > 64 and _load(m, n, 64, 128, device) >= _BUSY:
-        return kernels.patched("pipelined", Preset(64, 128, 16, 8, 8), 3)
+        return kernels.patched(rung, kernels.TILES["pipelined"], stages)
     if m > 8 and _load(m, n, 32, 32, device) >= 1:
-        return kernels.patched("pipelined", Preset(32, 32, 32, 4, 4), 3)
+        return kernels.patched(rung, Preset(32, 32, 32, 4, 4), stages)
     return _skinny(m, n, dtype, device)
 
 

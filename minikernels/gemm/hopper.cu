@@ -82,7 +82,8 @@ __device__ inline void multiply(Shared& shared, Cursor& at, float (&sum)[BN / 2]
 // A warp holds 16 rows. Of every 8 columns, a lane has two neighbours in row lane / 4, and the two 8 rows below them.
 __device__ inline void add_bias(float (&sum)[BN / 2], const T* bias, int block_col, int n) {
 #pragma unroll
-  for (int i = 0; i < BN / 2; i++) sum[i] += float(bias[min(block_col + i / 4 * 8 + threadIdx.x % 4 * 2 + i % 2, n - 1)]);
+  for (int i = 0; i < BN / 2; i++)
+    sum[i] += float(bias[min(block_col + i / 4 * 8 + threadIdx.x % 4 * 2 + i % 2, n - 1)]);
 }
 
 __device__ inline void write_out(T (*outgoing)[16][BOX], int& sent, float (&sum)[BN / 2], const TensorMap& c, int row,

@@ -3,7 +3,7 @@
 
 __device__ inline unsigned shared_address(const void* pointer) { return __cvta_generic_to_shared(pointer); }
 
-// ---- Clusters: blocks that run at the same time on neighbouring multiprocessors, and reach each other's shared memory.
+// ---- Clusters: blocks that run together on neighbouring multiprocessors, and reach each other's shared memory.
 
 __device__ inline void sync_cluster() {
   asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
@@ -45,10 +45,12 @@ struct __align__(64) TensorMap { char opaque[128]; };
 __device__ inline void fence_for_tma() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 // The box lands at the same place in each of the cluster's first BLOCKS blocks; with 1, in this block alone.
-template <int BLOCKS> __device__ inline void load_box(void* to, const TensorMap& map, int row, int col, Barrier& landed) {
+template <int BLOCKS>
+__device__ inline void load_box(void* to, const TensorMap& map, int row, int col, Barrier& landed) {
   if constexpr (BLOCKS == 1)
-    asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3}], [%4];"
-                 ::"r"(shared_address(to)), "l"(&map), "r"(col), "r"(row), "r"(shared_address(&landed)) : "memory");
+    asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
+                 " [%0], [%1, {%2, %3}], [%4];" ::"r"(shared_address(to)), "l"(&map), "r"(col), "r"(row),
+                 "r"(shared_address(&landed)) : "memory");
   else
     asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
                  " [%0], [%1, {%2, %3}], [%4], %5;" ::"r"(shared_address(to)), "l"(&map), "r"(col), "r"(row),
@@ -78,7 +80,8 @@ __device__ inline void store_fragment(void* half_row, uint4 pairs) {
 // Where an operand is. Its rows are 128 bytes long and swizzled, so eight of them take 1,024 bytes. An operand that
 // is wider than that continues in the next box.
 __device__ inline uint64_t descriptor(const void* first, int box_bytes) {
-  return shared_address(first) % (1 << 18) / 16 | uint64_t(box_bytes / 16) << 16 | uint64_t(1024 / 16) << 32 | 1ull << 62;
+  uint64_t start = shared_address(first) % (1 << 18), next_box = box_bytes, next_rows = 1024, swizzle = 1;
+  return start / 16 | next_box / 16 << 16 | next_rows / 16 << 32 | swizzle << 62;
 }
 
 __device__ inline void wgmma_begin() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
@@ -94,7 +97,7 @@ __device__ inline void pin(float& sum) { asm volatile("" : "+f"(sum)::"memory");
 #define SUMS_4(i) "+f"(sum[i]), "+f"(sum[i + 1]), "+f"(sum[i + 2]), "+f"(sum[i + 3])
 #define SUMS_16(i) SUMS_4(i), SUMS_4(i + 4), SUMS_4(i + 8), SUMS_4(i + 12)
 #define SUMS_32(i) SUMS_16(i), SUMS_16(i + 16)
-#define TEN(tens) ",%" #tens "0,%" #tens "1,%" #tens "2,%" #tens "3,%" #tens "4,%" #tens "5,%" #tens "6,%" #tens "7,%" #tens "8,%" #tens "9"
+#define TEN(t) ",%" #t "0,%" #t "1,%" #t "2,%" #t "3,%" #t "4,%" #t "5,%" #t "6,%" #t "7,%" #t "8,%" #t "9"
 #define FIRST_27 "%3,%4,%5,%6,%7,%8,%9" TEN(1) TEN(2)
 #define NAMES_32 FIRST_27 ",%30,%31,%32,%33,%34"
 #define NAMES_64 FIRST_27 TEN(3) TEN(4) TEN(5) ",%60,%61,%62,%63,%64,%65,%66"

@@ -66,20 +66,21 @@ pipelined(const float* a, const float* b, float* c, int m, int n, int k, const f
       }
   };
 
-  for (int stage = 0; stage < STAGES; stage++) fetch(tiles[stage], stage * BK);
-  __pipeline_wait_prior(STAGES - 1);
+  for (int stage = 0; stage < STAGES - 1; stage++) fetch(tiles[stage], stage * BK);
+  __pipeline_wait_prior(STAGES - 2);
   __syncthreads();
   read(tiles[0], 0);
   for (int start = 0, stage = 0; start < k; start += BK) {
-    Tiles& tile = tiles[stage];
 #pragma unroll
-    for (int step = 0; step < BK - 1; step++) read(tile, step + 1), multiply(step);
-
+    for (int step = 0; step < BK - 1; step++) {
+      read(tiles[stage], step + 1), multiply(step);
+      // Refills the stage before, a few steps after the barrier, when there is arithmetic to hide the copies behind.
+      if (step == 2) fetch(tiles[stage == 0 ? STAGES - 1 : stage - 1], start + (STAGES - 1) * BK);
+    }
     __pipeline_wait_prior(STAGES - 2);  // This thread's pieces of the next tile have landed,
     __syncthreads();                    // and so have everyone's. Nobody will read this tile again.
     stage = stage == STAGES - 1 ? 0 : stage + 1;
     read(tiles[stage], 0), multiply(BK - 1);
-    fetch(tile, start + STAGES * BK);
   }
 
 #pragma unroll

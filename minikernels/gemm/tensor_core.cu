@@ -70,8 +70,10 @@ tensor_core(const T* a, const T* b, T* c, int m, int n, int k, const T* bias, bo
     for (int step = 0; step < BK; step += 16) {
       wmma::fragment<wmma::matrix_a, 16, 16, 16, T, wmma::row_major> a_values[WM / 16];
       wmma::fragment<wmma::matrix_b, 16, 16, 16, T, wmma::row_major> b_values[WN / 16];
-      for (int i = 0; i < WM / 16; i++) wmma::load_matrix_sync(a_values[i], &tile.a[warp_row + 16 * i][step], BK + PAD);
-      for (int j = 0; j < WN / 16; j++) wmma::load_matrix_sync(b_values[j], &tile.b[step][warp_col + 16 * j], BN + PAD);
+      for (int i = 0; i < WM / 16; i++)
+        wmma::load_matrix_sync(a_values[i], &tile.a[warp_row + 16 * i][step], BK + PAD);
+      for (int j = 0; j < WN / 16; j++)
+        wmma::load_matrix_sync(b_values[j], &tile.b[step][warp_col + 16 * j], BN + PAD);
       for (int i = 0; i < WM / 16; i++)
         for (int j = 0; j < WN / 16; j++) wmma::mma_sync(sum[i][j], a_values[i], b_values[j], sum[i][j]);
     }

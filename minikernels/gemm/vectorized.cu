@@ -1,7 +1,7 @@
-// Every load moves 16 bytes, and the lanes of a warp keep out of each other's banks.
+// Every load moves 16 bytes, and no load from shared memory has a bank conflict.
 //
 // The tile of A is stored transposed, so that a thread's TM values lie side by side. Four floats of padding on each of
-// its rows spread the transposing stores over the banks. A patch's columns are cut into groups of four, COL_GAP apart,
+// its rows halve the conflicts of the transposing stores. A patch's columns are cut into groups of four, COL_GAP apart,
 // so that neighbouring lanes read neighbouring 16 bytes of B's tile, and write neighbouring 16 bytes of C.
 #include "wide.cuh"
 

@@ -32,7 +32,7 @@ def test_a_choice_fits_its_card(card):
 
 
 def test_float32_never_goes_to_the_tensor_cores():
-    assert {plan.kernel.name for plan in choices([T4, H100], ["float32"])} == {"pipelined", "skinny"}
+    assert {plan.kernel.name for plan in choices([T4, H100], ["float32"])} == {"warp_tiled", "pipelined", "skinny"}
 
 
 def test_a_few_rows_never_cost_a_copy_of_the_weights():
@@ -41,7 +41,7 @@ def test_a_few_rows_never_cost_a_copy_of_the_weights():
         assert "b" not in plan.padded and plan.dtype == dtype
 
 
-@pytest.mark.parametrize("plan", choices([A100, H100], ["float32", "float16"]), ids=label)
+@pytest.mark.parametrize("plan", choices([T4, H100], ["float32", "float16"]), ids=label)
 def test_every_choice(problem, plan):
     if plan.kernel.arch > mk.device().arch:
         pytest.skip(f"needs sm_{plan.kernel.arch}")

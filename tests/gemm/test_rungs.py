@@ -104,6 +104,8 @@ def test_auto_takes_tiles_that_only_the_lowest_patched_rung_can(problem):
 @pytest.mark.gpu
 @pytest.mark.parametrize("shape", [(2051, 777, 2567), (2560, 1024, 4096)], ids=str)
 def test_many_tiles_for_each_multiprocessor(path, problem, shape):
+    if path == ("cublas", "float16"):
+        pytest.skip("at such sizes cuBLAS may round partial sums to float16")
     case = problem(*shape, path[1])
     case.check(gemm.matmul(case.a, case.b, kernel=path[0]))
 
