@@ -232,7 +232,8 @@ class _Instrumenter:
                 self.held[pointer] = pointed_at
             else:
                 self.unset.drop(pointed_at.pointer)
-        elif (owner := self._owner(pointer)) and owner.name and owner.pointer not in self.parameters:
+        owner = self._owner(pointer)
+        if owner and owner.name and owner.pointer not in self.parameters and self.unset.is_readers(self.line):
             self.unset.drop(value)  # Pipelined loops copy a next value that their last turn never loaded.
 
     def _block_move(self, kind: str, parts: list[str]) -> str:

@@ -54,24 +54,24 @@ class Unset:
         self.added: dict[str, list[int]] = {}  # By variable, and by the value that a checked load gives.
         self.dropped: set[str] = set()
         # `if (lane == 0) x = ...; x = __shfl_sync(mask, x, 0)` hands over values that nobody will use.
-        self.exchanges = {
+        self.shuffles = {
             line
             for instruction in function.body
-            if f"{IMPORT}mk_wait(" in instruction
-            for file, line, _ in module.locations(instruction)
+            if "#dbg_declare" in instruction and self._function_of(instruction).startswith("__shfl")
+            for file, line, _ in module.locations(f"!dbg {instruction.split()[-1]}")
             if file == MAIN_FILE
         }
 
     def write(self, variable: str, type_: str, pointer: str, size: int | str, instruction: str) -> None:
         # Clang fills a variable that it has no value for with a pattern, and annotates that store.
         is_fill = "!annotation" in instruction
-        if is_fill and pointer == variable and self._is_readers(instruction):
+        if is_fill and pointer == variable and self.is_readers(instruction):
             self.sizes[variable] = self.module.layout(type_)[0]
         if variable in self.sizes:
             self._add("mk_mark", variable, f"ptr {pointer}, i64 {size}, i8 {int(is_fill)}")
 
     def watches(self, variable: str, instruction: str) -> bool:
-        return variable in self.sizes and reader_line(self.module, instruction) not in self.exchanges
+        return variable in self.sizes and reader_line(self.module, instruction) not in self.shuffles
 
     def read(self, variable: str, pointer: str, site: int, value: str | None) -> None:
         if value:
@@ -91,7 +91,11 @@ class Unset:
         ]
         return flags + [line for index, line in enumerate(self.out) if index not in unwanted]
 
-    def _is_readers(self, instruction: str) -> bool:
+    def _function_of(self, declaration: str) -> str:
+        variable = re.findall(r"!\d+", declaration)[0]
+        return self.module.field(self.module.field(variable, "scope"), "name") or ""
+
+    def is_readers(self, instruction: str) -> bool:
         return any(
             re.sub(r".*[/\\]", "", file or "") in self.files for file, _, _ in self.module.locations(instruction)[:1]
         )

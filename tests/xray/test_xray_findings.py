@@ -179,6 +179,23 @@ def test_each_block_starts_with_unwritten_shared_memory():
     assert places(xray(body, grid=2, block=1).findings) == [("uninitialized", 4)]
 
 
+def test_a_fragment_that_was_never_filled_is_uninitialized():
+    source = """#include <mma.h>
+    using namespace nvcuda::wmma;
+    __global__ void k(const half* x, float* y, bool fills) {
+      fragment<matrix_a, 16, 16, 16, half, row_major> a;
+      fragment<matrix_b, 16, 16, 16, half, row_major> b;
+      fragment<accumulator, 16, 16, 16, float> sums;
+      if (fills) fill_fragment(sums, 0.0f);
+      load_matrix_sync(a, x, 16), load_matrix_sync(b, x, 16);
+      mma_sync(sums, a, b, sums);
+      store_matrix_sync(y, sums, 16, mem_row_major);
+    }"""
+    kernel, arrays = mk.Kernel(source, "k"), (np.ones(256, np.float16), np.ones(256, np.float32))
+    assert kernel.xray(1, 32, (*arrays, True)).findings == []
+    assert places(kernel.xray(1, 32, (*arrays, False)).findings) == [("uninitialized", 9)]
+
+
 def test_a_local_is_unset_again_on_each_turn_of_its_loop():
     body = "for (int i = 0; i < n; i++) {\nfloat best[2];\nif (i == 0) best[1] = 0;\nx[t] = fmaxf(best[1], 2);\n}"
     assert xray(body, n=1).findings == []
