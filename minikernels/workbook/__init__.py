@@ -1,9 +1,9 @@
 """What the chapters are made of. Importing this in a notebook adds the `%%cuda` and `%%exercise` cell magics."""
 
-from . import exercises, magics, widgets
+from . import exercises, magics, prompts, widgets
 from .listings import show, show_diff
 from .tables import Table
 
 magics.register()
 
-__all__ = ["Table", "exercises", "show", "show_diff", "widgets"]
+__all__ = ["Table", "exercises", "prompts", "show", "show_diff", "widgets"]

@@ -1,0 +1,68 @@
+"""Opens or tests the book with nothing but Python: it keeps an environment of its own in .venv.
+
+python run.py lab     the book, in JupyterLab
+python run.py test    the tests, chapters included; further arguments go to pytest
+python run.py doctor  as any other `minikernels` command
+"""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+HOME = ROOT / ".venv"
+PYTHON = HOME / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+# Prints the extra that this machine's card needs, if it has one. Runs after the base install.
+GPU_EXTRA = (
+    "from minikernels.runtime.devices import driver_version as version\n"
+    "print(f'cuda{min(version(), 13)}' if (version() or 0) >= 12 else '')"
+)
+
+
+def install(extra: str) -> None:
+    """Installs the project with an extra, unless that has been done for this pyproject.toml in this place."""
+    stamp = HOME / f"installed-{extra or 'base'}"
+    wanted = os.fsencode(ROOT) + (ROOT / "pyproject.toml").read_bytes()
+    if not stamp.exists() or stamp.read_bytes() != wanted:
+        target = f".[{extra}]" if extra else "."
+        print(f"Installing {target} into {HOME}. This is needed once.", flush=True)
+        subprocess.run([PYTHON, "-m", "pip", "install", "--editable", target], cwd=ROOT, check=True)
+        stamp.write_bytes(wanted)
+
+
+def prepare(extra: str) -> None:
+    if not PYTHON.exists() or not any(HOME.glob("installed-*")):
+        subprocess.run([sys.executable, "-m", "venv", HOME], check=True)
+    install(extra)
+    if os.environ.get("MINIKERNELS_DEVICE", "").strip().lower() != "cpu":
+        gpu_extra = subprocess.check_output([PYTHON, "-c", GPU_EXTRA], text=True).strip()
+        if gpu_extra:
+            install(gpu_extra)
+
+
+def main(arguments: list[str]) -> int:
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit(f"minikernels needs Python 3.11 or later, and this is {sys.version.split()[0]}.")
+    if not arguments or arguments[0] in ("-h", "--help"):
+        print(__doc__)
+        return 0
+    is_test = arguments[0] == "test"
+    try:
+        prepare("dev" if is_test else "")
+    except subprocess.CalledProcessError:
+        sys.exit(f"Could not set up {HOME}: the reason is above. Mend that, and run the same command again.")
+    command = (
+        ["pytest", "-n", "auto", "--dist", "loadscope", *arguments[1:]] if is_test else ["minikernels", *arguments]
+    )
+    path = os.pathsep.join([str(PYTHON.parent), os.environ.get("PATH", "")])
+    child = subprocess.Popen([PYTHON, "-m", *command], cwd=ROOT if is_test else None, env={**os.environ, "PATH": path})
+    while True:
+        try:
+            return child.wait()
+        except KeyboardInterrupt:  # The child gets it too, and Jupyter asks before it stops.
+            continue
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
