@@ -16,7 +16,7 @@ SIZE = 2**27
 SCALE = 1.25
 SAMPLE = slice(None, None, 1009)  # The results that are checked against NumPy.
 
-# The driver's own copy loses a fifth of its speed inside a CUDA graph, which would make it too easy to beat.
+# Inside a CUDA graph the driver's own copy is a fifth or more slower than this, and so too easy to beat.
 COPY = Kernel(
     """__global__ void copy(const float4* source, float4* target) {
       size_t i = (size_t)blockIdx.x * blockDim.x + threadIdx.x;
