@@ -32,6 +32,7 @@ ARGMAX_SHAPES = [
     ("one row", (1, SIZE), 1),
     ("odd rows", (2671, 50257), 1),
     ("short rows", (SIZE // 64, 64), 1),
+    ("tiny rows", (SIZE // 8, 8), 1),
     ("few columns", (SIZE // 64, 64), 0),
     ("short columns", (64, SIZE // 64), 0),
     ("odd columns", (16384, 8191), 0),
