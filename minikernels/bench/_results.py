@@ -80,7 +80,8 @@ class Result:
             peers = {name: Timing(**timing) for name, timing in row["peers"].items()}
             return Row(row["name"], Timing(**row["ours"]), peers, row["flops"], row["bytes"], row["details"])
 
-        return cls(**data | {"rows": tuple(map(row_of, data["rows"]))})
+        fields: dict[str, Any] = {**data, "rows": tuple(map(row_of, data["rows"]))}
+        return cls(**fields)
 
 
 def all_recorded() -> dict[str, Result]:

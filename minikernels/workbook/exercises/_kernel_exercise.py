@@ -23,6 +23,7 @@ class Trial:
     """One launch. `args` are the kernel's, by name and in order; `expected` has the arrays that it should change.
 
     An argument that is `UNWRITTEN` gets fresh memory of its expected shape and type. `budget` caps counters.
+    `scratch` names the arrays that the kernel may use as it likes.
     """
 
     grid: Dimensions
@@ -31,6 +32,7 @@ class Trial:
     expected: Mapping[str, np.ndarray]
     shared_mem: int = 0
     budget: Mapping[str, int] = field(default_factory=dict)
+    scratch: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         lines = [f"grid {self.grid}, block {self.block}" + f", shared_mem {self.shared_mem}" * bool(self.shared_mem)]
@@ -48,7 +50,7 @@ class Trial:
                 if value is UNWRITTEN or isinstance(value, np.ndarray)
             }
         kernel(self.grid, self.block, list({**self.args, **arrays}.values()), self.shared_mem)
-        return {name: asnumpy(array) for name, array in arrays.items()}
+        return {name: asnumpy(array) for name, array in arrays.items() if name not in self.scratch}
 
 
 def _described(value: Any) -> str:
@@ -71,7 +73,9 @@ class KernelExercise(Exercise):
     atol: float = 1e-5
 
     def judge(self, source: str) -> Verdict:
-        kernel = Kernel(source, self.kernel or self.name, self.defines)
+        return self.judge_kernel(Kernel(source, self.kernel or self.name, self.defines))
+
+    def judge_kernel(self, kernel: Kernel) -> Verdict:
         trials = list(self.trials(np.random.default_rng(0)))
         over_budget = None
         for trial in trials:

@@ -1,0 +1,162 @@
+"""Chapter 01: barriers, atomics, coalescing and banks."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from . import UNWRITTEN, KernelExercise, Trial, edited
+
+_ROW_MAX = """
+__global__ void row_max(const float* logits, float* largest, int width) {
+    __shared__ float best[64];
+    const float* row = logits + blockIdx.x * width;
+    float mine = -INFINITY;
+    for (int col = threadIdx.x; col < width; col += 64) mine = fmaxf(mine, row[col]);
+    best[threadIdx.x] = mine;
+    __syncthreads();
+    for (int stride = 32; stride > 0; stride /= 2) {
+        if (threadIdx.x < stride) {
+            best[threadIdx.x] = fmaxf(best[threadIdx.x], best[threadIdx.x + stride]);
+        }
+        __syncthreads();
+    }
+    if (threadIdx.x == 0) largest[blockIdx.x] = best[0];
+}
+"""
+_AFTER_THE_IF = "        }\n        __syncthreads();\n"
+
+
+def _row_max_trials(rng: np.random.Generator) -> Iterator[Trial]:
+    for rows, width in ((1, 5), (2, 65), (7, 1001)):
+        logits = rng.normal(-60, 5, (rows, width)).round(1).astype(np.float32)
+        yield Trial(rows, 64, {"logits": logits, "largest": UNWRITTEN, "width": width}, {"largest": logits.max(axis=1)})
+
+
+ROW_MAX = KernelExercise(
+    name="row_max",
+    solution=_ROW_MAX,
+    starter=edited(_ROW_MAX, _AFTER_THE_IF, "        }\n", "mine = -INFINITY", "mine = 0.0f"),
+    hints=[
+        "Each round of the second loop reads what other threads wrote in the round before.",
+        "Every thread must reach a barrier, so it cannot go inside the `if`.",
+        "Once the race is gone, look at the inputs. What is the largest of 0 and -60?",
+    ],
+    mistakes={
+        edited(_ROW_MAX, "mine = -INFINITY", "mine = 0.0f"): "largest[0] is 0",
+        edited(_ROW_MAX, _AFTER_THE_IF, "        }\n        __syncwarp(1);\n"): "The X-ray found",
+        edited(_ROW_MAX, "    __syncthreads();\n    for", "    for"): "race",
+    },
+    trials=_row_max_trials,
+)
+
+_COUNT_TOKENS = """
+__global__ void count_tokens(const int* history, int* counts, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) atomicAdd(&counts[history[i]], 1);
+}
+"""
+_ATOMIC = "atomicAdd(&counts[history[i]], 1);"
+
+
+def _count_trials(rng: np.random.Generator) -> Iterator[Trial]:
+    for n, tokens in ((5, 3), (70, 9), (1001, 300)):
+        history, counts = rng.integers(0, tokens, n, np.int32), np.zeros(tokens, np.int32)
+        expected = np.bincount(history, minlength=tokens).astype(np.int32)
+        yield Trial(-(-n // 32), 32, {"history": history, "counts": counts, "n": n}, {"counts": expected})
+
+
+COUNT_TOKENS = KernelExercise(
+    name="count_tokens",
+    solution=_COUNT_TOKENS,
+    starter=edited(_COUNT_TOKENS, _ATOMIC, "counts[history[i]] += 1;"),
+    hints=["`+=` is a read and then a write. A barrier is no help: two blocks can hold the same token."],
+    mistakes={
+        edited(_COUNT_TOKENS, "atomicAdd", "atomicExch"): "counts[",
+        edited(
+            _COUNT_TOKENS, f"if (i < n) {_ATOMIC}", "__syncthreads();\n    if (i < n) counts[history[i]]++;"
+        ): "race",
+    },
+    trials=_count_trials,
+)
+
+_ROW_SUMS = """
+__global__ void row_sums(const float* x, float* sums, int width) {
+    const float* row = x + blockIdx.x * width;
+    float sum = 0.0f;
+    for (int col = threadIdx.x; col < width; col += 32) sum += row[col];
+    for (int distance = 16; distance > 0; distance /= 2) sum += __shfl_down_sync(0xffffffff, sum, distance);
+    if (threadIdx.x == 0) sums[blockIdx.x] = sum;
+}
+"""
+_SIDE_BY_SIDE = "for (int col = threadIdx.x; col < width; col += 32)"
+
+
+def _row_sums_trials(rng: np.random.Generator) -> Iterator[Trial]:
+    for rows, width in ((1, 5), (3, 45), (5, 1003)):
+        x = rng.integers(-50, 50, (rows, width)).astype(np.float32)
+        budget = {"global_load_sectors": 5 * rows * -(-width // 32)} if width > 1000 else {}
+        yield Trial(rows, 32, {"x": x, "sums": UNWRITTEN, "width": width}, {"sums": x.sum(axis=1)}, budget=budget)
+
+
+ROW_SUMS = KernelExercise(
+    name="row_sums",
+    solution=_ROW_SUMS,
+    starter=edited(
+        _ROW_SUMS,
+        _SIDE_BY_SIDE,
+        "int each = (width + 31) / 32, first = threadIdx.x * each;\n"
+        "    for (int col = first; col < min(first + each, width); col++)",
+    ),
+    hints=[
+        "Think of one turn of the first loop. How far apart are the elements that lane 0 and lane 1 read?",
+        "Let lane 0 take columns 0, 32, 64 and so on, and lane 1 columns 1, 33, 65.",
+    ],
+    mistakes={
+        edited(_ROW_SUMS, "col += 32", "col++"): "sums[0] is",
+        edited(_ROW_SUMS, _SIDE_BY_SIDE, "if (threadIdx.x == 0) for (int col = 0; col < width; col++)"): "budget",
+    },
+    trials=_row_sums_trials,
+)
+
+_TRANSPOSE = """
+__global__ void transpose(const float* x, float* y, int rows, int cols) {
+    __shared__ float tile[32][33];
+    int row = blockIdx.y * 32 + threadIdx.y, col = blockIdx.x * 32 + threadIdx.x;
+    if (row < rows && col < cols) tile[threadIdx.y][threadIdx.x] = x[row * cols + col];
+    __syncthreads();
+    row = blockIdx.y * 32 + threadIdx.x, col = blockIdx.x * 32 + threadIdx.y;
+    if (row < rows && col < cols) y[col * rows + row] = tile[threadIdx.x][threadIdx.y];
+}
+"""
+
+
+def _transpose_trials(rng: np.random.Generator) -> Iterator[Trial]:
+    for rows, cols in ((2, 3), (33, 50), (64, 96)):
+        x = rng.normal(0, 3, (rows, cols)).round(1).astype(np.float32)
+        least = {"global_load_sectors": x.size // 8, "global_store_sectors": x.size // 8}
+        least |= {"shared_load_wavefronts": x.size // 32, "shared_store_wavefronts": x.size // 32}
+        arguments, grid = {"x": x, "y": UNWRITTEN, "rows": rows, "cols": cols}, (-(-cols // 32), -(-rows // 32))
+        yield Trial(grid, (32, 32), arguments, {"y": x.T.copy()}, budget=least if rows == 64 else {})
+
+
+TRANSPOSE = KernelExercise(
+    name="transpose",
+    solution=_TRANSPOSE,
+    starter="""
+__global__ void transpose(const float* x, float* y, int rows, int cols) {
+    int row = blockIdx.y * 32 + threadIdx.y, col = blockIdx.x * 32 + threadIdx.x;
+    if (row < rows && col < cols) y[col * rows + row] = x[row * cols + col];
+}
+""",
+    hints=[
+        "First copy the block's 32 × 32 patch of `x` into a `__shared__` tile, with the same `row` and `col`.",
+        "After a barrier, let `threadIdx.x` and `threadIdx.y` trade places, so that neighbouring lanes write "
+        "neighbouring elements of `y`. Work out `row` and `col` again, and guard them again.",
+        "Now a warp reads a column of the tile, at a stride of 32. Which stride had no conflicts in the widget?",
+    ],
+    mistakes={
+        edited(_TRANSPOSE, "[33]", "[32]"): "shared load wavefronts",
+        edited(_TRANSPOSE, "    __syncthreads();\n", ""): "race",
+    },
+    trials=_transpose_trials,
+)

@@ -1,0 +1,167 @@
+"""Chapter 04: the penalties, and four faults of the listing."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ...sampling import reference
+from . import KernelExercise, Trial, edited
+
+_PENALIZE_SEEN = """
+__global__ void penalize_seen(float* logits, const bool* seen, float penalty, int n) {
+    int token = blockIdx.x * blockDim.x + threadIdx.x;
+    if (token >= n || !seen[token]) return;
+    float logit = logits[token];
+    logits[token] = logit < 0.0f ? logit * penalty : logit / penalty;
+}
+"""
+_RULE = "logit < 0.0f ? logit * penalty : logit / penalty"
+
+
+def _seen_trials(rng: np.random.Generator) -> Iterator[Trial]:
+    for n in (6, 70, 1001):
+        logits, seen = rng.normal(0, 4, n).round(1).astype(np.float32), np.arange(n) % 3 != 2
+        arguments = {"logits": logits, "seen": seen, "penalty": 1.25, "n": n}
+        yield Trial(-(-n // 32), 32, arguments, {"logits": reference.repetition(logits, np.flatnonzero(seen), 1.25)})
+
+
+PENALIZE_SEEN = KernelExercise(
+    name="penalize_seen",
+    solution=_PENALIZE_SEEN,
+    starter=edited(_PENALIZE_SEEN, f"{_RULE};", "logit / penalty;  // Mend this line."),
+    hints=["A penalty above 1 must lower the logit. Is -4 / 1.25 lower than -4?"],
+    mistakes={
+        edited(_PENALIZE_SEEN, _RULE, "logit * penalty"): "should be",
+        edited(_PENALIZE_SEEN, _RULE, "logit - penalty"): "should be",
+    },
+    trials=_seen_trials,
+)
+
+_PENALIZE_ONCE = """
+__global__ void penalize_once(float* logits, const int* history, float penalty, int length) {
+    extern __shared__ float penalized[];  // One for each position.
+    for (int position = threadIdx.x; position < length; position += blockDim.x) {
+        int token = history[position];
+        if (token >= 0) penalized[position] = logits[token] - penalty;
+    }
+    __syncthreads();
+    for (int position = threadIdx.x; position < length; position += blockDim.x) {
+        int token = history[position];
+        if (token >= 0) logits[token] = penalized[position];
+    }
+}
+"""
+_ONE_WARP_SKIPS = ("__syncthreads();", "if (blockDim.x > 32) __syncthreads();")
+
+
+def _history_trial(rng: np.random.Generator, history: Sequence[int] | np.ndarray, block: int, shared_mem: int) -> Trial:
+    ids = np.array(history, np.int32)
+    logits = rng.normal(0, 4, ids.max() + 2).round(1).astype(np.float32)
+    arguments = {"logits": logits, "history": ids, "penalty": 1.5, "length": len(ids)}
+    return Trial(1, block, arguments, {"logits": reference.presence(logits, ids, 1.5)}, shared_mem)
+
+
+def _once_trials(rng: np.random.Generator) -> Iterator[Trial]:
+    for history, block in (([2, 0], 32), ([1, 0, 1], 32), ([1, 3, -1, -1], 32), (rng.integers(-1, 50, 301), 96)):
+        yield _history_trial(rng, history, block, 4 * len(history))
+
+
+PENALIZE_ONCE = KernelExercise(
+    name="penalize_once",
+    solution=_PENALIZE_ONCE,
+    starter=edited(_PENALIZE_ONCE, *_ONE_WARP_SKIPS).replace("if (token >= 0) ", ""),
+    hints=["The lanes of a warp need not stay in step.", "What does a token of -1 index? Both phases use it."],
+    mistakes={
+        edited(_PENALIZE_ONCE, *_ONE_WARP_SKIPS): "race",
+        edited(_PENALIZE_ONCE, "if (token >= 0) logits", "logits"): "The X-ray found",
+        _PENALIZE_ONCE.replace("token >= 0", "token > 0"): "logits[0] is",
+    },
+    trials=_once_trials,
+)
+
+_LONG_HISTORY = """
+__global__ void long_history(float* logits, const int* history, float penalty, int length, int* claimed) {
+    for (int position = threadIdx.x; position < length; position += blockDim.x) {
+        int token = history[position];
+        if (token >= 0 && atomicExch(&claimed[token], 1) == 0) logits[token] -= penalty;
+    }
+}
+"""
+
+
+def _long_trials(rng: np.random.Generator) -> Iterator[Trial]:
+    for history in (
+        [1, 0, 1, -1],
+        rng.integers(-1, 50, 301),
+        rng.integers(-1, 3000, 6145),
+        rng.integers(0, 9000, 20_001),
+    ):
+        trial = _history_trial(rng, history, 256, 0)
+        claimed = np.zeros(len(trial.args["logits"]), np.int32)
+        yield Trial(1, 256, {**trial.args, "claimed": claimed}, trial.expected, scratch=("claimed",))
+
+
+LONG_HISTORY = KernelExercise(
+    name="long_history",
+    solution=_LONG_HISTORY,
+    starter="""
+__global__ void long_history(float* logits, const int* history, float penalty, int length, int* claimed) {
+    __shared__ float penalized[6144];
+    __shared__ int tokens[6144];
+    for (int position = threadIdx.x; position < length; position += blockDim.x) {
+        tokens[position] = history[position];
+        if (tokens[position] >= 0) penalized[position] = logits[tokens[position]] - penalty;
+    }
+    __syncthreads();
+    for (int position = threadIdx.x; position < length; position += blockDim.x) {
+        if (tokens[position] >= 0) logits[tokens[position]] = penalized[position];
+    }
+}
+""",
+    hints=[
+        "Let the copies of a token compete, and let only the winner touch the logit.",
+        "`atomicExch(&claimed[token], 1)` stores 1 and returns what was there. Exactly one thread sees a 0.",
+    ],
+    mistakes={
+        edited(_LONG_HISTORY, "atomicExch(&claimed[token], 1) == 0", "claimed[token]++ == 0"): "race",
+        edited(
+            _LONG_HISTORY,
+            " && atomicExch(&claimed[token], 1) == 0) logits[token] -= penalty",
+            ") atomicAdd(&logits[token], -penalty)",
+        ): "logits[1] is",
+    },
+    trials=_long_trials,
+)
+
+_HOLD_BACK = """
+__global__ void hold_back(float* logits, const int* sequence_lengths, const int* input_lengths,
+                          int min_length, int end_id, int rows, int width) {
+    int row = blockIdx.x * blockDim.x + threadIdx.x;
+    if (row >= rows) return;
+    if (sequence_lengths[row] + 1 - input_lengths[row] < min_length) logits[row * width + end_id] = -FLT_MAX;
+}
+"""
+_GUARD = "    if (row >= rows) return;\n"
+
+
+def _hold_back_trials(rng: np.random.Generator) -> Iterator[Trial]:
+    for rows in (4, 40, 1025):
+        logits, prompts = rng.normal(0, 3, (rows, 3)).round(1).astype(np.float32), rng.integers(1, 20, rows, np.int32)
+        generated, expected, block = np.arange(rows, dtype=np.int32) % 4, logits.copy(), min(rows, 1024)
+        expected[generated < 2, 1] = np.finfo(np.float32).min
+        arguments = {"logits": logits, "sequence_lengths": prompts + generated - 1, "input_lengths": prompts}
+        sizes = {"min_length": 2, "end_id": 1, "rows": rows, "width": 3}
+        yield Trial(-(-rows // block), block, {**arguments, **sizes}, {"logits": expected})
+
+
+HOLD_BACK = KernelExercise(
+    name="hold_back",
+    solution=_HOLD_BACK,
+    starter=edited(_HOLD_BACK, _GUARD, ""),
+    hints=["1,025 rows take two blocks of 1,024 threads. How many of those threads have a row?"],
+    mistakes={
+        edited(_HOLD_BACK, "row >= rows", "row > rows"): "out-of-bounds",
+        edited(_HOLD_BACK, " + 1 - ", " - "): "logits[2, 1] is",
+    },
+    trials=_hold_back_trials,
+)

@@ -1,0 +1,123 @@
+"""Chapter 02: the filters and the draw."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ...sampling import reference
+from . import UNWRITTEN, KernelExercise, Trial, edited
+
+_KEEP_MIN_P = """
+__global__ void keep_min_p(float* logits, float largest, float p, int n) {
+    int token = blockIdx.x * blockDim.x + threadIdx.x;
+    if (token >= n) return;
+    if (expf(logits[token] - largest) < p) logits[token] = -INFINITY;
+}
+"""
+_TOO_SMALL = "expf(logits[token] - largest) < p"
+
+
+def _min_p_trials(rng: np.random.Generator) -> Iterator[Trial]:
+    for n, p, middle in ((6, 0.3, 0), (6, 1.0, 0), (70, 0.1, -60), (1001, 0.02, -200)):
+        logits = rng.normal(middle, 2, n).round(1).astype(np.float32)
+        arguments = {"logits": logits, "largest": float(logits.max()), "p": p, "n": n}
+        yield Trial(-(-n // 32), 32, arguments, {"logits": reference.min_p(logits, p)})
+
+
+KEEP_MIN_P = KernelExercise(
+    name="keep_min_p",
+    solution=_KEEP_MIN_P,
+    starter=edited(_KEEP_MIN_P, _TOO_SMALL, "false /* your test here */"),
+    hints=[
+        "The ratio of two probabilities needs no sum, since both are divided by the same one.",
+        "Subtract before you call `expf`: in float32, exp(-200) is 0.",
+    ],
+    mistakes={
+        edited(_KEEP_MIN_P, "< p)", "<= p)"): "is -inf",
+        edited(_KEEP_MIN_P, _TOO_SMALL, "expf(logits[token]) < p * expf(largest)"): "should be -inf",
+    },
+    trials=_min_p_trials,
+)
+
+_KEEP_TOP_K = """
+__global__ void keep_top_k(const float* logits, float* kept, int k, int n) {
+    int token = blockIdx.x * blockDim.x + threadIdx.x;
+    if (token >= n) return;
+    int ahead = 0;
+    for (int other = 0; other < n; other++) {
+        ahead += logits[other] > logits[token] || (logits[other] == logits[token] && other < token);
+    }
+    kept[token] = ahead < k ? logits[token] : -INFINITY;
+}
+"""
+
+
+def _top_k_trials(rng: np.random.Generator) -> Iterator[Trial]:
+    rows = [(rng.normal(0, 3, 5).round(1), 2), (np.array([1, 3, 3, 3]), 2), (rng.integers(-9, 0, 70), 20)]
+    for values, k in (*rows, (rng.normal(-60, 3, 150), 151)):
+        logits = values.astype(np.float32)
+        arguments = {"logits": logits, "kept": UNWRITTEN, "k": k, "n": len(logits)}
+        yield Trial(-(-len(logits) // 32), 32, arguments, {"kept": reference.top_k(logits, k)})
+
+
+KEEP_TOP_K = KernelExercise(
+    name="keep_top_k",
+    solution=_KEEP_TOP_K,
+    starter="""
+__global__ void keep_top_k(const float* logits, float* kept, int k, int n) {
+    int token = blockIdx.x * blockDim.x + threadIdx.x;
+    if (token >= n) return;
+    int ahead = 0;
+    // Count the tokens that rank ahead of this one.
+    kept[token] = ahead < k ? logits[token] : -INFINITY;
+}
+""",
+    hints=["Loop over all `n` tokens.", "Another token is ahead if its logit is larger, or equal with a lower id."],
+    mistakes={
+        edited(_KEEP_TOP_K, " || (logits[other] == logits[token] && other < token)", ""): "kept[3] is 3",
+        edited(_KEEP_TOP_K, "other < token", "other > token"): "kept[1] is -inf",
+    },
+    trials=_top_k_trials,
+)
+
+_THROW_DART = """
+__global__ void throw_dart(const int* weights, const int* darts, const bool* skip, int* tokens, int rows, int width) {
+    int row = blockIdx.x * blockDim.x + threadIdx.x;
+    if (row >= rows || skip[row]) return;
+    int end = 0;
+    for (int token = 0; token < width; token++) {
+        end += weights[row * width + token];
+        if (darts[row] < end) {
+            tokens[row] = token;
+            return;
+        }
+    }
+}
+"""
+
+
+def _dart_trials(rng: np.random.Generator) -> Iterator[Trial]:
+    for rows, width, skipped in ((1, 4, 0), (3, 4, 0), (4, 3, 0.5), (70, 45, 0.3)):
+        weights = rng.integers(0, 3, (rows, width), np.int32) + (np.arange(width) == 1)
+        ends = weights.cumsum(axis=1)
+        darts, skip = rng.integers(0, ends[:, -1]).astype(np.int32), rng.random(rows) < skipped
+        others = rng.integers(100, 200, rows, np.int32)
+        arguments = {"weights": weights, "darts": darts, "skip": skip, "tokens": others, "rows": rows, "width": width}
+        hit = (ends <= darts[:, None]).sum(axis=1)
+        yield Trial(-(-rows // 32), 32, arguments, {"tokens": np.where(skip, others, hit).astype(np.int32)})
+
+
+THROW_DART = KernelExercise(
+    name="throw_dart",
+    solution=_THROW_DART,
+    starter=_THROW_DART.split("{")[0] + "{\n    // Your kernel here.\n}",
+    hints=[
+        "Find the thread's row, and return if there is no such row or it is skipped. Test them in that order.",
+        "Keep a running total of the row's weights, and stop at the first token that takes it above the dart.",
+    ],
+    mistakes={
+        edited(_THROW_DART, "darts[row] < end", "darts[row] <= end"): "tokens[",
+        edited(_THROW_DART, " || skip[row]", ""): "tokens[",
+    },
+    trials=_dart_trials,
+)

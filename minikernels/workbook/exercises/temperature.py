@@ -1,0 +1,187 @@
+"""Chapter 03: the temperature kernel, and four faults of the listing."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ...runtime import Kernel
+from . import KernelExercise, Trial, edited
+from ._launcher_exercise import LauncherExercise
+
+_SCALE_LOGITS = """
+__global__ void scale_logits(float* logits, const float* bias, float factor, int rows, int vocab_size, int width) {
+    for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < rows * width; i += gridDim.x * blockDim.x) {
+        int col = i % width;
+        logits[i] = col < vocab_size ? (logits[i] + bias[col]) * factor : -FLT_MAX;
+    }
+}
+"""
+_THE_LINE = "logits[i] = col < vocab_size ? (logits[i] + bias[col]) * factor : -FLT_MAX;"
+
+
+def _scale_trial(rng: np.random.Generator, rows: int, vocab_size: int, width: int, grid: Any, block: Any) -> Trial:
+    logits = rng.normal(0, 3, (rows, width)).round(1).astype(np.float32)
+    bias, expected = rng.normal(0, 1, vocab_size).round(1).astype(np.float32), np.full_like(logits, -3.4028235e38)
+    expected[:, :vocab_size] = (logits[:, :vocab_size] + bias) * 1.25
+    sizes = {"rows": rows, "vocab_size": vocab_size, "width": width}
+    return Trial(grid, block, {"logits": logits, "bias": bias, "factor": 1.25, **sizes}, {"logits": expected})
+
+
+SCALE_LOGITS = KernelExercise(
+    name="scale_logits",
+    solution=_SCALE_LOGITS,
+    starter=edited(_SCALE_LOGITS, _THE_LINE, "// Your line here."),
+    hints=["`i` indexes the logits, and `col` the bias.", "The bias has no values for the padding. Test `col` first."],
+    mistakes={
+        edited(_SCALE_LOGITS, "(logits[i] + bias[col]) * factor", "logits[i] * factor + bias[col]"): "logits[0, 0] is",
+        edited(_SCALE_LOGITS, "bias[col]", "bias[i]"): "out-of-bounds",
+    },
+    trials=lambda rng: (_scale_trial(rng, *sizes, 2, 32) for sizes in ((1, 3, 3), (2, 3, 4), (5, 301, 320))),
+)
+
+_LAUNCH_SHAPE = """
+def launch_shape(rows, width):
+    block = min(width, 1024)
+    grid = min((rows * width + block - 1) // block, 65536)
+    return grid, block
+"""
+
+
+def _launch_trials(rng: np.random.Generator, launch_shape: Callable[..., Any]) -> Iterator[Trial]:
+    for rows, width in ((1, 5), (3, 2001), (1100, 40)):
+        grid, block = launch_shape(rows, width)
+        trial = _scale_trial(rng, rows, width - 1, width, grid, block)
+        budget = {"global_store_requests": rows * width // 16} if width > 32 else {}
+        yield Trial(grid, block, trial.args, trial.expected, budget=budget)
+
+
+LAUNCH_SHAPE = LauncherExercise(
+    name="launch_shape",
+    kernel=Kernel(_SCALE_LOGITS, "scale_logits"),
+    solution=_LAUNCH_SHAPE,
+    starter="""
+def launch_shape(rows, width):
+    grid = min(width, 1024)
+    block = min((rows * width + grid - 1) // grid, 65536)
+    return grid, block
+""",
+    hints=[
+        "Which of the two may not pass 1,024?",
+        "With the names swapped, a small batch gets blocks of a few threads.",
+    ],
+    mistakes={
+        edited(_LAUNCH_SHAPE, "return grid, block", "return block, min(grid, 1024)"): "budget",
+        edited(_LAUNCH_SHAPE, "min(width, 1024)", "width"): "outside CUDA's limits",
+    },
+    trials=_launch_trials,
+)
+
+_INVERSE_TABLE = """
+__global__ void inverse_table(float* logits, const float* temperatures, int rows, int width) {
+    extern __shared__ float factors[];  // One for each row.
+    for (int row = threadIdx.x; row < rows; row += blockDim.x) factors[row] = 1.0f / (temperatures[row] + 1e-6f);
+    __syncthreads();
+    for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < rows * width; i += gridDim.x * blockDim.x) {
+        logits[i] *= factors[i / width];
+    }
+}
+"""
+_FILL = "for (int row = threadIdx.x; row < rows; row += blockDim.x)"
+
+
+def _table_trials(rng: np.random.Generator) -> Iterator[Trial]:
+    for rows, width, grid, block in ((2, 3, 1, 4), (5, 2, 1, 4), (70, 9, 3, 32)):
+        logits = rng.normal(0, 3, (rows, width)).round(1).astype(np.float32)
+        temperatures = rng.uniform(0.5, 2, rows).round(1).astype(np.float32)
+        arguments = {"logits": logits, "temperatures": temperatures, "rows": rows, "width": width}
+        yield Trial(grid, block, arguments, {"logits": logits / (temperatures[:, None] + 1e-6)}, shared_mem=4 * rows)
+
+
+INVERSE_TABLE = KernelExercise(
+    name="inverse_table",
+    solution=_INVERSE_TABLE,
+    starter=edited(_INVERSE_TABLE, _FILL, "int row = threadIdx.x;\n    if (row < rows)"),
+    hints=[
+        "Who fills `factors[4]` in a block of 4 threads?",
+        "Every block has a table of its own, and must fill all of it.",
+    ],
+    mistakes={
+        edited(_INVERSE_TABLE, "row = threadIdx.x", "row = blockIdx.x * blockDim.x + threadIdx.x"): "uninitialized",
+        edited(_INVERSE_TABLE, "    __syncthreads();\n", ""): "race",
+    },
+    trials=_table_trials,
+)
+
+_SCALE_PAIRS = """
+__global__ void scale_pairs(half2* logits, float factor, int vocab_pairs, int pairs) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= pairs) return;
+    half2 pair = i < vocab_pairs ? logits[i] : __float2half2_rn(-65504.0f);
+    if (i < vocab_pairs) {
+        pair = __hmul2(pair, __float2half2_rn(factor));
+    }
+    logits[i] = pair;
+}
+"""
+
+
+def _pairs_trials(rng: np.random.Generator) -> Iterator[Trial]:
+    for vocab_size, width, factor in ((4, 4, 2.0), (4, 6, 2.0), (302, 320, 0.5)):
+        logits = rng.normal(0, 3, width).round().astype(np.float16)
+        expected = np.where(np.arange(width) < vocab_size, logits * factor, -65504).astype(np.float16)
+        arguments = {"logits": logits, "factor": factor, "vocab_pairs": vocab_size // 2, "pairs": width // 2}
+        yield Trial(-(-width // 64), 32, arguments, {"logits": expected})
+
+
+SCALE_PAIRS = KernelExercise(
+    name="scale_pairs",
+    solution=_SCALE_PAIRS,
+    starter=edited(_SCALE_PAIRS, "pair = __hmul2", "logits[i] = __hmul2", "    logits[i] = pair;\n", ""),
+    hints=["Follow a thread that has a pair of padding. What does it compute, and what does it store?"],
+    mistakes={
+        edited(_SCALE_PAIRS, "if (i < vocab_pairs) {", "{"): "is -inf",
+        edited(_SCALE_PAIRS, "(-65504.0f)", "(0.0f)"): "should be -65504",
+    },
+    trials=_pairs_trials,
+)
+
+_SCALE_HALF = """
+__global__ void scale_half(half* logits, float temperature, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= n || temperature == 0.0f) return;
+    float scaled = float(logits[i]) / (temperature + 1e-6f);
+    logits[i] = half(fminf(fmaxf(scaled, -65504.0f), 65504.0f));
+}
+"""
+
+
+def _half_trials(rng: np.random.Generator) -> Iterator[Trial]:
+    for n, temperature in ((3, 0.5), (3, 0.0), (5, 1e-5), (301, 1e-4)):
+        logits = (rng.normal(0, 6, n) * (np.arange(n) != 1)).astype(np.float16)
+        scaled = logits.astype(np.float64) / (temperature + 1e-6) if temperature else logits
+        arguments = {"logits": logits, "temperature": temperature, "n": n}
+        yield Trial(-(-n // 32), 32, arguments, {"logits": scaled.clip(-65504, 65504).astype(np.float16)})
+
+
+SCALE_HALF = KernelExercise(
+    name="scale_half",
+    solution=_SCALE_HALF,
+    starter="""
+__global__ void scale_half(half* logits, float temperature, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    half factor = half(1.0f / (temperature + 1e-6f));
+    if (i < n) logits[i] = logits[i] * factor;
+}
+""",
+    hints=[
+        "Convert with `float(x)` and `half(x)`, and do all the arithmetic in between.",
+        "`fminf(fmaxf(x, low), high)` clamps.",
+    ],
+    mistakes={
+        edited(_SCALE_HALF, " || temperature == 0.0f", ""): "65504",
+        edited(_SCALE_HALF, "fminf(fmaxf(scaled, -65504.0f), 65504.0f)", "scaled"): "inf",
+    },
+    trials=_half_trials,
+    rtol=2e-3,
+)
