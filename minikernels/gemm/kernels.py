@@ -18,7 +18,7 @@ C_TYPES = {"float32": "float", "float16": "half", "bfloat16": "nv_bfloat16"}
 WIDE_BYTES = 16
 BOX = 64  # The side of the TMA's boxes in hopper.cu.
 
-_ANY_CARD = Device("gpu", "a card that can run every rung", 90, 1, 64 * 1024)
+ANY_CARD = Device("gpu", "a card that can run every rung", 90, 1, 64 * 1024)
 
 # A rung's tile sizes when no preset is given.
 TILES = dict.fromkeys(PATCHED, Preset(128, 128, 16, 8, 8))
@@ -170,12 +170,12 @@ def rung(name: str) -> Kernel:
     """A rung's kernel with its usual tile sizes, to read. Those for the tensor cores come in float16."""
     if name not in KERNELS:
         raise ValueError(f"name must be one of {', '.join(KERNELS)}, not {name!r}")
-    return plan_of(name, "float16", None, _ANY_CARD).kernel
+    return plan_of(name, "float16", None, ANY_CARD).kernel
 
 
 def instances() -> list[Kernel]:
     """Every kernel, with every element type at least once."""
-    plans = [plan_of(name, "float32", None, _ANY_CARD) for name in SIMPLE + PATCHED]
+    plans = [plan_of(name, "float32", None, ANY_CARD) for name in SIMPLE + PATCHED]
     plans += [strips("float32"), skinny("float32", 4, 8, False)]
     for dtype in ("float16", "bfloat16"):
         plans += [patched("tensor_core", TILES["tensor_core"], 3, dtype), hopper(dtype), skinny(dtype, 1, 4, True)]

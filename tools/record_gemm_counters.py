@@ -1,0 +1,75 @@
+"""Profiles the ladder's rungs with Nsight Compute, and writes tests/gemm/nsight.json.
+
+    python tools/record_gemm_counters.py [LOG]
+
+Needs a GPU, and the right to read its counters. LOG gets all that the profiler printed. The tests hold these figures
+beside the X-ray's.
+"""
+
+import copy
+import csv
+import json
+import math
+import re
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from record_nsight import METRICS
+
+import minikernels as mk
+from minikernels.gemm import kernels, launch
+from minikernels.runtime import Call
+
+FILE = Path(__file__).parents[1] / "tests" / "gemm" / "nsight.json"
+SIDE = 128
+OPCODES = "sass__inst_executed_per_opcode"
+WITHOUT_PADDING = {"vectorized": ("[BM + 4]", "[BM]"), "tensor_core": ("PAD = 8", "PAD = 0")}
+
+
+def plans() -> dict[str, kernels.Plan]:
+    found = {rung: kernels.plan_of(rung, "float16", None, mk.device()) for rung in kernels.KERNELS if rung != "hopper"}
+    for rung, change in WITHOUT_PADDING.items():
+        kernel = copy.deepcopy(found[rung].kernel)
+        kernel.unit = replace(kernel.unit, text=kernel.source.replace(*change))
+        found[f"{rung} without padding"] = replace(found[rung], kernel=kernel)
+    return found
+
+
+def launch_all() -> None:
+    for plan in plans().values():
+        with Call() as call:
+            a, b, c = (call.copy(np.ones((SIDE, SIDE), plan.dtype)) for _ in range(3))
+            launch.run(call, plan, a, b, c)
+
+
+def counters(values: dict[str, str], plan: kernels.Plan) -> dict[str, int]:
+    found = {counter: round(float(values[metric].split()[0].replace(",", ""))) for counter, metric in METRICS.items()}
+    arrivals = re.search(r"\bBAR: ([\d,]+)", values[OPCODES])  # One for each warp of a block.
+    return found | {"barriers": int(arrivals[1].replace(",", "")) * 32 // math.prod(plan.block) if arrivals else 0}
+
+
+def main(log_file: str | None = None) -> None:
+    options = ["--csv", "--print-units", "base", "--clock-control", "none", "--print-metric-instances", "details"]
+    options += [
+        "--kernel-name",
+        f"regex:^({'|'.join(kernels.KERNELS)})",
+        "--metrics",
+        ",".join([*METRICS.values(), OPCODES]),
+    ]
+    log = subprocess.check_output(["ncu", *options, sys.executable, __file__, "--launch"], text=True)
+    if log_file:
+        Path(log_file).write_text(log, encoding="utf-8")
+    launches: dict[str, dict[str, str]] = {}
+    for row in csv.DictReader(line for line in log.splitlines() if line.startswith('"')):
+        launches.setdefault(row["ID"], {})[row["Metric Name"]] = row["Metric Value"]
+    pairs = zip(plans().items(), launches.values(), strict=True)
+    rungs = {name: counters(values, plan) for (name, plan), values in pairs}
+    record = {"device": mk.device().name, "side": SIDE, "rungs": rungs}
+    FILE.write_text(json.dumps(record, indent=1) + "\n", encoding="utf-8")
+
+
+if __name__ == "__main__":
+    launch_all() if sys.argv[1:] == ["--launch"] else main(*sys.argv[1:])
