@@ -91,7 +91,7 @@ __global__ void argmax_rows(const T* x, int* out, Key* shares, long long rows, u
 // A matrix whose own width N does not divide comes folded: each row here is `fold` of its rows end to end, and `extra`
 // values are left over after the last. Each of its columns is then `fold` columns here, which count as shares.
 template <class T, int N>
-__global__ void __launch_bounds__(THREADS, 4)  // Four blocks a multiprocessor: there are registers for every read ahead.
+__global__ void __launch_bounds__(THREADS, 4)  // Four blocks a multiprocessor leave registers for the reads ahead.
 argmax_columns(const T* x, int* out, Key* shares, long long cols, unsigned length, long long width, int fold,
                long long extra) {
   long long col = ((long long)blockIdx.x * blockDim.x + threadIdx.x) * N;
