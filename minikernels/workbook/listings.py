@@ -83,11 +83,11 @@ def _definition(text: str, name: str) -> slice | None:
     return slice(first, code.count("\n", 0, end) + 1)
 
 
-def show(what: Shown, name: str | None = None, *, first: str = "", last: str | None = None) -> Listing:
+def show(what: Shown, name: str | None = None, *, first: str = "", last: str = "", until: str = "") -> Listing:
     """The source of a kernel, a CUDA file or a Python function.
 
     `name` picks one function or struct. `first` and `last` pick the lines from one that holds `first` to the next
-    that holds `last`.
+    that holds `last`; `until` stops just short of such a line.
     """
     lines = _whole(what, name).lines
 
@@ -98,7 +98,10 @@ def show(what: Shown, name: str | None = None, *, first: str = "", last: str | N
         raise ValueError(f"no line of this source holds {text!r}")
 
     start = find(first, 0)
-    return Listing(lines[start : None if last is None else find(last, start) + 1])
+    end = find(last, start) + 1 if last else find(until, start + 1) if until else len(lines)
+    while not lines[end - 1][1].strip() and end > start + 1:
+        end -= 1
+    return Listing(lines[start:end])
 
 
 def show_diff(before: Shown, after: Shown, *, first: str = "", context: int = 2) -> Listing:
