@@ -17,6 +17,9 @@ _FILES = {
     "min_length.cu": ("min_length",),
     "filters.cu": ("top_k", "top_p", "min_p"),
     "draw.cu": ("draw", "softmax"),
+    "fused_peaks.cu": ("find_peaks",),
+    "fused_weigh.cu": ("weigh",),
+    "fused_pick.cu": ("pick",),
 }
 
 
@@ -34,5 +37,5 @@ def instances() -> list[Kernel]:
     types = list(TYPES.values())
     names = [f"{name}<{each}>" for name in _FILES["temperature.cu"] for each in (*types, "half2")]
     names += [f"repetition<{each}, {kind}>" for each in types for kind in ("ADDITIVE", "MULTIPLICATIVE")]
-    names += [f"min_length<{each}>" for each in types]
+    names += [f"{name}<{each}>" for name in ("min_length", "find_peaks", "weigh", "pick") for each in types]
     return [get(name) for name in (*names, "frequency", *_FILES["filters.cu"], *_FILES["draw.cu"])]

@@ -9,6 +9,7 @@ import numpy as np
 from ..runtime import Array, Call, Device, asnumpy
 from ..runtime.arrays import library_of, view
 from . import checks, staged
+from .fused import forward as fused_forward
 from .params import SamplingParams, columns_of
 from .workspace import Step, Workspace
 
@@ -39,7 +40,7 @@ class Sampler:
             target = call.empty(self.batch_size, np.int32) if out is None else self._checked_out(out)
             is_direct = call.holds(target) and target.flags.c_contiguous
             tokens = target if is_direct else space.scratch("tokens", target.shape, np.int32)
-            staged.forward(space, inputs, tokens)
+            fused_forward(space, inputs, tokens)
             if not is_direct:
                 call.assign(target, tokens)
             return call.result(target) if out is None else out
@@ -118,7 +119,8 @@ def sample(
     history: Any = None, step: Any = 0, bias: Any = None, vocab_size: int | None = None, fused: bool = True,
 ) -> Array:  # fmt: skip
     """The next token of each row, as int32. `params` is one for the batch, or a list with one a row."""
-    return _checked_forward(staged.forward, "tokens", logits, params, history, step, bias, vocab_size)
+    forward = fused_forward if fused else staged.forward
+    return _checked_forward(forward, "tokens", logits, params, history, step, bias, vocab_size)
 
 
 def probabilities(

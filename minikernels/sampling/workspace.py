@@ -8,6 +8,12 @@ from numpy.typing import DTypeLike
 
 from ..runtime import Array, Call
 
+# The fields of `struct Settings` in fused_row.cuh, in its order.
+_SETTINGS = (
+    "seed", "top_p", "temperature", "min_p", "repetition_penalty", "presence_penalty", "frequency_penalty",
+    "top_k", "min_length",
+)  # fmt: skip
+
 
 class Workspace:
     """The batch's settings, on the host and on the device, its bias, and scratch memory."""
@@ -16,6 +22,15 @@ class Workspace:
         self._call = call
         self.host = columns | {"top-k skips": columns["top_k"] == 0, "top-p skips": columns["top_k"] > 0}
         self.device = {name: call.copy(column) for name, column in self.host.items()}
+        records = np.zeros(len(columns["seed"]), np.dtype([(name, columns[name].dtype) for name in _SETTINGS], True))
+        for name in _SETTINGS:
+            records[name] = columns[name]
+        self.settings = call.copy(records.view(np.uint64))
+        self.has_penalties = bool(
+            (records["repetition_penalty"] != 1).any()
+            or records["presence_penalty"].any()
+            or records["frequency_penalty"].any()
+        )
         self.bias = None if bias is None else call.copy(bias, np.float32)
         self._buffers: dict[tuple[str, np.dtype], list[Array]] = {}
 

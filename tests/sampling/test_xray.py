@@ -8,9 +8,9 @@ EVERYTHING = {"temperature": 0.7, "top_p": 0.9, "min_p": 0.01, "min_length": 2, 
 PENALTIES = {"repetition_penalty": 1.2, "presence_penalty": 0.3, "frequency_penalty": 0.1}
 
 
-def test_no_kernel_of_the_staged_path_has_a_finding(rng):
+def test_no_kernel_has_a_finding(rng):
     history = rng.integers(-1, 40, (2, 300))
-    params = [SamplingParams(top_k=k, **EVERYTHING, **PENALTIES) for k in (0, 20)]
+    params = [SamplingParams(top_k=k, **EVERYTHING, **PENALTIES) for k in (0, 4)]
     with mk.xray() as reports:
         for dtype in kernels.TYPES:
             logits = rng.normal(0, 3, (2, 302)).astype(dtype)
@@ -20,6 +20,7 @@ def test_no_kernel_of_the_staged_path_has_a_finding(rng):
             for kind in ("additive", "multiplicative"):
                 sampling.apply_repetition_penalty(logits, history, 1.5, kind=kind)
             sampling.apply_min_length(logits, 0, [0, 1], (1, 301))
+            sampling.sample(logits, params, history=history, vocab_size=301)
         sampling.sample(logits, params, history=history, vocab_size=301, fused=False)
         sampling.probabilities(logits, params, history=history, vocab_size=301)
     assert [str(report) for report in reports if report.findings] == []
