@@ -89,7 +89,8 @@ def run(call: Call, plan: Plan, a: Array, b: Array, c: Array, bias: Array | None
         tallest = _MAX_GRID_ROWS * plan.rows
         for top in range(0, m, tallest):
             rows = min(tallest, m - top)
-            args = a[top : top + rows], b, product[top : top + rows], rows, n, k, bias, relu
+            left, result = (a, product) if rows == m else (a[top : top + rows], product[top : top + rows])
+            args = left, b, result, rows, n, k, bias, relu
             plan.kernel((-(-n // plan.cols), -(-rows // plan.rows)), plan.block, args, plan.shared_mem)
     if product is not c:
         _repack(product, c)

@@ -36,7 +36,8 @@ def gemm_roofline(up_to: str) -> Picture:
     rates = {rung: (row.flops or 0) / row.ours.device_ms / 1e9 for rung, row in rows.items()}
     summary = (
         f"Recorded on an {result.card}: {up_to} does {intensity(up_to):.3g} FLOPs a byte "
-        f"and {rates[up_to]:.3g} TFLOP/s. Main memory gives {memory:.1f} TB/s, and the CUDA cores at most {peak:.0f} TFLOP/s."
+        f"and {rates[up_to]:.3g} TFLOP/s. Main memory gives {memory:.1f} TB/s, "
+        f"and the CUDA cores at most {peak:.0f} TFLOP/s."
     )
     picture = Picture(WIDTH, 400, summary)
     across = Scale("arithmetic intensity: FLOPs for each byte loaded", [0.03, 0.1, 1, 10, 100, 1000], log=True)
@@ -59,8 +60,10 @@ def gemm_roofline(up_to: str) -> Picture:
         picture.text(585, line, f"{place + 1}  {rung}", size=12, bold=rung == up_to)
         picture.text(WIDTH - 8, line, f"{rates[rung]:.3g}", "end", size=12, bold=rung == up_to)
         crowded = rung in kernels.PATCHED and up_to not in kernels.SIMPLE
-        if rung == up_to:
-            picture.text(x - 9, y + 4, place + 1, "end", size=12, bold=True)
+        if rung in kernels.TENSOR:
+            picture.text(x - 9, y + 4, place + 1, "end", size=12, bold=rung == up_to)
+        elif rung == up_to:
+            picture.text(x - 5, y + 17, place + 1, "end", size=12, bold=True)
         elif not crowded or rung == kernels.PATCHED[0]:
             last = min(len(shown) - 1, KERNELS.index(kernels.PATCHED[-1]) + 1)
             picture.text(x + 6, y + 15, f"{place + 1}" + f"–{last}" * (crowded and last > place + 1), size=12)
@@ -98,7 +101,7 @@ def gemm_budget(block_m: int, block_n: int, block_k: int, patch: str, card: str)
     shared = kernels.shared_bytes("double_buffered", Preset(block_m, block_n, block_k, 16, 16)) / 1024
     uses = {
         "shared memory": (shared, room.shared_kib, f"{shared:.1f} of {room.shared_kib} KiB"),
-        "registers": (registers * slots, _REGISTERS, f"about {registers} a thread: {registers * slots:,} of 65,536"),
+        "registers": (registers * slots, _REGISTERS, f"{registers * slots:,} of 65,536, at about {registers} a thread"),
         "threads": (slots, room.threads, f"{threads:,} of {room.threads:,}"),
     }
     fits = {name: int(whole // part) for name, (part, whole, _) in uses.items()}
@@ -126,7 +129,7 @@ def gemm_budget(block_m: int, block_n: int, block_k: int, patch: str, card: str)
             colour = RED if not blocks else ORANGE if name == scarce else BLUE
             picture.box(128 + block * width, y, width - 2, 22, colour, opacity=0.7)
         picture.box(127, y - 1, 641, 24, None, stroke=GREY)
-        picture.text(128, y + 38, words, size=12)
+        picture.text(128, y + 38, f"one block: {words}", size=12)
     picture.text(8, 204, verdict, bold=True, colour=None if blocks else RED)
     picture.text(8, 224, reuse, bold=True)
     return picture

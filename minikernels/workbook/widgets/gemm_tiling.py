@@ -40,7 +40,8 @@ def gemm_walk(tile: int, block: int, step: int) -> Picture:
     row, col = (each // tile * tile for each in ((0, 0), (5, 10), (10, 5), (15, 15))[block])
     work = f"it loads {2 * tile**2} elements and does {tile**3} multiply-add{'s' * (tile > 1)} with them"
     total = f"The whole product takes {2 * side**3 // tile:,} loads for its {side**3:,} multiply-adds."
-    picture = Picture(WIDTH, 318, f"A block has {tile} × {tile} outputs. In each round {work}. {total}")
+    who, unit, key = ("block", "round", "Darker: this round's tiles. ") if tile > 1 else ("thread", "step", "")
+    picture = Picture(WIDTH, 318, f"A {who} computes {tile} × {tile} of C. In each {unit} {work}. {total}")
     a, b, c = _product(picture, side, 13)
     a.fill(row, 0, tile, side, BLUE, 0.18)
     b.fill(0, col, side, tile, ORANGE, 0.18)
@@ -49,8 +50,8 @@ def gemm_walk(tile: int, block: int, step: int) -> Picture:
     a.fill(row, step, tile, 1, BLUE, 1)
     b.fill(step, col, 1, tile, ORANGE, 1)
     c.fill(row, col, tile, tile, GREEN, 0.25 + 0.75 * (step + 1) / side)
-    picture.text(20, 264, "Pale: all that this block will read. Darker: this round's tiles. Solid: this step.", size=12)
-    picture.text(20, 286, f"Step {step}, in round {step // tile + 1} of {side // tile}. In each round {work}.")
+    picture.text(20, 264, f"Pale: all that this {who} will read. {key}Solid: what it uses at step {step}.", size=12)
+    picture.text(20, 286, f"In each {unit} {work}.")
     picture.text(20, 306, total, bold=True)
     return picture
 
@@ -61,15 +62,15 @@ def gemm_patch(rows: int, columns: int) -> Picture:
     loads, sums = rows + columns, rows * columns
     each = f"{loads / sums:.3g} loads for each multiply-add"
     picture = Picture(WIDTH, 300, f"A patch of {rows} × {columns} takes {loads} loads a step: {each}.")
-    cell = 14 if max(rows, columns) > 8 else 28
+    cell = min(34, 224 // max(rows, columns))
     for left, top, height, width, colour in (
-        (60, 62, rows, 1, BLUE),
-        (100, 22, 1, columns, ORANGE),
+        (92 - cell, 62, rows, 1, BLUE),
+        (100, 54 - cell, 1, columns, ORANGE),
         (100, 62, rows, columns, GREEN),
     ):
         _Grid(picture, left, top, height, width, cell).fill(0, 0, height, width, colour, 0.6)
-    picture.text(54, 67 + cell / 2, "A", "end")
-    picture.text(94, 27 + cell / 2, "B", "end")
+    picture.text(86 - cell, 67 + cell / 2, "A", "end")
+    picture.text(94, 59 - cell / 2, "B", "end")
     legend(picture, 400, 76, {f"{rows} of A's values, loaded from shared memory": BLUE})
     legend(picture, 400, 100, {f"{columns} of B's values, loaded from shared memory": ORANGE})
     legend(picture, 400, 124, {f"{sums} sum{'s' * (sums > 1)} in registers, each with one multiply-add": GREEN})
@@ -114,19 +115,19 @@ def gemm_padding(access: str, padding: int) -> Picture:
         f"With a padding of {padding}, a row is {pitch} bytes, and this takes {depth} wavefront{'s' * (depth > 1)}."
     )
     warning = "But the rows no longer start at multiples of 16 bytes, so 16-byte loads would fault." * bool(pitch % 16)
-    picture = Picture(WIDTH, 290, f"{verdict} {warning}".strip())
+    picture = Picture(WIDTH, 204, f"{verdict} {warning}".strip())
     who = "lane" if len(lanes) == 32 else "row"
     picture.text(8, 16, f"Each square is a {who} that wants a word from the bank under it", size=12)
     for bank, queue in enumerate(queues):
         x = 62 + 22 * bank
-        picture.text(x + 10, 222, bank, "middle", size=10)
+        picture.text(x + 10, 136, bank, "middle", size=10)
         for place, lane in enumerate(queue):
-            picture.box(x, 186 - 22 * place, 20, 20, RED if place else BLUE, opacity=0.45)
-            picture.text(x + 10, 200 - 22 * place, lane, "middle", size=10)
+            picture.box(x, 100 - 22 * place, 20, 20, RED if place else BLUE, opacity=0.45)
+            picture.text(x + 10, 114 - 22 * place, lane, "middle", size=10)
     for place in range(depth):
-        picture.text(54, 200 - 22 * place, f"turn {place + 1}", "end", size=11)
-    picture.line([(60, 209), (766, 209)])
-    picture.text(54, 222, "bank", "end", size=11)
-    picture.text(8, 256, verdict, bold=True)
-    picture.text(8, 278, warning, colour=RED)
+        picture.text(54, 114 - 22 * place, f"turn {place + 1}", "end", size=11)
+    picture.line([(60, 123), (766, 123)])
+    picture.text(54, 136, "bank", "end", size=11)
+    picture.text(8, 170, verdict, bold=True)
+    picture.text(8, 192, warning, colour=RED)
     return picture
