@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from . import bench
-from .workbook import doctor, handout
+from .lm import command as generate
+from .workbook import doctor, grading, handout
 
 
 def _lab(options: argparse.Namespace, rest: Sequence[str]) -> int:
@@ -51,6 +52,21 @@ def _parser() -> argparse.ArgumentParser:
     timing.add_argument("suite", nargs="?", metavar="SUITE", help=f"one of {', '.join(bench.SUITES)} (default: all)")
     timing.add_argument("--json", action="store_true", help="print JSON")
     timing.set_defaults(run=lambda options: bench.main(options.suite, options.json))
+
+    writing = commands.add_parser("generate", help="continue a text with GPT-2, on the book's own kernels")
+    generate.add_arguments(writing)
+    writing.set_defaults(run=generate.main)
+
+    check = commands.add_parser(
+        "check",
+        help="grade the exercise cells of notebooks",
+        description="Grades the %%exercise cells of notebooks. This runs the code in those cells, with your rights.",
+    )
+    check.add_argument("notebooks", nargs="+", type=Path, metavar="NOTEBOOK", help="a notebook, or a folder of them")
+    check.add_argument("--json", action="store_true", help="print JSON, with every verdict's message")
+    check.add_argument("--exercises", type=Path, metavar="FILE", help="a Python file with exercises of your own")
+    check.add_argument("--timeout", type=float, default=30, metavar="SECONDS", help="for one answer (default: 30)")
+    check.set_defaults(run=lambda given: grading.main(given.notebooks, given.json, given.exercises, given.timeout))
     return parser
 
 
@@ -61,7 +77,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     try:
         return _lab(options, rest) if options.command == "lab" else options.run(options)
-    except (OSError, RuntimeError, ValueError) as error:
+    except (MemoryError, OSError, RuntimeError, ValueError) as error:
         print(f"minikernels {options.command}: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

@@ -4,6 +4,7 @@ import platform
 
 import numpy as np
 
+from ..engine import health
 from ..runtime import Kernel, KernelError, cache, device, devices
 
 _PROBE = """
@@ -38,7 +39,7 @@ def main() -> int:
     print(f"Device   {chosen.kind.upper()}: {chosen.name}" + f", sm_{chosen.arch}" * (chosen.kind == "gpu"))
     print(f"Why      {chosen.reason}")
     print(f"Cache    {cache.folder()}", flush=True)
-    for name, check in (("Kernel", _launch), ("X-ray", _xray)):
+    for name, check in (("Kernel", _launch), ("X-ray", _xray), *health.CHECKS.items()):
         try:
             print(f"{name:9}ok: {check()}", flush=True)
         except (OSError, RuntimeError) as error:

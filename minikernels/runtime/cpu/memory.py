@@ -95,6 +95,18 @@ class Pool:
                 return segment.number << SEGMENT_SHIFT | start - segment.start
         return None
 
+    def usage(self) -> tuple[int, int]:
+        """The bytes in live arrays, and those kept for reuse."""
+        with self._lock:
+            self._collect()
+            spare = sum(end - start for segment in self.segments.values() for start, end in segment.gaps)
+            return sum(segment.size for segment in self.segments.values()) - spare, spare
+
+    def trim(self) -> None:
+        """Lets go of every segment that holds no array."""
+        with self._lock:
+            self._collect(keep=0)
+
     def _take(self, size: int) -> tuple[Segment, int]:
         for segment in self.segments.values():
             if (offset := segment.take(size)) is not None:
@@ -103,11 +115,11 @@ class Pool:
         self.segments[segment.number] = segment
         return segment, segment.take(size) or 0
 
-    def _collect(self) -> None:
+    def _collect(self, keep: int = _SPARE_BYTES) -> None:
         while self._freed:
             segment, start, end = self._freed.popleft()
             segment.give_back(start, end)
         spare = 0
         for segment in [segment for segment in self.segments.values() if segment.unused]:
-            if (spare := spare + segment.size) > _SPARE_BYTES:
+            if (spare := spare + segment.size) > keep:
                 del self.segments[segment.number]

@@ -1,0 +1,16 @@
+"""What the engine accepts as an array."""
+
+from typing import Any
+
+from ..runtime import Array
+from ..runtime.arrays import view
+
+
+def real_array(name: str, value: Any) -> Array:
+    try:
+        array = view(value)
+    except ValueError:
+        raise ValueError(f"{name} must have rows of one length") from None
+    if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
+        raise TypeError(f"{name} must be an array of real numbers, not of {array.dtype}")
+    return array

@@ -1,0 +1,74 @@
+"""Settings, from a file of KEY=value lines and from the environment."""
+
+import configparser
+import os
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+_QUOTED = re.compile(r"""(["'])(.*?)\1\s*(?:[#;].*)?""")
+_COMMENT = re.compile(r"(?:^|\s)[#;].*")
+
+
+class Config:
+    """Keys are the same in any case. The environment fills in those that `values` lack. An empty value is unset."""
+
+    def __init__(self, values: Mapping[str, object] | None = None) -> None:
+        if not isinstance(values, Mapping | None):
+            raise TypeError(f"values must be a dict, not a {type(values).__name__}; for a file, use Config.from_file")
+        self._values = {str(key).upper(): str(value) for key, value in (values or {}).items() if value is not None}
+        self._origin = "the Config"
+
+    @classmethod
+    def from_file(cls, path: str | os.PathLike[str]) -> Self:
+        try:
+            lines = [line.strip() for line in Path(path).read_text(encoding="utf-8-sig").splitlines()]
+        except UnicodeDecodeError:
+            raise ValueError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+        parser = configparser.ConfigParser(delimiters="=", interpolation=None, strict=False, default_section="")
+        try:
+            parser.read_file(["[engine]", *lines])
+        except configparser.ParsingError as error:
+            number = error.errors[0][0] - 1
+            raise ValueError(f"{path}, line {number}: expected KEY=value, not {lines[number - 1]!r:.60}") from None
+        config = cls({key: _bare(value) for section in parser.values() for key, value in section.items()})
+        config._origin = str(path)
+        return config
+
+    def get(self, key: str, default: Any = None) -> Any:
+        """The value as text."""
+        return self.parsed(key, str, default)
+
+    def get_int(self, key: str, default: Any = None) -> Any:
+        return self.parsed(key, int, default, "a whole number")
+
+    def get_float(self, key: str, default: Any = None) -> Any:
+        return self.parsed(key, float, default, "a number")
+
+    def get_bool(self, key: str, default: Any = None) -> Any:
+        states = configparser.ConfigParser.BOOLEAN_STATES
+        return self.parsed(
+            key, lambda text: states[text.lower()], default, "true or false, 1 or 0, yes or no, on or off"
+        )
+
+    def parsed(self, key: str, parse: Callable[[str], Any], default: Any = None, expected: str = "valid") -> Any:
+        """`parse(text)`. If it raises `ValueError` or `KeyError`, the error says what was `expected`."""
+        text = self._values.get(key.upper(), os.environ.get(key.upper(), "")).strip()
+        try:
+            return parse(text) if text else default
+        except (KeyError, ValueError):
+            raise ValueError(f"{self.where(key)} must be {expected}, not {text!r}") from None
+
+    def where(self, key: str) -> str:
+        """A key and where its value came from, for a message."""
+        return f"{key.upper()} in {self._origin if key.upper() in self._values else 'the environment'}"
+
+    def __repr__(self) -> str:
+        return f"Config({self._values})"
+
+
+def _bare(value: str) -> str:
+    """A value without its quotes, and without the comment after it."""
+    quoted = _QUOTED.fullmatch(value)
+    return quoted[2] if quoted else _COMMENT.sub("", value)

@@ -1,0 +1,202 @@
+"""The engine: loads a model, checks what it is given, and runs the forward pass."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from ..runtime import Array, Call, Device, Timing, asnumpy, measure, use
+from ..runtime.arrays import library_of, view
+from ..runtime.cards import clear_cache, room_for
+from . import logs, weights
+from .arrays import real_array
+from .config import Config
+from .network import Network
+from .settings import TRACE, Settings
+from .tensor import Tensor, _holding
+from .weights import FilePath, Layer
+
+
+class InferenceEngine:
+    """Runs a stack of linear layers, with ReLU after every one but the last. A `with` block cleans up after it."""
+
+    def __init__(self, config: Config | None = None) -> None:
+        if not isinstance(config, Config | None):
+            raise TypeError(f"config must be a Config, not a {type(config).__name__}; for a file, see Config.from_file")
+        self.config = config or Config()
+        self._layers: list[Layer] = []
+        self._networks: dict[Device, Network] = {}  # The X-ray runs on the CPU, so it gets one of its own.
+        self._open = ExitStack()
+        self._lock = threading.RLock()  # Calls share the buffers.
+        self.init()
+
+    def init(self, device_id: int | None = None) -> None:
+        """Starts afresh, with no model. `device_id` takes the place of CUDA_DEVICE."""
+        settings = Settings.of(self.config, device_id)
+        self.cleanup()
+        self._settings, self.device = settings, settings.device
+        self.log = self._open.enter_context(logs.opened(settings.log_level, settings.log_file))
+        if settings.device_id and self.device.kind == "cpu":
+            self.log.warning(
+                "GPU %d was asked for, but the device is the CPU: %s", settings.device_id, self.device.reason
+            )
+        self.log.info("Running in %s on the %s", settings.dtype, self.device.name)
+        self.log.debug("Tile sizes: %s", settings.preset or "chosen for each layer")
+
+    def cleanup(self) -> None:
+        """Lets go of the model, its memory and the log file."""
+        self._layers, self._networks, self.log = [], {}, logs.SHARED
+        self._open.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *raised: object) -> None:
+        self.cleanup()
+
+    @property
+    def layers(self) -> tuple[Layer, ...]:
+        """Read-only copies on the host, as the file has them."""
+        return tuple(self._layers)
+
+    @property
+    def input_dim(self) -> int:
+        return len(self._model()[0].weights)
+
+    @property
+    def output_dim(self) -> int:
+        return self._model()[-1].weights.shape[1]
+
+    @property
+    def nbytes(self) -> int:
+        """The device memory in the engine's weights and buffers, which is what MAX_GPU_MEMORY_MB caps."""
+        return self._networks[self.device].nbytes if self.device in self._networks else 0
+
+    def load_weights(self, path: FilePath) -> None:
+        """If it fails, the model that was loaded stays."""
+        with self._logging_errors():
+            self._install(weights.read(path))
+        widths = [self.input_dim, *(layer.weights.shape[1] for layer in self._layers)]
+        self.log.info("Loaded %s: %s", path, "-".join(map(str, widths)))
+
+    def save_weights(self, path: FilePath) -> None:
+        with self._logging_errors():
+            weights.write(path, self._model())
+        self.log.info("Saved %s", path)
+
+    def add_layer(self, weights: Any, bias: Any = None) -> None:
+        """Appends `x @ weights + bias`. `weights` has the shape [inputs, outputs]."""
+        with self._logging_errors():
+            self._install([*self._layers, _layer_of(weights, bias)])
+
+    def forward(self, x: Any, *, out: Any = None) -> Any:
+        """The float32 scores [batch, output_dim] for `x` [batch, input_dim], as the kind of array that `x` is."""
+        if isinstance(x, Tensor):
+            result = self.forward(x.data, out=out.data if isinstance(out, Tensor) else out)
+            return _holding(result) if out is None else out
+        with self._running(x, out) as (call, network, inputs):
+            shape = len(inputs), self.output_dim
+            target = call.empty(shape, np.float32) if out is None else _checked_out(out, shape)
+            if len(inputs):
+                network.forward(call, inputs, target)
+            self.log.debug("Forward pass: a batch of %d, with %d bytes held", len(inputs), network.nbytes)
+            if self.log.isEnabledFor(TRACE):
+                for index, layer in enumerate(self._layers):
+                    self.log.log(TRACE, "Layer %d: %d × %d × %d", index, len(inputs), *layer.weights.shape)
+            return call.result(target) if out is None else out
+
+    def forward_with_timing(self, x: Any) -> tuple[Any, list[float]]:
+        """What `forward` returns, and the device's milliseconds for each layer."""
+        result, times = self.forward(x), []
+        with self._running(x.data if isinstance(x, Tensor) else x, None) as (call, network, inputs):
+            source = network.staged(call, inputs)
+            for index, y in enumerate(network.outputs(call, len(inputs))):
+                times.append(self._measure(partial(network.launch_layer, index, source, y)).device_ms)
+                source = y
+        return result, times
+
+    def benchmark(self, batch_size: int) -> Timing:
+        """Times the forward pass on random inputs that are already on the device."""
+        if not isinstance(batch_size, int | np.integer) or batch_size < 1:
+            raise ValueError(f"batch_size must be a whole number, 1 or more, not {batch_size!r}")
+        with use(self.device):
+            x = Tensor.from_host(np.random.default_rng(0).random((batch_size, self.input_dim), np.float32))
+            return self._measure(partial(self.forward, x, out=Tensor((batch_size, self.output_dim))))
+
+    def clear_cache(self) -> None:
+        """Frees the buffers and the graphs, and empties the pool. The model stays."""
+        with self._lock, use(self.device):
+            for network in self._networks.values():
+                network.release()
+            clear_cache()
+
+    def _measure(self, work: Any) -> Timing:
+        return measure(work, warmup=self._settings.warmup, iterations=self._settings.iterations)
+
+    def _model(self) -> list[Layer]:
+        if not self._layers:
+            raise RuntimeError("the engine has no model: call load_weights or add_layer first")
+        return self._layers
+
+    def _install(self, layers: list[Layer]) -> None:
+        weights.check_shapes([layer.weights.shape for layer in layers])
+        _check_range(layers, self._settings.dtype)
+        with self._lock, use(self.device), Call() as call, room_for("the weights"):
+            self._networks = {call.device: Network(call, layers, self._settings)}
+            self._layers = layers
+
+    @contextmanager
+    def _running(self, x: Any, out: Any) -> Iterator[tuple[Call, Network, Array]]:
+        with self._lock, self._logging_errors(), use(self.device), Call(x=x, out=out) as call:
+            if call.device.kind == "gpu" and call.device != self.device:
+                raise TypeError(f"x is on GPU {call.device.index}, but the engine runs on the {self.device.name}")
+            inputs = real_array("x", x)
+            if inputs.ndim != 2 or inputs.shape[1] != self.input_dim:
+                advice = "; for one input, pass x[None]" * (inputs.shape == (self.input_dim,))
+                raise ValueError(f"x must have the shape [batch, {self.input_dim}], not {inputs.shape}{advice}")
+            try:
+                with room_for(f"a batch of {len(inputs):,}"):
+                    if call.device not in self._networks:
+                        self._networks[call.device] = Network(call, self._layers, self._settings)
+                    yield call, self._networks[call.device], inputs
+            except MemoryError:
+                self.clear_cache()  # Buffers that grew for this batch would crowd out a smaller one.
+                raise
+
+    @contextmanager
+    def _logging_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if self.log.hasHandlers():  # Otherwise Python would print it, just above the same words in the traceback.
+                self.log.error("%s", error)
+            raise
+
+
+def _layer_of(matrix: Any, bias: Any) -> Layer:
+    def copied(name: str, value: Any) -> np.ndarray:
+        return np.array(asnumpy(real_array(name, value.data if isinstance(value, Tensor) else value)), np.float32)
+
+    layer = Layer(copied("weights", matrix), None if bias is None else copied("bias", bias))
+    if layer.weights.ndim != 2:
+        raise ValueError(f"weights must have the shape [inputs, outputs], not {layer.weights.shape}")
+    if layer.bias is not None and layer.bias.shape != layer.weights.shape[1:]:
+        raise ValueError(f"bias must have the shape {layer.weights.shape[1:]}, not {layer.bias.shape}")
+    return layer
+
+
+def _check_range(layers: Sequence[Layer], dtype: str) -> None:
+    for index, layer in enumerate(layers if dtype == "float16" else ()):
+        if (largest := np.abs(layer.weights).max()) > np.finfo(np.float16).max:
+            raise ValueError(f"layer {index} holds {largest:g}, too large for float16: turn ENABLE_TENSOR_CORES off")
+
+
+def _checked_out(out: Any, shape: tuple[int, int]) -> Array:
+    if not library_of(out) or (target := view(out)).dtype != np.float32:
+        raise TypeError(f"out must be a float32 array, not {getattr(out, 'dtype', type(out).__name__)}")
+    if target.shape != shape:
+        raise ValueError(f"out must have the shape {shape}, not {target.shape}")
+    return target

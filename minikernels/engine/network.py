@@ -1,0 +1,105 @@
+"""A model on one device: its weights, the buffers between its layers, and the graphs that replay its launches."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .. import gemm
+from ..runtime import Array, Call, Graph
+from .settings import Settings
+from .weights import Layer
+
+_MAX_GRAPHS = 16
+
+
+class Network:
+    def __init__(self, call: Call, layers: Sequence[Layer], settings: Settings) -> None:
+        self.dtype, self._preset, self._cap = np.dtype(settings.dtype), settings.preset, settings.memory_cap
+        self.widths = [len(layers[0].weights), *(layer.weights.shape[1] for layer in layers)]
+        arrays = [array for layer in layers for array in (layer.weights, layer.bias) if array is not None]
+        self._weight_bytes = sum(array.size for array in arrays) * self.dtype.itemsize
+        self._check_cap(self._weight_bytes)
+        self.weights = [call.copy(layer.weights, self.dtype) for layer in layers]
+        self.biases = [None if layer.bias is None else call.copy(layer.bias, self.dtype) for layer in layers]
+        call.backend.synchronize()  # A later call may come on another stream.
+        self._buffers: dict[str, Array] = {}
+        self._captured: dict[int, Array] = {}
+        self._graphs: dict[tuple[object, ...], Graph | None] = {}
+
+    @property
+    def nbytes(self) -> int:
+        return self._weight_bytes + sum(buffer.nbytes for buffer in self._buffers.values())
+
+    def launch(self, x: Array, outputs: Sequence[Array]) -> None:
+        """The forward pass: one fused GEMM a layer."""
+        for index, y in enumerate(outputs):
+            self.launch_layer(index, x, y)
+            x = y
+
+    def launch_layer(self, index: int, x: Array, y: Array) -> None:
+        is_last = index == len(self.weights) - 1
+        gemm.matmul(x, self.weights[index], bias=self.biases[index], relu=not is_last, preset=self._preset, out=y)
+
+    def forward(self, call: Call, x: Array, target: Array) -> None:
+        """Arrays that the kernels can use as they are get no copy."""
+        source = self.staged(call, x)
+        outputs = self.outputs(call, len(x))
+        if self._is_usable(call, target):
+            outputs[-1] = target
+        if call.device.kind == "gpu" and not call.backend.is_capturing():
+            self._replay(call, [source, *outputs])
+        else:
+            self.launch(source, outputs)
+        if outputs[-1] is not target:
+            call.assign(target, outputs[-1])
+
+    def staged(self, call: Call, x: Array) -> Array:
+        if self._is_usable(call, x):
+            return x
+        source = self._buffer(call, "input", x.size).reshape(x.shape)
+        call.assign(source, x)
+        return source
+
+    def outputs(self, call: Call, batch: int) -> list[Array]:
+        """Where each layer writes. A layer needs only the one before it, so two buffers take turns."""
+        widths = self.widths[1:]
+        pair = [self._buffer(call, name, batch * max(widths[turn::2], default=0)) for turn, name in enumerate("AB")]
+        return [pair[index % 2][: batch * width].reshape(batch, width) for index, width in enumerate(widths)]
+
+    def release(self) -> None:
+        self._graphs.clear()
+        self._buffers.clear()
+
+    def _replay(self, call: Call, arrays: list[Array]) -> None:
+        """A graph holds addresses, and costs a pass to record. So it is made when the same ones come a second time."""
+        key = (len(arrays[0]), *map(call.backend.address, arrays))
+        if key not in self._graphs:
+            self.launch(arrays[0], arrays[1:])
+            graph = None
+        else:
+            graph = self._graphs.pop(key) or Graph(lambda: self.launch(arrays[0], arrays[1:]))
+            graph()
+        arrays.clear()  # The graph must not keep the caller's arrays alive.
+        self._graphs[key] = graph
+        if len(self._graphs) > _MAX_GRAPHS:
+            del self._graphs[next(iter(self._graphs))]
+
+    def _is_usable(self, call: Call, array: Array) -> bool:
+        return array.dtype == self.dtype and array.flags.c_contiguous and call.holds(array)
+
+    def _buffer(self, call: Call, name: str, size: int) -> Array:
+        """The same memory as last time, if that is large enough."""
+        if name not in self._buffers or self._buffers[name].size < size:
+            self._buffers.pop(name, None)
+            self._check_cap(self.nbytes + size * self.dtype.itemsize)
+            self._buffers[name] = call.empty(size, self.dtype)
+        buffer = self._buffers[name]
+        if call.backend.is_capturing():  # The caller's graph will go on using this address.
+            self._captured[id(buffer)] = buffer
+        return buffer[:size]
+
+    def _check_cap(self, needed: int) -> None:
+        if self._cap and needed > self._cap:
+            raise MemoryError(
+                f"the engine would hold {needed / 2**20:,.1f} MiB, and MAX_GPU_MEMORY_MB is {self._cap >> 20:,}"
+            )

@@ -1,0 +1,120 @@
+"""A float32 array that stays on the device, and the operations of a small network on it."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import gemm
+from ..runtime import Array, Call, Kernel, asnumpy
+from ..runtime.cards import room_for
+from . import kernels
+from .arrays import real_array
+
+_BLOCK = 256
+
+
+class Tensor:
+    """`Tensor((32, 784))` is that many zeros. `data` is the device array, for a kernel of your own."""
+
+    data: Array
+
+    def __init__(self, shape: int | Sequence[int]) -> None:
+        if not isinstance(shape, int | np.integer | tuple | list):
+            raise TypeError(f"shape must be a tuple of sizes, not a {type(shape).__name__}: see Tensor.from_host")
+        with Call() as call, room_for(f"a tensor of shape {shape}"):
+            self.data = call.empty(tuple(shape) if isinstance(shape, tuple | list) else shape, np.float32)
+            self.data.fill(0)
+
+    @classmethod
+    def from_host(cls, values: Any) -> "Tensor":
+        """A tensor with the shape of `values`, and a copy of them."""
+        tensor = cls(real_array("values", values).shape)
+        tensor.copy_from_host(values)
+        return tensor
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.data.shape)
+
+    @property
+    def size(self) -> int:
+        return int(self.data.size)
+
+    def copy_from_host(self, values: Any) -> None:
+        """`values` have the tensor's shape, or are all its elements in one flat array."""
+        array = asnumpy(real_array("values", values))
+        if array.shape not in (self.shape, (self.size,)):
+            raise ValueError(f"values must have the shape {self.shape} or ({self.size},), not {array.shape}")
+        with Call(data=self.data) as call:
+            call.assign(self.data, array.reshape(self.shape))
+
+    def to_host(self) -> np.ndarray:
+        return asnumpy(self.data)
+
+    def __repr__(self) -> str:
+        return f"Tensor({self.shape})"
+
+
+def _arrays(**tensors: Tensor) -> list[Array]:
+    for name, tensor in tensors.items():
+        if not isinstance(tensor, Tensor):
+            raise TypeError(f"{name} must be a Tensor, not a {type(tensor).__name__}: see Tensor.from_host")
+    return [tensor.data for tensor in tensors.values()]
+
+
+def _holding(data: Array) -> Tensor:
+    tensor = Tensor.__new__(Tensor)
+    tensor.data = data
+    return tensor
+
+
+def _launched(kernel: Kernel, threads: int, inputs: list[Array], *sizes: int) -> Tensor:
+    """Runs a kernel whose result has the shape of its first input."""
+    with Call(x=inputs[0]) as call, room_for(f"the result of {kernel.name}"):
+        y = call.empty(inputs[0].shape, np.float32)
+        if y.size:
+            kernel(-(-threads // _BLOCK), _BLOCK, (*map(call.input, inputs), y, *sizes))
+        return _holding(call.result(y))
+
+
+def matmul(a: Tensor, b: Tensor) -> Tensor:
+    with room_for("the result of matmul"):
+        return _holding(gemm.matmul(*_arrays(a=a, b=b)))
+
+
+def fused_linear_relu(a: Tensor, b: Tensor, bias: Tensor) -> Tensor:
+    """`relu(add_bias(matmul(a, b), bias))` in one kernel."""
+    left, right, added = _arrays(a=a, b=b, bias=bias)
+    with room_for("the result of fused_linear_relu"):
+        return _holding(gemm.matmul(left, right, bias=added, relu=True))
+
+
+def add(a: Tensor, b: Tensor) -> Tensor:
+    inputs = _arrays(a=a, b=b)
+    if a.shape != b.shape:
+        raise ValueError(f"a and b must have one shape, not {a.shape} and {b.shape}; add_bias adds a row to every row")
+    return _launched(kernels.ADD, a.size, inputs, a.size)
+
+
+def add_bias(x: Tensor, bias: Tensor) -> Tensor:
+    """Adds `bias` to every row."""
+    inputs = _arrays(x=x, bias=bias)
+    if not x.shape or bias.shape != x.shape[-1:]:
+        raise ValueError(f"bias must be as long as a row of x, but x is {x.shape} and bias is {bias.shape}")
+    return _launched(kernels.ADD_BIAS, x.size, inputs, x.size, bias.size)
+
+
+def relu(x: Tensor) -> Tensor:
+    inputs = _arrays(x=x)
+    return _launched(kernels.RELU, x.size, inputs, x.size)
+
+
+def softmax(x: Tensor) -> Tensor:
+    """Each row of scores as probabilities."""
+    inputs = _arrays(x=x)
+    if not x.shape:
+        raise ValueError("x must have at least one dimension")
+    rows = math.prod(x.shape[:-1])
+    return _launched(kernels.SOFTMAX, 32 * rows, inputs, rows, x.shape[-1])

@@ -1,0 +1,101 @@
+"""A model's files, in a folder or on the Hugging Face Hub."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .shape import ADVICE, Shape
+from .transformer import Reader
+
+_WEIGHTS = "model.safetensors"
+
+
+class Checkpoint:
+    """The settings come first, so that a model that cannot run is refused before its weights are downloaded."""
+
+    def __init__(self, name: str | os.PathLike[str]) -> None:
+        if not isinstance(name, str | os.PathLike):
+            raise TypeError(f"name must be a model's name on the hub or a folder, not {name!r:.60}")
+        self.name, folder = os.fspath(name), Path(name).expanduser()
+        self._folder = folder if self.name and folder.is_dir() else None
+        is_hub_name = isinstance(name, str) and re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", name)
+        if not self._folder and (folder.is_file() or not is_hub_name):
+            raise ValueError(f"{self.name!r} is neither a folder nor a model's name on the hub. {ADVICE}")
+        self.shape = Shape.from_file(self._required("config.json"), self.name)
+
+    @contextmanager
+    def weights(self) -> Iterator[Reader]:
+        """A function that reads one tensor, so that only one is in host memory at a time."""
+        from safetensors import SafetensorError, safe_open
+
+        path = self._required(_WEIGHTS)
+
+        def read(key: str, shape: tuple[int, ...]) -> np.ndarray:
+            with safe_open(path, "np") as file:
+                stored = next((each for each in (key, f"transformer.{key}") if each in set(file.keys())), None)
+                if stored is None:
+                    raise ValueError(f"{path} has no tensor named {key}, which its config.json calls for")
+                tensor = file.get_tensor(stored)
+            if tensor.shape != shape:
+                raise ValueError(f"{path}: {key} has the shape {tensor.shape}, and its config.json calls for {shape}")
+            return tensor
+
+        try:
+            yield read
+        except SafetensorError as error:
+            raise ValueError(f"{path} is damaged or cut short ({error}): delete it, and fetch it again") from None
+
+    def tokenizer(self) -> Any:
+        """None if the model comes without one."""
+        from tokenizers import ByteLevelBPETokenizer, Tokenizer
+
+        whole = self._find("tokenizer.json")
+        parts = [] if whole else [self._find("vocab.json"), self._find("merges.txt")]
+        if None in parts:
+            return None
+        try:
+            if whole:
+                tokenizer = Tokenizer.from_str(whole.read_text(encoding="utf-8-sig"))
+            else:
+                tokenizer = ByteLevelBPETokenizer(*map(str, parts))
+                tokenizer.add_special_tokens(["<|endoftext|>"])
+        except Exception as error:  # The library raises nothing narrower.
+            raise ValueError(f"the tokenizer of {self.name} cannot be read: {error}") from None
+        tokenizer.no_truncation()  # A prompt that is too long must be refused, never cut in silence.
+        tokenizer.no_padding()
+        return tokenizer
+
+    def _required(self, file: str) -> Path:
+        if path := self._find(file):
+            return path
+        raise ValueError(
+            f"{self.name} has no {file}. A model needs config.json and one {_WEIGHTS}, as save_pretrained in "
+            "transformers writes them."
+        )
+
+    def _find(self, file: str) -> Path | None:
+        if self._folder:
+            return self._folder / file if (self._folder / file).is_file() else None
+        from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+
+        try:
+            known = try_to_load_from_cache(self.name, file)  # With no request, so that it works offline.
+            if known is not None:
+                return Path(known) if isinstance(known, str) else None
+            return Path(hf_hub_download(self.name, file))
+        except (errors.RepositoryNotFoundError, errors.HFValidationError):
+            raise ValueError(f"there is no folder or public model named {self.name!r}. {ADVICE}") from None
+        except Exception as error:  # Each of the hub's transports has errors of its own.
+            if isinstance(error, errors.EntryNotFoundError) and not isinstance(error, errors.LocalEntryNotFoundError):
+                return None
+            cause = str(error.__cause__ or error).strip().split("\n")[0]
+            raise ConnectionError(
+                f"{self.name} is not on this machine, and its {file} could not be downloaded ({cause}).\nCheck the "
+                f"name and the network. Or copy config.json, {_WEIGHTS} and tokenizer.json from another machine into a "
+                "folder, and give that folder in place of the name."
+            ) from None

@@ -1,0 +1,180 @@
+"""From text to text."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ..runtime import Array, Call, asnumpy, device, use
+from ..runtime.cards import room_for
+from ..sampling import SamplingParams
+from ..sampling.checks import MAX_BATCH, whole_number
+from .checkpoint import Checkpoint
+from .decoder import Decoder, Processor
+from .kernels import C_TYPES
+from .transformer import Transformer
+
+_STEPS_BETWEEN_LOOKS = 8  # Asking a GPU whether the texts are finished empties its queue.
+_UNFINISHED = "\ufffd"  # What the first bytes of a character decode to.
+
+
+@dataclass(frozen=True)
+class Token:
+    """`probability` is the softmax of the logits, before temperature, penalties and filters.
+
+    A token can end in the middle of a character. Its `text` then comes with the token that completes it.
+    """
+
+    id: int
+    text: str
+    probability: float
+
+
+class LanguageModel:
+    """A GPT-2 and its tokenizer. `LanguageModel.load` makes one."""
+
+    def __init__(self, name: str, network: Transformer, tokenizer: Any = None) -> None:
+        self.name, self.network, self.shape, self._tokenizer = name, network, network.shape, tokenizer
+
+    @classmethod
+    def load(cls, name: str | os.PathLike[str] = "distilbert/distilgpt2", dtype: DTypeLike | None = None) -> Self:
+        """A model from a folder, or from the Hugging Face Hub. `dtype` is float16 on a GPU by default, else float32."""
+        usual = "float16" if device().kind == "gpu" else "float32"
+        chosen = usual if dtype is None else getattr(dtype, "__name__", str(dtype).removeprefix("torch."))
+        if chosen not in C_TYPES:
+            raise ValueError(f"dtype must be float32 or float16, not {dtype!r}")
+        checkpoint = Checkpoint(name)
+        tokenizer = checkpoint.tokenizer()
+        with checkpoint.weights() as read, room_for(f"the weights of {checkpoint.name}"):
+            return cls(checkpoint.name, Transformer(checkpoint.shape, read, np.dtype(chosen)), tokenizer)
+
+    def __repr__(self) -> str:
+        return f"<{self.name} in {self.network.dtype} on the {self.network.device.name}>"
+
+    def encode(self, text: str) -> list[int]:
+        if not isinstance(text, str):
+            raise TypeError(f"text must be a str, not {type(text).__name__}")
+        try:
+            text.encode()
+        except UnicodeEncodeError as error:
+            raise ValueError(f"the text is not valid Unicode at character {error.start}: save it as UTF-8") from None
+        return self._words().encode(text, add_special_tokens=False).ids
+
+    def decode(self, token_ids: Any) -> str:
+        """The end-of-text token has no text."""
+        return self._words().decode(self._checked_ids(token_ids), skip_special_tokens=True)
+
+    def logits(self, token_ids: Any) -> Array:
+        """Float32 [len(token_ids), vocabulary]: row i scores the tokens that could follow the first i + 1."""
+        ids, network = self._checked_ids(token_ids), self.network
+        if not 1 <= len(ids) <= self.shape.context:
+            raise ValueError(
+                f"token_ids must have from 1 to {self.shape.context:,} tokens, the context, not {len(ids):,}"
+            )
+        with use(network.device), Call(token_ids=token_ids) as call, room_for(f"the logits of {len(ids):,} tokens"):
+            logits = network.empty((len(ids), self.shape.vocab_size), np.float32)
+            network.logits(network.forward(network.batch_of([ids]), network.new_cache(1, len(ids))), logits)
+            return call.result(logits)
+
+    def generate(
+        self, prompt: str | Sequence[str], params: SamplingParams | Sequence[SamplingParams] | None = None,
+        max_new_tokens: int = 40, *, processor: Processor | None = None,
+    ) -> Any:  # fmt: skip
+        """The text that follows `prompt`. A list of prompts runs as one batch, and gives a list.
+
+        A text stops at the end-of-text token, after one of its `params.end_ids`, or after `max_new_tokens`.
+        `processor(logits, history, generated)` may change the logits in place before each draw.
+        """
+        if isinstance(prompt, str):
+            return self.generate([prompt], params, max_new_tokens, processor=processor)[0]
+        if not isinstance(prompt, list | tuple) or not all(isinstance(each, str) for each in prompt):
+            raise TypeError(f"prompt must be a str or a list of them, not {prompt!r:.60}")
+        prompts = self._checked_prompts(prompt, max_new_tokens, processor)
+        if not prompts or not max_new_tokens:
+            return [""] * len(prompts)
+        interval = _STEPS_BETWEEN_LOOKS if self.network.device.kind == "gpu" and not processor else 1
+        with closing(self._decoder(prompts, params, max_new_tokens, processor)) as decoder:
+            for step in range(1, max_new_tokens + 1):
+                decoder.step()
+                if (step % interval == 0 or step == max_new_tokens) and decoder.is_finished():
+                    break
+            return [self.decode(tokens) for tokens in decoder.new_tokens()]
+
+    def stream(
+        self, prompt: str, params: SamplingParams | None = None, max_new_tokens: int = 40, *,
+        processor: Processor | None = None,
+    ) -> Iterator[Token]:  # fmt: skip
+        """As `generate`, a token at a time. To stop early, stop iterating."""
+        if not isinstance(prompt, str):
+            raise TypeError(f"prompt must be a str, not {type(prompt).__name__}")
+        return self._streamed(
+            self._checked_prompts([prompt], max_new_tokens, processor), params, max_new_tokens, processor
+        )
+
+    def _streamed(
+        self, prompts: list[list[int]], params: Any, limit: int, processor: Processor | None
+    ) -> Iterator[Token]:
+        if not limit:
+            return
+        held: list[int] = []
+        with closing(self._decoder(prompts, params, limit, processor)) as decoder:
+            is_last = False
+            while not is_last:
+                decoder.step()
+                is_last = decoder.is_finished()
+                held.append(token := decoder.new_tokens()[0][-1])
+                text = self.decode(held)
+                if text.endswith(_UNFINISHED) and not is_last:
+                    text = ""
+                else:
+                    held.clear()
+                logits = asnumpy(decoder.logits)[0]
+                weights = np.exp(logits - logits.max())
+                yield Token(token, text, float(weights[token] / weights.sum()))
+
+    def _decoder(self, prompts: list[list[int]], params: Any, limit: int, processor: Processor | None) -> Decoder:
+        with use(self.network.device), room_for(f"a batch of {len(prompts):,} texts"):
+            return Decoder(self.network, prompts, SamplingParams() if params is None else params, limit, processor)
+
+    def _words(self) -> Any:
+        if self._tokenizer is None:
+            raise ValueError(
+                f"{self.name} has no tokenizer.json, so it gives logits but no text: put one in its folder"
+            )
+        return self._tokenizer
+
+    def _checked_ids(self, token_ids: Any) -> list[int]:
+        ids = asnumpy(token_ids)
+        if ids.size and ids.dtype.kind not in "iu":
+            raise TypeError(f"token_ids must be whole numbers, as encode gives them, not {token_ids!r:.60}")
+        if ids.ndim != 1:
+            raise ValueError(f"token_ids must be one list of ids, not of the shape {ids.shape}")
+        for bad in ids[(ids < 0) | (ids >= self.shape.vocab_size)][:1]:
+            raise ValueError(f"token_ids holds {bad}, but ids run from 0 to {self.shape.vocab_size - 1:,}")
+        return ids.tolist()
+
+    def _checked_prompts(self, texts: Sequence[str], max_new_tokens: int, processor: object) -> list[list[int]]:
+        if processor is not None and not callable(processor):
+            raise TypeError(f"processor must be a function of (logits, history, generated), not {processor!r:.60}")
+        if len(texts) > MAX_BATCH:
+            raise ValueError(f"prompt may be a list of at most {MAX_BATCH:,} texts, not {len(texts):,}")
+        whole_number("max_new_tokens", max_new_tokens, 0, 2**31 - 1)
+        context, end_id, prompts = self.shape.context, self.shape.end_id, []
+        for index, text in enumerate(texts):
+            # In GPT-2's training data, a document starts after the end token of the one before.
+            ids = self._checked_ids(self.encode(text)) or ([] if end_id is None else [end_id])
+            which = "the prompt" if len(texts) == 1 else f"prompt {index}"
+            if not ids:
+                raise ValueError(f"{which} is empty, and {self.name} has no end-of-text token to start from")
+            if len(ids) + max_new_tokens > context:
+                advice = f", or ask for at most {context - len(ids):,} new tokens" * (len(ids) < context)
+                raise ValueError(
+                    f"{which} has {len(ids):,} tokens and max_new_tokens is {max_new_tokens:,}, but the context "
+                    f"holds {context:,} in all: shorten the prompt{advice}"
+                )
+            prompts.append(ids)
+        return prompts

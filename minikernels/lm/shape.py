@@ -1,0 +1,83 @@
+"""The sizes of a GPT-2, and which models the kernels can run."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+ADVICE = "Use a GPT-2, such as distilbert/distilgpt2 or openai-community/gpt2."
+
+# A setting of config.json, and the values that mean what the kernels do. The first is its default.
+_SUPPORTED: dict[str, tuple[object, ...]] = {
+    "activation_function": ("gelu_new", "gelu_pytorch_tanh", "gelu_fast"),
+    "scale_attn_weights": (True,),
+    "scale_attn_by_inverse_layer_idx": (False,),
+    "add_cross_attention": (False,),
+    "quantization_config": (None,),
+}
+_MAX_WIDTH, _MAX_HEAD, _MAX_CONTEXT, _MAX_VOCABULARY = 4096, 256, 8192, 2**20
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The defaults are the smallest GPT-2's. `context` is the most tokens that a text can have."""
+
+    layers: int = 12
+    width: int = 768
+    heads: int = 12
+    inner: int = 3072
+    context: int = 1024
+    vocab_size: int = 50_257
+    epsilon: float = 1e-5
+    end_id: int | None = 50_256
+    is_tied: bool = True
+
+    @classmethod
+    def from_file(cls, path: Path, model: str) -> Self:
+        """Reads a config.json. `model` is what to call the model in an error."""
+        try:
+            config = json.loads(path.read_bytes())
+        except ValueError as error:
+            raise ValueError(f"{path} is not JSON: {error}") from None
+        kind = config.get("model_type") if isinstance(config, dict) else None
+        if kind != "gpt2":
+            raise ValueError(f"{model} is not supported: its model_type is {kind!r}, not 'gpt2'. {ADVICE}")
+        for key, allowed in _SUPPORTED.items():
+            if config.get(key, allowed[0]) not in allowed:
+                raise ValueError(
+                    f"{model} is not supported: its {key} is {config[key]!r}, not {allowed[0]!r}. {ADVICE}"
+                )
+
+        def size(key: str, default: int) -> Any:
+            value = default if config.get(key) is None else config[key]
+            if not isinstance(value, int) or value < 1:
+                raise ValueError(f"{path}: {key} must be a whole number, 1 or more, not {value!r}")
+            return value
+
+        width, vocab_size = size("n_embd", cls.width), size("vocab_size", cls.vocab_size)
+        end_id = config.get("eos_token_id", cls.end_id)
+        end_id = end_id[0] if isinstance(end_id, list) and end_id else end_id
+        shape = cls(
+            layers=size("n_layer", cls.layers),
+            width=width,
+            heads=size("n_head", cls.heads),
+            inner=size("n_inner", 4 * width),
+            context=size("n_positions", cls.context),
+            vocab_size=vocab_size,
+            epsilon=float(config.get("layer_norm_epsilon", cls.epsilon)),
+            end_id=end_id if isinstance(end_id, int) and 0 <= end_id < vocab_size else None,
+            is_tied=bool(config.get("tie_word_embeddings", True)),
+        )
+        if problem := shape._problem():
+            raise ValueError(f"{model} is not supported: {problem}. {ADVICE}")
+        return shape
+
+    def _problem(self) -> str | None:
+        if self.width % (4 * self.heads) or self.width > _MAX_HEAD * self.heads:
+            return f"n_embd / n_head must be a multiple of 4, up to {_MAX_HEAD}, not {self.width / self.heads:g}"
+        sizes = (
+            ("n_embd", self.width, _MAX_WIDTH),
+            ("n_positions", self.context, _MAX_CONTEXT),
+            ("vocab_size", self.vocab_size, _MAX_VOCABULARY),
+        )
+        return next((f"{key} is {size:,}, and the limit is {most:,}" for key, size, most in sizes if size > most), None)

@@ -1,0 +1,91 @@
+"""The machine's cards, and the memory on them."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from . import devices
+from .devices import Device
+
+
+@dataclass(frozen=True)
+class MemoryUsage:
+    """Bytes in live arrays, kept by the pool for reuse, still free on the device, and on the device in all."""
+
+    used: int
+    cached: int
+    free: int
+    total: int
+
+    def __str__(self) -> str:
+        used, cached, free, total = (f"{size / 2**20:,.1f}" for size in vars(self).values())
+        return f"{used} MiB in arrays, {cached} MiB cached; {free} of {total} MiB are free"
+
+
+def card(index: int) -> Device:
+    """The GPU of this number."""
+    import cupy
+
+    from . import gpu
+
+    if not 0 <= index < (count := cupy.cuda.runtime.getDeviceCount()):
+        raise ValueError(f"there is no GPU {index}: this machine's are numbered from 0 to {count - 1}")
+    return gpu.describe(index)
+
+
+def bus_id() -> str:
+    """The GPU's address, by which NVIDIA's tools know it whatever CUDA_VISIBLE_DEVICES says."""
+    import cupy
+
+    return cupy.cuda.Device(devices.device().index).pci_bus_id
+
+
+def memory_usage() -> MemoryUsage:
+    """The device's memory. On a GPU the pool is CuPy's."""
+    device = devices.device()
+    if device.kind == "cpu":
+        from .cpu.backend import _machine
+
+        used, cached = _machine(os.getpid())[0].usage()
+        return MemoryUsage(used, cached, *_host_memory())
+    import cupy
+
+    with cupy.cuda.Device(device.index) as current:
+        pool = cupy.get_default_memory_pool()
+        return MemoryUsage(pool.used_bytes(), pool.free_bytes(), *current.mem_info)
+
+
+def _host_memory() -> tuple[int, int]:
+    import psutil
+
+    memory = psutil.virtual_memory()
+    return memory.available, memory.total
+
+
+def clear_cache() -> None:
+    """Hands the memory that the pool keeps for reuse back to the device. Live arrays stay as they are."""
+    device = devices.device()
+    if device.kind == "cpu":
+        from .cpu.backend import _machine
+
+        _machine(os.getpid())[0].trim()
+        return
+    import cupy
+
+    with cupy.cuda.Device(device.index):
+        cupy.get_default_memory_pool().free_all_blocks()
+
+
+@contextmanager
+def room_for(what: str) -> Iterator[None]:
+    """Adds what to do to an out-of-memory error: CuPy's, PyTorch's or the CPU device's."""
+    try:
+        yield
+    except (MemoryError, getattr(sys.modules.get("torch"), "OutOfMemoryError", MemoryError)) as error:
+        raise MemoryError(
+            f"The device is out of memory for {what}: {str(error).rstrip('.')}.\nUse a smaller batch or smaller "
+            "matrices, or delete the arrays that you no longer need and call minikernels.engine.clear_cache(). "
+            "`minikernels doctor` shows what else is using the card."
+        ) from None
