@@ -9,17 +9,14 @@ from .workspace import Step, Workspace
 # As in fused_row.cuh, fused_tile.cuh and fused_shortlist.cuh.
 GROUP, STRETCH, BINS = 32, 2048, 512
 TILE_THREADS, PICK_THREADS = 256, 512
-_SHAPE = ("vocab_size", "width", "bias_stride", "step_stride", "ends", "length", "chunk", "small_k")
+_SHAPE = ("vocab_size", "width", "bias_stride", "step_stride", "ends", "length", "small_k")
 _SHAPE_TYPE = np.dtype([(name, np.int32) for name in _SHAPE])
-_CHUNKS = (8192, 4096, 2048, 1024)
 
 
 def chunk_for(rows: int, vocab_size: int, multiprocessors: int) -> int:
-    """How many tokens a block takes: as many as it can, while there are blocks enough to go round."""
-    for chunk in _CHUNKS:
-        if chunk < 2 * vocab_size and rows * -(-vocab_size // chunk) >= multiprocessors:
-            break
-    return chunk
+    """How many tokens a block takes: many, unless that leaves too few blocks to go round."""
+    small, large = kernels.CHUNKS
+    return large if rows * (vocab_size // large) >= multiprocessors else small
 
 
 def forward(space: Workspace, step: Step, out: Array) -> None:
@@ -39,7 +36,6 @@ def forward(space: Workspace, step: Step, out: Array) -> None:
         "step_stride": len(step.generated) > 1,
         "ends": host["end_ids"].shape[1],
         "length": 0 if history is None else history.shape[1],
-        "chunk": chunk,
         "small_k": small_k,
     }
     needs_counts = history is not None and host["frequency_penalty"].any()
@@ -60,8 +56,8 @@ def forward(space: Workspace, step: Step, out: Array) -> None:
     listed = space.scratch("listed", (rows, groups * GROUP), np.uint64)
 
     element = kernels.TYPES[logits.dtype]
-    grid, tile_bytes = (-(-vocab_size // chunk), rows), chunk // GROUP * (GROUP + 1) * 4
-    kernels.get(f"find_peaks<{element}>")(grid, TILE_THREADS, (*row, history, tops, sums), tile_bytes)
+    grid = (-(-vocab_size // chunk), rows)
+    kernels.get(f"find_peaks<{element}, {chunk}>")(grid, TILE_THREADS, (*row, history, tops, sums))
     if needs_sums:
-        kernels.get(f"weigh<{element}>")(grid, TILE_THREADS, (*row, tops, sums), tile_bytes)
+        kernels.get(f"weigh<{element}, {chunk}>")(grid, TILE_THREADS, (*row, tops, sums))
     kernels.get(f"pick<{element}>")(rows, PICK_THREADS, (*row, sums, opened, listed, out))

@@ -24,19 +24,22 @@ __device__ void mark_history(const Row<T>& row, const int* history, int length, 
 }
 
 // `tops` gets the largest of every 32 peaks, and `sums` is cleared. Both are for `weigh`, and null if it will not run.
-template <typename T>
+template <typename T, int CHUNK>
 __global__ void __launch_bounds__(TILE_THREADS)
 find_peaks(const T* logits, const float* bias, const Settings* settings, const int* steps, const int* end_ids,
            Group* groups, int* counts, Shape shape, const int* history, float* tops, u64* sums) {
+    __shared__ Tile<CHUNK> tile;
     __shared__ unsigned seen[TILE_THREADS];
     wait_for_previous_kernel();
     let_next_kernel_start();  // It may read the logits and the settings at once: they are final now.
     size_t y = blockIdx.y;
     Row<T> row(y, logits, bias, settings, steps, end_ids, groups, counts, shape);
-    int first_token = blockIdx.x * shape.chunk, end = min(first_token + shape.chunk, row.vocab_size);
+    int first_token = blockIdx.x * CHUNK, end = min(first_token + CHUNK, row.vocab_size);
 
-    fill_tile(row, first_token, shape.chunk);
+    T stored[CHUNK / TILE_THREADS];
+    start_loads(row, first_token, stored);
     mark_history(row, history + y * shape.length, shape.length, first_token, end, seen);
+    fill_tile(row, first_token, stored, tile);
     __syncthreads();
 
     // A thread for each group.
@@ -45,7 +48,7 @@ find_peaks(const T* logits, const float* bias, const Settings* settings, const i
     if (group * GROUP < end) {
         float* line = tile[threadIdx.x];
         adjust_line(row, line, group, seen[threadIdx.x]);
-        for (int member = 0; member < GROUP; member++) peak = fmaxf(peak, isnan(line[member]) ? INFINITY : line[member]);
+        for (int i = 0; i < GROUP; i++) peak = fmaxf(peak, fminf(line[i], INFINITY));  // fminf turns NaN into +inf.
         row.groups[group] = {peak, seen[threadIdx.x]};
     }
 

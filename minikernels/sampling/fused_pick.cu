@@ -88,7 +88,7 @@ __device__ void draw_by_stretches(const Row<T>& row, float largest, u64 cut, u64
 // The minimum length has masked the last tokens left, so it yields, and the peaks must be found again.
 template <typename T>
 __device__ float release_end_tokens(Row<T>& row) {
-    row.held_back = 0;
+    row.ends = 0;
     float largest = -INFINITY;
     for (int group = threadIdx.x; group < row.group_count; group += PICK_THREADS) {
         float peak = -INFINITY, logit[1];
@@ -113,7 +113,7 @@ pick(const T* logits, const float* bias, const Settings* settings, const int* st
     wait_for_previous_kernel();
 
     u64 in_my_bin = 0, in_my_stretch = 0;
-    if (!row.has_small_k) {
+    if (!row.has_small_k()) {
         sums += y * (BINS + row.stretch_count);
         in_my_bin = sums[threadIdx.x];
         if (threadIdx.x < row.stretch_count) in_my_stretch = sums[BINS + threadIdx.x];
@@ -121,14 +121,14 @@ pick(const T* logits, const float* bias, const Settings* settings, const int* st
     float largest = -INFINITY;
     for_each<8>(row.groups, row.group_count, [&](Group group, int) { largest = fmaxf(largest, group.peak); });
     largest = block_max<PICK_THREADS>(largest);
-    bool yields = row.held_back && largest <= lowest<float>();
+    bool yields = row.held_back() && largest <= lowest<float>();
     if (yields) largest = release_end_tokens(row);
 
     if (!isfinite(largest)) {
         if (threadIdx.x == 0) tokens[y] = -1;
-    } else if (row.has_k || yields) {  // Once the minimum length has yielded, the sums are out of date.
-        if (row.has_small_k || yields) in_my_bin = count_peaks_by_depth(row, largest);
-        pick_with_k(row, largest, row.has_k ? row.top_k : row.vocab_size, in_my_bin, list, &tokens[y]);
+    } else if (row.has_k() || yields) {  // Once the minimum length has yielded, the sums are out of date.
+        if (row.has_small_k() || yields) in_my_bin = count_peaks_by_depth(row, largest);
+        pick_with_k(row, largest, row.has_k() ? row.top_k : row.vocab_size, in_my_bin, list, &tokens[y]);
     } else {
         u64 cut = row.top_p < 1.0 ? cut_by_weight(row, largest, in_my_bin, in_my_stretch, list) : 0;
         draw_by_stretches(row, largest, cut, in_my_stretch, &tokens[y]);

@@ -22,7 +22,7 @@ struct Settings {
     int top_k, min_length;
 };
 struct Shape {
-    int vocab_size, width, bias_stride, step_stride, ends, length, chunk, small_k;
+    int vocab_size, width, bias_stride, step_stride, ends, length, small_k;
 };
 
 struct alignas(8) Group {
@@ -37,36 +37,34 @@ struct Row : Settings {
     const int* end_ids;
     Group* groups;
     int* counts;  // How often each token is in the history. Only the entries of seen tokens mean anything.
-    int vocab_size, group_count, stretch_count, step, held_back;
-    bool has_k, has_small_k;
-    float factor;
+    int vocab_size, group_count, stretch_count, ends, small_k, step;
 
     __device__ Row(size_t row, const T* all_logits, const float* all_bias, const Settings* settings, const int* steps,
                    const int* all_end_ids, Group* all_groups, int* all_counts, Shape shape)
-        : Settings(settings[row]), vocab_size(shape.vocab_size), step(steps[row * shape.step_stride]) {
+        : Settings(settings[row]), vocab_size(shape.vocab_size), ends(shape.ends), small_k(shape.small_k) {
         group_count = (vocab_size + GROUP - 1) / GROUP, stretch_count = (vocab_size + STRETCH - 1) / STRETCH;
+        step = steps[row * shape.step_stride];
         logits = all_logits + row * shape.width;
         bias = all_bias ? all_bias + row * shape.bias_stride : nullptr;
-        end_ids = all_end_ids + row * shape.ends;
+        end_ids = all_end_ids + row * ends;
         groups = all_groups + row * group_count;
-        counts = all_counts && frequency_penalty != 0.0f ? all_counts + row * group_count * GROUP : nullptr;
-        held_back = step < min_length ? shape.ends : 0;
-        has_k = top_k > 0 && top_k < vocab_size, has_small_k = has_k && top_k <= shape.small_k;
-        factor = factor_for(temperature);
+        counts = all_counts ? all_counts + row * group_count * GROUP : nullptr;
     }
 
-    // Bias and temperature, for N tokens whose loads all travel at once. A token from `end` on gets -inf.
-    template <int N>
-    __device__ void load_scaled(const int (&tokens)[N], int end, float (&scaled)[N]) const {
-        T stored[N];
-#pragma unroll
-        for (int i = 0; i < N; i++) stored[i] = tokens[i] < end ? logits[tokens[i]] : T(-INFINITY);
+    __device__ bool has_k() const { return top_k > 0 && top_k < vocab_size; }
+    __device__ bool has_small_k() const { return has_k() && top_k <= small_k; }
+    __device__ int held_back() const { return step < min_length ? ends : 0; }  // How many of `end_ids` are masked.
+
+    // Bias and temperature, for N logits. The i-th is that of `token(i)`.
+    template <int N, typename Token>
+    __device__ void scale(const T (&stored)[N], Token token, float (&scaled)[N]) const {
 #pragma unroll
         for (int i = 0; i < N; i++) scaled[i] = float(stored[i]);
         if (bias) {
 #pragma unroll
-            for (int i = 0; i < N; i++) scaled[i] += tokens[i] < end ? bias[tokens[i]] : 0.0f;
+            for (int i = 0; i < N; i++) scaled[i] += token(i) < vocab_size ? bias[token(i)] : 0.0f;
         }
+        float factor = factor_for(temperature);
 #pragma unroll
         for (int i = 0; i < N; i++) scaled[i] = saturate<float>(scaled[i], scaled[i] * factor);
     }
@@ -78,18 +76,22 @@ struct Row : Settings {
         return counts ? saturate<float>(logit, fmaf(-frequency_penalty, counts[token], logit)) : logit;
     }
 
-    // Every adjustment, for N tokens from anywhere in the row.
+    // Every adjustment, for N tokens from anywhere in the row. An id past its end gets -inf.
     template <int N>
     __device__ void load_adjusted(const int (&tokens)[N], float (&adjusted)[N]) const {
+        T stored[N];
         unsigned seen[N];
 #pragma unroll
-        for (int i = 0; i < N; i++) seen[i] = tokens[i] < vocab_size ? groups[tokens[i] / GROUP].seen : 0;
-        load_scaled(tokens, vocab_size, adjusted);
+        for (int i = 0; i < N; i++) {
+            stored[i] = tokens[i] < vocab_size ? logits[tokens[i]] : T(-INFINITY);
+            seen[i] = tokens[i] < vocab_size ? groups[unsigned(tokens[i]) / GROUP].seen : 0;
+        }
+        scale(stored, [&](int i) { return tokens[i]; }, adjusted);
 #pragma unroll
         for (int i = 0; i < N; i++) {
-            if (seen[i] >> tokens[i] % GROUP & 1) adjusted[i] = penalized(adjusted[i], tokens[i]);
+            if (seen[i] >> unsigned(tokens[i]) % GROUP & 1) adjusted[i] = penalized(adjusted[i], tokens[i]);
         }
-        for (int end = 0; end < held_back; end++) {
+        for (int end = 0; end < held_back(); end++) {
 #pragma unroll
             for (int i = 0; i < N; i++) {
                 if (tokens[i] == end_ids[end]) adjusted[i] = saturate<float>(adjusted[i], -INFINITY);

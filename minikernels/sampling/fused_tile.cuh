@@ -5,25 +5,26 @@
 #pragma once
 #include "fused_row.cuh"
 
-constexpr int TILE_THREADS = 256, TILE_LOADS = 16;
+constexpr int TILE_THREADS = 256, TILE_WARPS = TILE_THREADS / 32;
 
-extern __shared__ float tile[][GROUP + 1];
+template <int CHUNK>
+using Tile = float[CHUNK / GROUP][GROUP + 1];
 
-template <typename T>
-__device__ void fill_tile(const Row<T>& row, int first_token, int chunk) {
-    int end = min(first_token + chunk, row.vocab_size);
-    for (unsigned place = threadIdx.x; place < chunk; place += TILE_LOADS * TILE_THREADS) {
-        int tokens[TILE_LOADS];
-        float scaled[TILE_LOADS];
+// A thread asks for all of its logits at once, and may do other work while they travel.
+template <typename T, int N>
+__device__ void start_loads(const Row<T>& row, int first_token, T (&stored)[N]) {
+    int token = first_token + threadIdx.x, left = row.vocab_size - token;
+    const T* logits = row.logits + token;
 #pragma unroll
-        for (int i = 0; i < TILE_LOADS; i++) tokens[i] = first_token + place + i * TILE_THREADS;
-        row.load_scaled(tokens, end, scaled);
+    for (int i = 0; i < N; i++) stored[i] = i * TILE_THREADS < left ? logits[i * TILE_THREADS] : T(-INFINITY);
+}
+
+template <typename T, int N>
+__device__ void fill_tile(const Row<T>& row, int first_token, const T (&stored)[N], Tile<N * TILE_THREADS>& tile) {
+    float logits[N];
+    row.scale(stored, [=](int i) { return first_token + int(threadIdx.x) + i * TILE_THREADS; }, logits);
 #pragma unroll
-        for (int i = 0; i < TILE_LOADS; i++) {
-            int line = place / GROUP + i * (TILE_THREADS / GROUP);
-            if (line < chunk / GROUP) tile[line][place % GROUP] = scaled[i];
-        }
-    }
+    for (int i = 0; i < N; i++) tile[threadIdx.x / 32 + i * TILE_WARPS][threadIdx.x % 32] = logits[i];
 }
 
 // Penalties and minimum length, for one line. Few tokens are touched, so this visits only those.
@@ -33,7 +34,7 @@ __device__ void adjust_line(const Row<T>& row, float* line, int group, unsigned 
         int member = __ffs(seen) - 1;
         line[member] = row.penalized(line[member], group * GROUP + member);
     }
-    for (int end = 0; end < row.held_back; end++) {
+    for (int end = 0; end < row.held_back(); end++) {
         unsigned member = row.end_ids[end] - group * GROUP;
         if (member < GROUP) line[member] = saturate<float>(line[member], -INFINITY);
     }

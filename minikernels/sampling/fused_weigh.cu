@@ -10,45 +10,58 @@ __device__ int deepest_for(double top_p, int vocab_size) {
     return top_p == 1.0 ? -1 : min(BINS - 1, int(logf(vocab_size / float(1.0 - top_p)) * BINS_A_UNIT) + 1);
 }
 
-template <typename T>
+template <typename T, int CHUNK>
 __global__ void __launch_bounds__(TILE_THREADS)
 weigh(const T* logits, const float* bias, const Settings* settings, const int* steps, const int* end_ids,
       Group* groups, int* counts, Shape shape, const float* tops, u64* sums) {
+    __shared__ Tile<CHUNK> tile;
     __shared__ u64 bins[BINS];
     let_next_kernel_start();
     size_t y = blockIdx.y;
     Row<T> row(y, logits, bias, settings, steps, end_ids, groups, counts, shape);
-    if (row.has_small_k) return;
-    int first_token = blockIdx.x * shape.chunk, size = min(shape.chunk, row.vocab_size - first_token);
-    fill_tile(row, first_token, shape.chunk);
+    if (row.has_small_k()) return;
+    int first_token = blockIdx.x * CHUNK;
+    T stored[CHUNK / TILE_THREADS];
+    start_loads(row, first_token, stored);
     for (int bin = threadIdx.x; bin < BINS; bin += TILE_THREADS) bins[bin] = 0;
+    int deepest = row.has_k() ? BINS - 1 : deepest_for(row.top_p, row.vocab_size);
     wait_for_previous_kernel();
 
     int group = first_token / GROUP + threadIdx.x, top_count = (row.group_count + 31) / 32;
-    bool has_group = threadIdx.x * GROUP < size;
+    bool has_group = threadIdx.x < CHUNK / GROUP && group < row.group_count;
     unsigned seen = has_group ? row.groups[group].seen : 0;
     float largest = -INFINITY;
-    for (int i = threadIdx.x; i < top_count; i += TILE_THREADS) largest = fmaxf(largest, tops[y * top_count + i]);
+    for_each<1>(tops + y * top_count, top_count, [&](float top, int) { largest = fmaxf(largest, top); });
+    fill_tile(row, first_token, stored, tile);
     largest = block_max<TILE_THREADS>(largest);
     if (!isfinite(largest)) return;
     if (has_group) adjust_line(row, tile[threadIdx.x], group, seen);
     __syncthreads();
 
-    // With a k, the histogram counts tokens. Min-p comes after top-p, so it can be applied here only if there is none.
-    int deepest = row.has_k ? BINS - 1 : deepest_for(row.top_p, row.vocab_size);
-    float min_p = row.top_p == 1.0 ? row.min_p : 0.0f;
+    // Min-p comes after top-p, so it can be applied here only if there is no top-p.
+    float min_p = row.top_p == 1.0 ? row.min_p : 0.0f, floor = largest - (deepest + 2) * (1.0f / BINS_A_UNIT);
     sums += y * (BINS + row.stretch_count);
-    for (int start = 0; start < size; start += STRETCH) {
+    auto my_logit = [&](int i) { return tile[threadIdx.x / 32 + i * TILE_WARPS][threadIdx.x % 32]; };
+    constexpr int PART = (CHUNK < STRETCH ? CHUNK : STRETCH) / TILE_THREADS;
+    unsigned heavy = 0;
+#pragma unroll
+    for (int first = 0; first < CHUNK / TILE_THREADS; first += PART) {
         u64 total = 0;
-        for (int line = (start + threadIdx.x) / GROUP; line * GROUP < min(start + STRETCH, size); line += TILE_THREADS / GROUP) {
-            float logit = tile[line][threadIdx.x % GROUP];
-            u64 weight = weight_after(min_p, logit, largest);
-            total += weight;
-            int depth = depth_of(logit, largest);
-            if (depth <= deepest) add_to(&bins[depth], row.has_k ? 1 : weight);
+#pragma unroll
+        for (int i = first; i < first + PART; i++) {
+            total += weight_after(min_p, my_logit(i), largest);
+            if (my_logit(i) >= floor) heavy |= 1u << i;
         }
         total = warp_running_sum(total);
-        if (threadIdx.x % 32 == 31 && total) atomicAdd(&sums[BINS + (first_token + start) / STRETCH], total);
+        int stretch = (first_token + first * TILE_THREADS) / STRETCH;
+        if (threadIdx.x % 32 == 31 && total) atomicAdd(&sums[BINS + stretch], total);
+    }
+
+    // Few tokens are heavy enough for the histogram. A loop of their own keeps the others' lanes from waiting on them.
+    for (; heavy; heavy &= heavy - 1) {
+        float logit = my_logit(__ffs(heavy) - 1);
+        int depth = depth_of(logit, largest);
+        if (depth <= deepest) add_to(&bins[depth], row.has_k() ? 1 : weight_of(logit, largest));
     }
     __syncthreads();
     for (int bin = threadIdx.x; bin <= deepest; bin += TILE_THREADS) {

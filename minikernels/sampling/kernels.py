@@ -10,6 +10,7 @@ from ..runtime.signature import BFLOAT16
 
 FOLDER = Path(__file__).parent
 TYPES = {np.dtype(np.float32): "float", np.dtype(np.float16): "half", np.dtype(BFLOAT16): "__nv_bfloat16"}
+CHUNKS = (1024, 8192)  # How many tokens a block of the fused sampler can take.
 _FILES = {
     "temperature.cu": ("temperature", "batch_temperature"),
     "repetition.cu": ("repetition",),
@@ -37,5 +38,6 @@ def instances() -> list[Kernel]:
     types = list(TYPES.values())
     names = [f"{name}<{each}>" for name in _FILES["temperature.cu"] for each in (*types, "half2")]
     names += [f"repetition<{each}, {kind}>" for each in types for kind in ("ADDITIVE", "MULTIPLICATIVE")]
-    names += [f"{name}<{each}>" for name in ("min_length", "find_peaks", "weigh", "pick") for each in types]
+    names += [f"{name}<{each}>" for name in ("min_length", "pick") for each in types]
+    names += [f"{name}<{each}, {chunk}>" for name in ("find_peaks", "weigh") for each in types for chunk in CHUNKS]
     return [get(name) for name in (*names, "frequency", *_FILES["filters.cu"], *_FILES["draw.cu"])]

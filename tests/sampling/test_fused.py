@@ -79,6 +79,12 @@ def test_gpt2s_vocabulary_in_each_type(dtype, rng):
     same_tokens(logits, params, history=np.argsort(-logits.astype(np.float32))[:, :40:2])
 
 
+def test_a_batch_that_fills_any_card_with_large_chunks(rng):
+    params = [SamplingParams(**each, repetition_penalty=1.5, seed=seed) for seed, each in enumerate(FILTERS * 12)]
+    logits = logits_of("normal", rng, len(params), 16_411)
+    same_tokens(logits, params, history=np.argsort(-logits)[:, :40:2], bias=rng.standard_normal(16_411))
+
+
 def test_the_largest_vocabulary(rng):
     logits = logits_of("zipf", rng, 1, 2**20).repeat(3, axis=0)
     logits[:, -1] = 30

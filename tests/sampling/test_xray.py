@@ -21,6 +21,7 @@ def test_no_kernel_has_a_finding(rng):
                 sampling.apply_repetition_penalty(logits, history, 1.5, kind=kind)
             sampling.apply_min_length(logits, 0, [0, 1], (1, 301))
             sampling.sample(logits, params, history=history, vocab_size=301)
+            sampling.sample(np.tile(logits, 60), params, history=history)  # Wide enough for the large chunks.
         sampling.sample(logits, params, history=history, vocab_size=301, fused=False)
         sampling.probabilities(logits, params, history=history, vocab_size=301)
     assert [str(report) for report in reports if report.findings] == []
