@@ -47,7 +47,7 @@ def forward(space: Workspace, step: Step, out: Array) -> None:
         space.device["end_ids"] if shape["ends"] else None,
         space.scratch("groups", (rows, groups), np.uint64),
         space.scratch("counts", (rows, groups * GROUP), np.int32) if needs_counts else None,
-        np.array(tuple(shape[name] for name in _SHAPE), _SHAPE_TYPE),
+        np.array(tuple(shape[name] for name in _SHAPE), _SHAPE_TYPE)[()],
     )
     needs_sums = host["top_k"].min() == 0 or host["top_k"].max() > small_k
     tops = space.scratch("tops", (rows, -(-groups // 32)), np.float32) if needs_sums else None
