@@ -166,7 +166,7 @@ EPILOGUE = KernelExercise(
     ],
     mistakes={
         edited(_EPILOGUE, "(sum < 0 ? 0 : sum)", "fmaxf(sum, 0)"): "should be nan",
-        edited(_EPILOGUE, "bias[col]", "bias[row]"): "c[0, 1] is",
+        edited(_EPILOGUE, "bias[col]", "bias[row]"): "c[0, 3] is",
         edited(_EPILOGUE, ": sum) + skip", ": sum);\n    c[row * n + col] += skip"): "global store requests",
     },
     trials=_epilogue_trials,
