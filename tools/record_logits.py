@@ -18,6 +18,7 @@ TEXTS = {
     "open": "My favourite thing to eat is",
     "cat": "The cat sat on the",
     "loop": "I don't know what to say. I don't know what to",
+    "twice": "I like to walk. I like to walk. I like to",
     "ending": "This article was first published in our newsletter. Follow us on Twitter.",
     "code": "for (int i = 0; i < n; i",
 }

@@ -13,15 +13,13 @@ def _lane_x(lane: int) -> float:
     return _LEFT + _STEP * lane + 10
 
 
-def request_picture(request: Request) -> Picture:
-    """A warp's lanes, each joined to the sector or the bank that it touches."""
+def request_picture(request: Request, *, place: bool = True) -> Picture:
+    """A warp's lanes, each joined to the sector or the bank that it touches. `place` names its line and warp."""
     elements = [element for _, element in request.lanes.values()]
     touched = ", ".join(elements if len(elements) <= 4 else [*elements[:3], "…", elements[-1]])
     unit = "sector" if request.space == "global" else "wavefront"
-    heading = (
-        f"Line {request.line}, warp {request.warp} of block {request.block}: a {request.space} {request.action} "
-        f"that costs {counted(request.cost, unit)}"
-    )
+    opening = f"Line {request.line}, warp {request.warp} of block {request.block}: a" if place else "A"
+    heading = f"{opening} {request.space} {request.action} that costs {counted(request.cost, unit)}"
     picture = Picture(_WIDTH, 0, f"{heading}. Its lanes touch {touched}.")
     picture.text(8, 18, heading, bold=True)
     picture.text(8, 38, touched, mono=True, size=12)

@@ -44,5 +44,5 @@ def word_bars(
         picture.text(_LEFT - 8, y + 13, name, "end", mono=index < count, size=12, colour=None if now else GREY)
         picture.box(_LEFT, y + 2, new, 11, BLUE)
         picture.box(_LEFT, y + 14, old, 3, GREY)
-        picture.text(_LEFT + new + 6, y + 12, f"{percent(now)} {mark}".strip(), size=11)
+        picture.text(_LEFT + new + 6, y + 12, f"{percent(now)}, {mark}" if mark else percent(now), size=11)
     return picture

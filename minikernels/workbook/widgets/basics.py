@@ -51,11 +51,11 @@ def sectors(stride: int, offset: int) -> Picture:
     """One warp reads x[offset + stride * lane] from global memory."""
     x, y = np.zeros(256, np.float32), np.zeros(32, np.float32)
     requests = kernels.get("read_global").xray(1, 32, (x, y, stride, offset)).requests
-    return request_picture(next(each for each in requests if each.action == "load"))
+    return request_picture(next(each for each in requests if each.action == "load"), place=False)
 
 
 @widget(stride=Slider(0, 33, 1, 1))
 def banks(stride: int) -> Picture:
     """One warp reads tile[stride * lane] from shared memory."""
     requests = kernels.get("read_shared").xray(1, 32, (np.zeros(32, np.float32), stride)).requests
-    return request_picture(next(each for each in requests if each.action == "load"))
+    return request_picture(next(each for each in requests if each.action == "load"), place=False)

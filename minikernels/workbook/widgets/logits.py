@@ -116,7 +116,7 @@ def shifted_penalty(repetition: float, shift: int) -> Picture:
 
 def _repeats(prompt: prompts.Prompt, own: np.ndarray, after: np.ndarray, opening: str = "") -> Picture:
     seen, counts = np.unique(prompt.history, return_counts=True)
-    marks = {token: f"(seen {count}×)" for token, count in zip(seen.tolist(), counts.tolist(), strict=True)}
+    marks = {token: f"seen {count}×" for token, count in zip(seen.tolist(), counts.tolist(), strict=True)}
     was, now = percent(own[seen].sum()), percent(after[seen].sum())
     headline = f"{opening}The chance of repeating a token goes from {was} to {now}."
     return word_bars(prompt, headline, own, after, marks=marks, count=8)

@@ -1,0 +1,48 @@
+import ast
+import subprocess
+import sys
+from importlib.util import resolve_name
+from pathlib import Path
+
+import pytest
+
+import minikernels
+
+PACKAGE = Path(minikernels.__file__).parent
+LAYERS = [["runtime"], ["xray", "sampling", "gemm", "ops"], ["npu", "engine", "lm"], ["bench"], ["workbook"], ["cli"]]
+LEVEL = {part: level for level, parts in enumerate(LAYERS) for part in parts}
+FILES = [path for path in sorted(PACKAGE.rglob("*.py")) if path.parent != PACKAGE or not path.name.startswith("__")]
+
+
+def imports(path):
+    package = ".".join(path.relative_to(PACKAGE.parent).parts[:-1])
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
+def part_of(path):
+    return path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+
+
+def test_imports_point_one_way():
+    upward = {
+        (path.relative_to(PACKAGE).as_posix(), other)
+        for path in FILES
+        for top, other, *_ in (f"{name}.".split(".") for name in imports(path))
+        if top == "minikernels" and other != part_of(path) and LEVEL.get(other, 99) >= LEVEL[part_of(path)]
+    }
+    assert upward == {("runtime/kernel.py", "xray")}  # Kernel.xray forwards to the X-ray.
+
+
+@pytest.mark.parametrize(("library", "users"), [("cupy", {"runtime", "bench"}), ("torch", {"bench"})])
+def test_who_imports_the_gpu_libraries(library, users):
+    assert {part_of(path) for path in FILES if any(name.split(".")[0] == library for name in imports(path))} <= users
+
+
+def test_importing_the_package_loads_nothing_heavy():
+    code = "import sys, minikernels; print(*{'cupy', 'torch', 'IPython', 'ipywidgets', 'ziglang'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""

@@ -1,0 +1,149 @@
+import numpy as np
+import pytest
+from IPython.core.error import UsageError
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.utils.capture import capture_output
+
+import minikernels as mk
+from minikernels.runtime import Graph
+from minikernels.workbook import Table, exercises, magics, show, show_diff
+from minikernels.workbook.exercises import KernelExercise, Trial, edited
+
+DOUBLE = """__global__ void twice(float* x, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) x[i] *= 2;
+}
+"""
+
+
+@pytest.fixture
+def shell(tmp_path, monkeypatch):
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    shell = InteractiveShell.instance()
+    magics.register()
+    yield shell
+    InteractiveShell.clear_instance()
+
+
+def verdict(shell, name, source):
+    with capture_output() as captured:
+        shell.run_cell_magic("exercise", name, source)
+    return captured.outputs[0].data
+
+
+def test_a_cuda_cell_can_be_edited_and_run_again(shell):
+    x = np.ones(3, np.float32)
+    for source in (DOUBLE, DOUBLE.replace("*= 2", "*= 5").replace("\n", "\r\n")):
+        shell.run_cell_magic("cuda", "", source)
+        shell.user_ns["twice"](1, 32, (x, 3))
+    assert x.tolist() == [10, 10, 10]
+
+
+def test_a_failed_edit_names_the_editors_line_and_leaves_no_old_kernel(shell):
+    shell.run_cell_magic("cuda", "", DOUBLE)
+    with pytest.raises(mk.KernelError) as raised:
+        shell.run_cell_magic("cuda", "", DOUBLE.replace("x[i]", "y[i]"))
+    assert raised.value.line == 4
+    with pytest.raises(mk.KernelError, match="does not compile"):
+        shell.user_ns["twice"](1, 32, (np.ones(3, np.float32), 3))
+
+
+def test_a_faulty_launch_never_reaches_the_device(shell):
+    shell.run_cell_magic("cuda", "", DOUBLE)
+    x = mk.asarray(np.ones(3, np.float32))
+    with pytest.raises(mk.KernelError, match=r"not launched(.|\n)*line 4, out-of-bounds"):
+        shell.user_ns["twice"](1, 32, (x, 4))
+    assert mk.asnumpy(x).tolist() == [1, 1, 1]
+
+
+def test_a_launch_too_large_to_check_says_so_once(shell, capsys):
+    shell.run_cell_magic("cuda", "", DOUBLE)
+    x = np.ones(3, np.float32)
+    for _ in range(2):
+        shell.user_ns["twice"](2**12 + 1, 1024, (x, 3))
+    assert x.tolist() == [4, 4, 4]
+    assert capsys.readouterr().err.count("runs unchecked") == 1
+
+
+def test_a_cuda_cells_kernel_fits_in_a_graph(shell):
+    shell.run_cell_magic("cuda", "", DOUBLE)
+    x = mk.asarray(np.ones(3, np.float32))
+
+    def work():
+        shell.user_ns["twice"](1, 32, (x, 3))
+
+    work()
+    Graph(work)()
+    assert mk.asnumpy(x).tolist() == [4, 4, 4]
+
+
+def test_templates_need_an_instance(shell):
+    source = "template <typename T, int N> __global__ void fill(T* x) { x[threadIdx.x] = N; }"
+    with pytest.raises(UsageError, match="name an instance"):
+        shell.run_cell_magic("cuda", "", source)
+    shell.run_cell_magic("cuda", "fill<int, 7>", source)
+    shell.user_ns["fill"](1, 2, (x := np.zeros(2, np.int32),))
+    assert x.tolist() == [7, 7]
+    with pytest.raises(UsageError, match="no __global__ function"):
+        shell.run_cell_magic("cuda", "", "int x;")
+
+
+def test_a_verdict_folds_hints_and_the_solution(shell, tmp_path, monkeypatch):
+    task = exercises.ALL["add_bias"]
+    failed, passed = verdict(shell, "add_bias", task.starter), verdict(shell, " Add_Bias ", task.solution)
+    assert failed["text/plain"].startswith("✗")
+    assert passed["text/plain"].startswith("✓")
+    assert "Hint 2</summary>" in failed["text/html"]
+    assert "Solution</summary>" in failed["text/html"]
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / ".no-solutions").touch()
+    assert "Solution" not in verdict(shell, "add_bias", task.starter)["text/html"]
+    with pytest.raises(UsageError, match="Did you mean add_bias"):
+        verdict(shell, "addbias", task.starter)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("logits[i] += bias[i];", "while (logits[i] < 1e30f) {}", "endless"),
+        ("logits[i] += bias[i];", "logits[i + (1 << 30)] = 0;", "out-of-bounds"),
+        ("logits[i] += bias[i];", "logits[i] += bias[i]", "does not compile"),
+        ("logits[i] += bias[i];", 'printf("<b>%d\\n", i);', "It printed:\n  <b>0"),
+        ("add_bias", "other", "Its __global__ functions: other"),
+        ("int n)", "int n, int m)", "takes 4 arguments"),
+    ],
+)
+def test_any_answer_gets_a_verdict(shell, old, new, words):
+    shown = verdict(shell, "add_bias", edited(exercises.ALL["add_bias"].solution, old, new))
+    assert words in shown["text/plain"]
+    assert "<b>0" not in shown["text/html"]
+
+
+def test_an_answer_must_not_change_its_inputs():
+    task = exercises.ALL["add_bias"]
+    answer = edited(task.solution, "const ", "", "+= bias[i];", "+= bias[i], bias[i] = 9;")
+    assert "must leave bias as it is" in task.check(answer).message
+
+
+def test_the_smallest_failing_input_and_first_wrong_element_are_shown():
+    def trials(rng):
+        for n in (2, 5, 40):
+            x = np.arange(n, dtype=np.float32)
+            yield Trial(2, 32, {"x": x, "n": n}, {"x": 2 * x})
+
+    task = KernelExercise(name="twice", starter="", solution=DOUBLE, trials=trials)
+    message = task.check(edited(DOUBLE, "i < n", "i < min(n, 3)")).message
+    assert "x[3] is 3, and should be 6" in message
+    assert "x = [0, 1, 2, 3, 4]" in message
+    assert not task.check("").passed
+
+
+def test_listings_and_tables_keep_text_as_text():
+    kernel = mk.Kernel(f"int before;\n\n// <i>Doubles.\n{DOUBLE}int after;", "twice")
+    assert [line[:3] for line in repr(show(kernel, "twice")).split("\n")] == ["  3", "  4", "  5", "  6", "  7"]
+    assert repr(show(kernel, first="int i", until="}")).count("\n") == 1
+    changed = repr(show_diff(kernel, mk.Kernel(kernel.source.replace("*= 2", "*= 3"), "twice"), context=0))
+    assert changed.split("\n") == ["  -      if (i < n) x[i] *= 2;", "  +      if (i < n) x[i] *= 3;"]
+    assert "<i>" not in show(kernel).html() + Table(["<i>"], [["<i>"]])._repr_html_()
+    with pytest.raises(ValueError, match="no function or struct called 'thrice'"):
+        show(kernel, "thrice")
