@@ -10,6 +10,10 @@ dependencies:
   - jupyterlab>=4
   - ipywidgets>=7.7
   - platformdirs>=3
+  - psutil
+  - huggingface_hub>=0.25
+  - safetensors>=0.4
+  - tokenizers>=0.19
   - pip
   - pip:
       - ziglang==0.17.1

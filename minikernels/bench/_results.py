@@ -68,6 +68,7 @@ class Result:
         origin = f"recorded on {self.date}, not measured here" if self.recorded else "measured now"
         versions = ", ".join(f"{name} {version}" for name, version in self.versions.items())
         lines = [layout.format(*cells).rstrip() for cells in table]
+        lines += [row.details["note"] for row in self.rows if "note" in row.details]
         return "\n".join([f"{self.suite} on {self.card}: {origin}", versions, *lines])
 
     def to_json(self) -> dict[str, Any]:

@@ -35,8 +35,12 @@ class Decoder:
         self.logits = network.empty((count, network.shape.vocab_size), np.float32)
         self._chosen, self._generated, self._states = (network.integers([0] * count) for _ in range(3))
         # The first step starts from each prompt's last token, just as every later one starts from the newest token.
-        newest = [prompt[-1] for prompt in prompts], range(count), [length - 1 for length in self._lengths]
-        self._newest = Batch(*(network.integers(values) for values in newest), one_for_each_text=True)
+        self._newest = Batch(
+            ids=network.integers([prompt[-1] for prompt in prompts]),
+            texts=network.integers(range(count)),
+            positions=network.integers([length - 1 for length in self._lengths]),
+            one_for_each_text=True,
+        )
         self._prefill([prompt[:-1] for prompt in prompts])
         self._graphs: list[Graph] = []
         self._steps = 0

@@ -1,0 +1,79 @@
+import json
+import os
+import subprocess
+import sys
+
+import ml_dtypes
+import numpy as np
+import pytest
+from tokenizers import Tokenizer
+
+from minikernels.lm import LanguageModel
+
+IDS = [5, 200, 31]
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"model_type": "llama"}, "model_type is 'llama'.*distilgpt2"),
+        ({"activation_function": "relu"}, "activation_function"),
+        ({"scale_attn_by_inverse_layer_idx": True}, "scale_attn_by_inverse_layer_idx"),
+        ({"n_head": 32}, "multiple of 4"),
+        ({"n_positions": 10**6}, "limit is 8,192"),
+        ({"n_layer": "two"}, "n_layer"),
+        ({"n_layer": 3}, "no tensor named h.2"),
+        ({"n_inner": 8}, "c_fc.weight has the shape"),
+    ],
+)
+def test_a_model_that_cannot_run_says_why(make_folder, change, words):
+    path = make_folder() / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    with pytest.raises(ValueError, match=words):
+        LanguageModel.load(path.parent)
+
+
+@pytest.mark.parametrize("file", ["config.json", "model.safetensors", "tokenizer.json"])
+def test_a_file_that_is_cut_short(make_folder, file):
+    path = make_folder() / file
+    path.write_bytes(path.read_bytes()[:-9])
+    with pytest.raises(ValueError, match=file.removesuffix(".json")):
+        LanguageModel.load(path.parent)
+
+
+def test_missing_files(make_folder, model):
+    folder = make_folder()
+    (folder / "tokenizer.json").unlink()
+    mute = LanguageModel.load(str(folder), np.float32)
+    np.testing.assert_array_equal(mute.logits(IDS), model.logits(IDS))
+    with pytest.raises(ValueError, match=r"no tokenizer\.json"):
+        mute.generate("Hi")
+    (folder / "model.safetensors").unlink()
+    with pytest.raises(ValueError, match=r"no model\.safetensors"):
+        LanguageModel.load(folder)
+    with pytest.raises(ValueError, match="neither a folder"):
+        LanguageModel.load(folder / "absent")
+    with pytest.raises(ValueError, match="dtype"):
+        LanguageModel.load(folder, "int8")
+
+
+@pytest.mark.parametrize("stored", [np.float16, ml_dtypes.bfloat16])
+def test_other_ways_to_save_a_model(make_folder, model, stored):
+    folder = make_folder(stored)
+    Tokenizer.from_file(str(folder / "tokenizer.json")).model.save(str(folder))
+    (folder / "tokenizer.json").unlink()
+    (folder / "config.json").write_text((folder / "config.json").read_text(), encoding="utf-8-sig")
+    other = LanguageModel.load(folder, "float32")
+    np.testing.assert_allclose(other.logits(IDS), model.logits(IDS), atol=0.2)
+    assert other.encode("é<|endoftext|>") == model.encode("é<|endoftext|>")
+
+
+def test_with_no_network_the_command_says_what_to_do(tmp_path):
+    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)}
+    run = subprocess.run(
+        [sys.executable, "-m", "minikernels", "generate", "Hi"], env=offline, capture_output=True, text=True
+    )
+    assert run.returncode == 1
+    assert "could not be downloaded" in run.stderr
+    assert "give that folder" in run.stderr
+    assert "Traceback" not in run.stderr
