@@ -1,0 +1,65 @@
+"""Photographs the running book: python -m tools.tour FOLDER [--theme Dark] [NOTEBOOK...]
+
+It runs each chapter in JupyterLab, moves every control of every widget, and saves the pages for a person to look at.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from playwright.sync_api import Page
+
+from minikernels.workbook.handout import NOTEBOOKS
+
+from . import browser
+
+
+def move_controls(page: Page) -> None:
+    """Says for each control whether moving it changed the picture."""
+    for output in page.locator(".jp-OutputArea:has(.widget-html svg)").all():
+        picture = output.locator(".widget-html").last
+        for control in output.locator(".widget-slider, .widget-dropdown, .widget-checkbox").all():
+            before, kind = picture.inner_html(), control.get_attribute("class") or ""
+            for attempt in range(2):
+                if "slider" in kind:
+                    browser.drag(control.locator(".noUi-target"), (0.7, 0.2)[attempt])
+                elif "dropdown" in kind:
+                    control.locator("select").select_option(index=1 - attempt)
+                else:
+                    control.locator("input").click()
+                for _ in range(30):
+                    if picture.inner_html() == before:
+                        page.wait_for_timeout(100)
+                if picture.inner_html() != before:
+                    break
+            result = "no change" if picture.inner_html() == before else "changed"
+            label = " ".join(control.locator("label").all_inner_texts()).strip()
+            print(f"  {label}: {result if picture.locator('svg').count() else picture.inner_text()}", flush=True)
+
+
+def photograph(page: Page, stem: Path) -> None:
+    scroller = page.locator(".jp-WindowedPanel-outer")
+    height, view = scroller.evaluate("element => [element.scrollHeight, element.clientHeight]")
+    for number, top in enumerate(range(0, height, view)):
+        scroller.evaluate("(element, top) => element.scrollTo(0, top)", top)
+        page.wait_for_timeout(200)
+        scroller.screenshot(path=f"{stem}_{number:02}.png")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("notebooks", nargs="*", type=Path, default=sorted(NOTEBOOKS.glob("[0-9]*.ipynb")))
+    parser.add_argument("--theme", choices=("Light", "Dark"), default="Light")
+    options = parser.parse_intermixed_args()
+    with tempfile.TemporaryDirectory() as home, browser.lab(Path(home), options.theme) as (url, token):
+        for notebook in options.notebooks:
+            print(notebook.name, flush=True)
+            with browser.new_page() as page:
+                browser.run_chapter(page, url, token, notebook.name)
+                move_controls(page)
+                photograph(page, options.folder / f"{notebook.stem[:2]}_{options.theme.lower()}")
+
+
+if __name__ == "__main__":
+    main()
