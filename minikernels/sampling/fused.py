@@ -9,6 +9,7 @@ from .workspace import Step, Workspace
 # As in fused_row.cuh, fused_tile.cuh and fused_shortlist.cuh.
 GROUP, STRETCH, BINS = 32, 2048, 512
 TILE_THREADS, PICK_THREADS = 256, 512
+SHARE = 1
 _SHAPE = ("vocab_size", "width", "bias_stride", "step_stride", "ends", "length", "small_k")
 _SHAPE_TYPE = np.dtype([(name, np.int32) for name in _SHAPE])
 
@@ -27,7 +28,7 @@ def forward(space: Workspace, step: Step, out: Array) -> None:
     logits = space.input("logits", step.logits, step.logits.dtype if step.logits.dtype in kernels.TYPES else np.float32)
     history = step.history if space.has_penalties else None
     groups, chunk = -(-vocab_size // GROUP), chunk_for(rows, vocab_size, device().multiprocessors)
-    small_k = groups // 2  # With a larger k, most groups hold several of the k best, and the peaks say too little.
+    small_k = min(groups, PICK_THREADS) // 2  # With a larger k, too many of the k best hide behind a higher peak.
 
     shape = {
         "vocab_size": vocab_size,
@@ -51,13 +52,13 @@ def forward(space: Workspace, step: Step, out: Array) -> None:
     )
     needs_sums = host["top_k"].min() == 0 or host["top_k"].max() > small_k
     tops = space.scratch("tops", (rows, -(-groups // 32)), np.float32) if needs_sums else None
-    sums = space.scratch("sums", (rows, BINS + -(-vocab_size // STRETCH)), np.uint64) if needs_sums else None
-    opened = space.scratch("opened", (rows, groups), np.int32)
-    listed = space.scratch("listed", (rows, groups * GROUP), np.uint64)
+    sums = space.scratch("sums", (rows, BINS + 2 * -(-vocab_size // STRETCH) + 1), np.uint64) if needs_sums else None
+    shortlists = space.scratch("shortlists", (rows, groups * GROUP), np.uint64)
 
     element = kernels.TYPES[logits.dtype]
     grid = (-(-vocab_size // chunk), rows)
     kernels.get(f"find_peaks<{element}, {chunk}>")(grid, TILE_THREADS, (*row, history, tops, sums))
     if needs_sums:
         kernels.get(f"weigh<{element}, {chunk}>")(grid, TILE_THREADS, (*row, tops, sums))
-    kernels.get(f"pick<{element}>")(rows, PICK_THREADS, (*row, sums, opened, listed, out))
+    blocks = max(1, min(SHARE * device().multiprocessors // rows, groups // 64)) if needs_sums else 1
+    kernels.get(f"pick<{element}>")((blocks, rows), PICK_THREADS, (*row, sums, shortlists, out))

@@ -67,28 +67,24 @@ __device__ float block_max(float value) {
 // Every thread of the block brings an amount, and the amounts are laid end to end in the order of the threads.
 template <int THREADS>
 struct Line {
-    u64 mine, before, total = 0;
+    u64 mine, before, total;
 
     __device__ Line(u64 amount) : mine(amount) {
         __shared__ u64 of_warp[THREADS / 32];
         u64 running = warp_running_sum(amount);
         if (threadIdx.x % 32 == 31) of_warp[threadIdx.x / 32] = running;
         __syncthreads();
-        before = running - amount;
-        for (int warp = 0; warp < THREADS / 32; warp++) {
-            if (warp < threadIdx.x / 32) before += of_warp[warp];
-            total += of_warp[warp];
-        }
+        u64 warps = warp_running_sum(threadIdx.x % 32 < THREADS / 32 ? of_warp[threadIdx.x % 32] : 0);
+        before = __shfl_sync(~0u, warps, threadIdx.x / 32) - of_warp[threadIdx.x / 32] + running - amount;
+        total = __shfl_sync(~0u, warps, 31);
         __syncthreads();
     }
-
-    __device__ bool reaches_here(u64 wanted) const { return before < wanted && wanted <= before + mine; }
 
     // Tells every thread at which thread the sum reaches `wanted`, and takes the amounts before that one off `wanted`.
     __device__ int locate(u64& wanted) const {
         __shared__ int thread;
         __shared__ u64 rest;
-        if (reaches_here(wanted)) thread = threadIdx.x, rest = wanted - before;
+        if (before < wanted && wanted <= before + mine) thread = threadIdx.x, rest = wanted - before;
         __syncthreads();
         wanted = rest;
         return thread;

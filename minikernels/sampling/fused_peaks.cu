@@ -23,11 +23,11 @@ __device__ void mark_history(const Row<T>& row, const int* history, int length, 
     });
 }
 
-// `tops` gets the largest of every 32 peaks, and `sums` is cleared. Both are for `weigh`, and null if it will not run.
+// `tops` gets the largest of every 32 peaks, and the sums are cleared. Both are null if `weigh` will not run.
 template <typename T, int CHUNK>
 __global__ void __launch_bounds__(TILE_THREADS)
 find_peaks(const T* logits, const float* bias, const Settings* settings, const int* steps, const int* end_ids,
-           Group* groups, int* counts, Shape shape, const int* history, float* tops, u64* sums) {
+           Group* groups, int* counts, Shape shape, const int* history, float* tops, u64* all_sums) {
     __shared__ Tile<CHUNK> tile;
     __shared__ unsigned seen[TILE_THREADS];
     wait_for_previous_kernel();
@@ -52,11 +52,9 @@ find_peaks(const T* logits, const float* bias, const Settings* settings, const i
         row.groups[group] = {peak, seen[threadIdx.x]};
     }
 
-    if (!sums) return;
+    if (!tops) return;
     float top = warp_max(peak);
     if (group % 32 == 0 && group * GROUP < end) tops[y * ((row.group_count + 31) / 32) + group / 32] = top;
-    int sum_count = BINS + row.stretch_count;
-    for (int i = blockIdx.x * TILE_THREADS + threadIdx.x; i < sum_count; i += gridDim.x * TILE_THREADS) {
-        sums[y * sum_count + i] = 0;
-    }
+    Sums sums(all_sums, y, row.stretch_count);
+    for (int i = threadIdx.x; blockIdx.x == 0 && i < sums.size; i += TILE_THREADS) sums.by_depth[i] = 0;
 }

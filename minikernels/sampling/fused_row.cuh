@@ -3,7 +3,6 @@
 #pragma once
 #include "fused_block.cuh"
 #include "repetition.cu"
-#include "temperature.cu"
 
 constexpr int GROUP = 32;      // Neighbouring tokens that share a peak: 128 bytes of float32 logits.
 constexpr int STRETCH = 2048;  // Neighbouring tokens that share a sum of weights.
@@ -14,11 +13,17 @@ __device__ int depth_of(float logit, float largest) {
     return int(fminf((largest - logit) * BINS_A_UNIT, BINS));
 }
 
-// fused.py has the same fields for these two.
+// The logit at a depth. Both ways round there is rounding, so a bound made with this leaves a bin to spare.
+__device__ float logit_at(int depth, float largest) {
+    return largest - depth * (1.0f / BINS_A_UNIT);
+}
+
+// workspace.py and fused.py have the same fields for these two.
 struct Settings {
     u64 seed;
     double top_p;
-    float temperature, min_p, repetition_penalty, presence_penalty, frequency_penalty;
+    float factor;  // What the temperature multiplies a logit by.
+    float min_p, repetition_penalty, presence_penalty, frequency_penalty;
     int top_k, min_length;
 };
 struct Shape {
@@ -28,6 +33,19 @@ struct Shape {
 struct alignas(8) Group {
     float peak;     // The largest adjusted logit, or +inf if there is a NaN.
     unsigned seen;  // A bit for each token: is it in the history?
+};
+
+// What several blocks add up for one row. `find_peaks` clears it.
+struct Sums {
+    int size;
+    u64 *by_depth, *by_stretch;  // From `weigh`.
+    u64* kept;                   // From `pick`, like the two counters.
+    int *listed, *arrived;
+
+    __device__ Sums(u64* all, size_t row, int stretches) : size(BINS + 2 * stretches + 1) {
+        by_depth = all + row * size, by_stretch = by_depth + BINS, kept = by_stretch + stretches;
+        listed = reinterpret_cast<int*>(kept + stretches), arrived = listed + 1;
+    }
 };
 
 template <typename T>
@@ -64,7 +82,6 @@ struct Row : Settings {
 #pragma unroll
             for (int i = 0; i < N; i++) scaled[i] += token(i) < vocab_size ? bias[token(i)] : 0.0f;
         }
-        float factor = factor_for(temperature);
 #pragma unroll
         for (int i = 0; i < N; i++) scaled[i] = saturate<float>(scaled[i], scaled[i] * factor);
     }

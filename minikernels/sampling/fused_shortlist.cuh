@@ -1,10 +1,10 @@
-// The few tokens of a row that are worth a close look, and how to find a cut among them without a sort.
+// The tokens of a row that are worth a close look, and how to find a cut among them without a sort.
 // Every thread of the block must make each call.
 #pragma once
 #include "fused_row.cuh"
 
-constexpr int PICK_THREADS = 512, WARPS = PICK_THREADS / 32, GROUPS_AT_ONCE = 4;
-constexpr int FEW = PICK_THREADS / 4;
+constexpr int PICK_THREADS = 512, PICK_WARPS = PICK_THREADS / 32;
+constexpr int PEAKS_AT_ONCE = 8, GROUPS_AT_ONCE = 4;
 static_assert(PICK_THREADS == BINS && PICK_THREADS * STRETCH >= 1 << 20, "a thread for each bin and for each stretch");
 using BlockLine = Line<PICK_THREADS>;
 
@@ -14,106 +14,106 @@ struct alignas(8) Token {
     __device__ u64 rank() const { return rank_of(logit, id); }
 };
 
-struct alignas(16) Entry {
-    u64 key, amount;
-};
-
-struct Shortlist {
-    int* opened;    // Room for every group, and for every token: a flat row needs it all. Most rows touch very little.
-    Token* tokens;
-    int count;
-    u64 lowest_rank, highest_rank;
-
-    // Lists the tokens whose depth is from `shallowest` to `deepest`, and passes those above to `keep`.
-    // A group whose peak is too deep is not read at all.
-    template <typename T, typename Keep>
-    __device__ void gather(const Row<T>& row, float largest, int shallowest, int deepest, Keep keep) {
-        __shared__ int opened_count, listed;
-        if (threadIdx.x == 0) opened_count = listed = 0;
+// Reads the groups from `first` to `end` whose peak reaches `floor`, and calls `action` for each token that does.
+template <typename T, typename Action>
+__device__ void open_groups(const Row<T>& row, int first, int end, float peak_floor, float floor, Action action) {
+    constexpr int ROUND = PEAKS_AT_ONCE * PICK_THREADS;
+    __shared__ int opened[ROUND], count;
+    for (; first < end; first += ROUND) {
+        if (threadIdx.x == 0) count = 0;
         __syncthreads();
-        for_each<8>(row.groups, row.group_count, [&](Group group, int index) {
-            if (depth_of(group.peak, largest) <= deepest) opened[atomicAdd(&opened_count, 1)] = index;
+        for_each<PEAKS_AT_ONCE>(row.groups + first, min(end - first, ROUND), [&](Group group, int index) {
+            if (group.peak >= peak_floor) opened[atomicAdd(&count, 1)] = first + index;
         });
         __syncthreads();
 
-        // Each warp takes an equal part of the opened groups, with a lane for each token.
-        int part = (opened_count + WARPS - 1) / WARPS, warp = threadIdx.x / 32, lane = threadIdx.x % 32;
-        int end = min((warp + 1) * part, opened_count);
-        for (int first = warp * part; first < end; first += GROUPS_AT_ONCE) {
+        // Each warp takes an equal share of the opened groups, with a lane for each token.
+        int share = (count + PICK_WARPS - 1) / PICK_WARPS, warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+        for (int next = warp * share, stop = min(next + share, count); next < stop; next += GROUPS_AT_ONCE) {
             int ids[GROUPS_AT_ONCE];
             float logits[GROUPS_AT_ONCE];
 #pragma unroll
-            for (int i = 0; i < GROUPS_AT_ONCE; i++) ids[i] = first + i < end ? opened[first + i] * GROUP + lane : INT_MAX;
+            for (int i = 0; i < GROUPS_AT_ONCE; i++) ids[i] = next + i < stop ? opened[next + i] * GROUP + lane : INT_MAX;
             row.load_adjusted(ids, logits);
 #pragma unroll
             for (int i = 0; i < GROUPS_AT_ONCE; i++) {
-                int depth = depth_of(logits[i], largest);
-                if (depth < shallowest) keep(Token{logits[i], ids[i]});
-                else if (depth <= deepest) tokens[atomicAdd(&listed, 1)] = {logits[i], ids[i]};
+                if (logits[i] >= floor) action(Token{logits[i], ids[i]});
             }
         }
         __syncthreads();
-        count = listed;
-        // A bin to spare on each side allows for rounding.
-        lowest_rank = rank_of(largest - (deepest + 2) * (1.0f / BINS_A_UNIT), row.vocab_size);
-        highest_rank = rank_of(largest - (shallowest - 1) * (1.0f / BINS_A_UNIT), 0);
     }
+}
+
+// A few tokens can each be compared with all the others. A team of threads shares that work for each of them.
+constexpr int TEAM = 4, FEW = PICK_THREADS / TEAM;
+
+struct alignas(16) Entry {
+    u64 key, amount;
+};
+__shared__ Entry few[FEW];
+
+struct Standing {
+    int place = 0;             // How many entries have a higher key,
+    u64 above = 0, total = 0;  // their amounts, and the amounts of all.
+};
+
+// The standing of this team's entry, which is few[threadIdx.x / TEAM], among the first `count`.
+__device__ Standing standing_among_few(int count) {
+    Standing mine;
+    if (threadIdx.x / TEAM < count) {
+        u64 key = few[threadIdx.x / TEAM].key;
+#pragma unroll 4
+        for (int i = threadIdx.x % TEAM; i < count; i += TEAM) {
+            Entry other = few[i];
+            mine.total += other.amount;
+            if (other.key > key) mine.place++, mine.above += other.amount;
+        }
+    }
+    for (int step = 1; step < TEAM; step *= 2) {
+        mine.place += __shfl_xor_sync(~0u, mine.place, step);
+        mine.above += __shfl_xor_sync(~0u, mine.above, step);
+        mine.total += __shfl_xor_sync(~0u, mine.total, step);
+    }
+    return mine;
+}
+
+struct Shortlist {
+    Token* tokens;  // There is room for the whole row, since a flat row needs it.
+    int count;
+    u64 lowest_rank, highest_rank;  // No token's rank is outside these.
 
     template <typename Action>
     __device__ void visit(Action action) const {
-        for_each<2>(tokens, count, [&](Token token, int) { action(token); });
+        for_each<4>(tokens, count, [&](Token token, int) { action(token); });
     }
 
+    // Going down from the best token, the rank of the one at which the sum of `amount(token)` reaches `wanted`.
     template <typename Amount>
-    __device__ u64 sum(Amount amount) const {
-        u64 mine = 0;
-        visit([&](Token token) { mine += amount(token); });
-        return BlockLine(mine).total;
+    __device__ u64 find_cut(u64 wanted, Amount amount) const {
+        __shared__ u64 bins[BINS], cut;
+        __shared__ int in_range;
+        // While the range of ranks holds many tokens, a histogram narrows it to one bin.
+        for (u64 low = lowest_rank, high = highest_rank;;) {
+            int shift = max(0, __clzll(BINS - 1) - __clzll(high - low));
+            bins[threadIdx.x] = 0;
+            if (threadIdx.x == 0) in_range = 0;
+            __syncthreads();
+            visit([&](Token token) {
+                if (token.rank() < low || token.rank() > high) return;
+                Entry entry = {token.rank(), amount(token)};
+                add_to(&bins[(high - entry.key) >> shift], entry.amount);
+                if (int slot = atomicAdd(&in_range, 1); slot < FEW) few[slot] = entry;
+            });
+            __syncthreads();
+            if (in_range <= FEW) break;
+            high -= u64(BlockLine(bins[threadIdx.x]).locate(wanted)) << shift;
+            low = high - min(high - low, (u64(1) << shift) - 1);
+        }
+        u64 above = standing_among_few(in_range).above;
+        if (int slot = threadIdx.x / TEAM; threadIdx.x % TEAM == 0 && slot < in_range) {
+            if (above < wanted && wanted <= above + few[slot].amount) cut = few[slot].key;
+        }
+        __syncthreads();
+        return cut;
     }
 };
-
-__shared__ u64 search_bins[BINS], search_result;
-__shared__ Entry few[FEW];
-__shared__ int in_range;
-
-// Going down from the highest key, the key at which the sum of the amounts reaches `wanted`. `measure` gives a token's
-// key, which is from `low` to `high` and unlike any other, and its amount.
-template <typename Measure>
-__device__ u64 find_key(const Shortlist& list, u64 low, u64 high, u64 wanted, Measure measure) {
-    // While the range holds many tokens, a histogram narrows it to one bin.
-    while (true) {
-        int shift = max(0, __clzll(BINS - 1) - __clzll(high - low));
-        search_bins[threadIdx.x] = 0;
-        if (threadIdx.x == 0) in_range = 0;
-        __syncthreads();
-        list.visit([&](Token token) {
-            Entry entry = measure(token);
-            if (entry.key < low || entry.key > high || entry.amount == 0) return;
-            add_to(&search_bins[(high - entry.key) >> shift], entry.amount);
-            if (int slot = atomicAdd(&in_range, 1); slot < FEW) few[slot] = entry;
-        });
-        __syncthreads();
-        if (in_range <= FEW) break;
-        high -= u64(BlockLine(search_bins[threadIdx.x]).locate(wanted)) << shift;
-        low = high - min(high - low, (u64(1) << shift) - 1);
-    }
-
-    // Now they are few, and each can be compared with all the others. Four threads share that work.
-    int slot = threadIdx.x / 4;
-    Entry mine = slot < in_range ? few[slot] : Entry{};
-    u64 above = 0;
-    for (int other = threadIdx.x % 4; mine.amount && other < in_range; other += 4) {
-        if (few[other].key > mine.key) above += few[other].amount;
-    }
-    for (int step = 1; step < 4; step *= 2) above += __shfl_xor_sync(~0u, above, step);
-    if (threadIdx.x % 4 == 0 && above < wanted && wanted <= above + mine.amount) search_result = mine.key;
-    __syncthreads();
-    return search_result;
-}
-
-// The rank of the last token that a filter keeps.
-template <typename Amount>
-__device__ u64 find_last_kept(const Shortlist& list, u64 wanted, Amount amount) {
-    return find_key(list, list.lowest_rank, list.highest_rank, wanted,
-                    [&](Token token) { return Entry{token.rank(), amount(token)}; });
-}

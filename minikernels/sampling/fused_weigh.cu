@@ -1,23 +1,23 @@
 // The fused sampler's second kernel, for rows that have no small k: it adds up the weights of all their tokens.
 //
 // A weight depends on the row's largest logit, which is why `find_peaks` cannot do this. The blocks take the same
-// chunks as there. A row's `sums` are a histogram by depth, which tells `pick` in which bin to look for the cut, and
-// then the weight of each stretch. They are integers, so the order in which the blocks add to them does not matter.
+// chunks as there. It makes a histogram by depth, which tells `pick` in which bin to look for the cut, and the
+// weight of each stretch. These are integers, so the order in which the blocks add to them does not matter.
 #include "fused_tile.cuh"
 
 // The tokens below this bin are so light that all of them together weigh less than what top-p leaves out.
 __device__ int deepest_for(double top_p, int vocab_size) {
-    return top_p == 1.0 ? -1 : min(BINS - 1, int(logf(vocab_size / float(1.0 - top_p)) * BINS_A_UNIT) + 1);
+    return top_p == 1.0 ? -1 : min(BINS - 1, int((__logf(vocab_size) - __logf(1.0 - top_p)) * BINS_A_UNIT) + 1);
 }
 
 template <typename T, int CHUNK>
 __global__ void __launch_bounds__(TILE_THREADS)
 weigh(const T* logits, const float* bias, const Settings* settings, const int* steps, const int* end_ids,
-      Group* groups, int* counts, Shape shape, const float* tops, u64* sums) {
+      Group* groups, int* counts, Shape shape, const float* tops, u64* all_sums) {
     __shared__ Tile<CHUNK> tile;
     __shared__ u64 bins[BINS];
     let_next_kernel_start();
-    size_t y = blockIdx.y;
+    size_t y = gridDim.y - 1 - blockIdx.y;  // The rows that were read last are still in the cache.
     Row<T> row(y, logits, bias, settings, steps, end_ids, groups, counts, shape);
     if (row.has_small_k()) return;
     int first_token = blockIdx.x * CHUNK;
@@ -39,8 +39,8 @@ weigh(const T* logits, const float* bias, const Settings* settings, const int* s
     __syncthreads();
 
     // Min-p comes after top-p, so it can be applied here only if there is no top-p.
-    float min_p = row.top_p == 1.0 ? row.min_p : 0.0f, floor = largest - (deepest + 2) * (1.0f / BINS_A_UNIT);
-    sums += y * (BINS + row.stretch_count);
+    float min_p = row.top_p == 1.0 ? row.min_p : 0.0f, floor = logit_at(deepest + 2, largest);
+    Sums sums(all_sums, y, row.stretch_count);
     auto my_logit = [&](int i) { return tile[threadIdx.x / 32 + i * TILE_WARPS][threadIdx.x % 32]; };
     constexpr int PART = (CHUNK < STRETCH ? CHUNK : STRETCH) / TILE_THREADS;
     unsigned heavy = 0;
@@ -54,7 +54,7 @@ weigh(const T* logits, const float* bias, const Settings* settings, const int* s
         }
         total = warp_running_sum(total);
         int stretch = (first_token + first * TILE_THREADS) / STRETCH;
-        if (threadIdx.x % 32 == 31 && total) atomicAdd(&sums[BINS + stretch], total);
+        if (threadIdx.x % 32 == 31 && total) atomicAdd(&sums.by_stretch[stretch], total);
     }
 
     // Few tokens are heavy enough for the histogram. A loop of their own keeps the others' lanes from waiting on them.
@@ -65,6 +65,6 @@ weigh(const T* logits, const float* bias, const Settings* settings, const int* s
     }
     __syncthreads();
     for (int bin = threadIdx.x; bin <= deepest; bin += TILE_THREADS) {
-        if (bins[bin]) atomicAdd(&sums[bin], bins[bin]);
+        if (bins[bin]) atomicAdd(&sums.by_depth[bin], bins[bin]);
     }
 }

@@ -10,9 +10,19 @@ from ..runtime import Array, Call
 
 # The fields of `struct Settings` in fused_row.cuh, in its order.
 _SETTINGS = (
-    "seed", "top_p", "temperature", "min_p", "repetition_penalty", "presence_penalty", "frequency_penalty",
+    "seed", "top_p", "factor", "min_p", "repetition_penalty", "presence_penalty", "frequency_penalty",
     "top_k", "min_length",
 )  # fmt: skip
+
+
+def _records(columns: dict[str, np.ndarray]) -> np.ndarray:
+    """The settings as the fused sampler reads them. `factor` is what `factor_for` in temperature.cu gives."""
+    temperature = columns["temperature"]
+    columns = columns | {"factor": np.where(np.isin(temperature, (0, 1)), 1, 1 / (temperature + 1e-6)).astype("f4")}
+    records = np.zeros(len(temperature), np.dtype([(name, columns[name].dtype) for name in _SETTINGS], align=True))
+    for name in _SETTINGS:
+        records[name] = columns[name]
+    return records
 
 
 class Workspace:
@@ -22,14 +32,11 @@ class Workspace:
         self._call = call
         self.host = columns | {"top-k skips": columns["top_k"] == 0, "top-p skips": columns["top_k"] > 0}
         self.device = {name: call.copy(column) for name, column in self.host.items()}
-        records = np.zeros(len(columns["seed"]), np.dtype([(name, columns[name].dtype) for name in _SETTINGS], True))
-        for name in _SETTINGS:
-            records[name] = columns[name]
-        self.settings = call.copy(records.view(np.uint64))
+        self.settings = call.copy(_records(columns).view(np.uint64))
         self.has_penalties = bool(
-            (records["repetition_penalty"] != 1).any()
-            or records["presence_penalty"].any()
-            or records["frequency_penalty"].any()
+            (columns["repetition_penalty"] != 1).any()
+            or columns["presence_penalty"].any()
+            or columns["frequency_penalty"].any()
         )
         self.bias = None if bias is None else call.copy(bias, np.float32)
         self._buffers: dict[tuple[str, np.dtype], list[Array]] = {}
