@@ -54,7 +54,7 @@ def cases() -> Iterator[Case]:
 def _token(network: Transformer, exact: Transformer, batch: int, context: int) -> Case:
     prompts = np.random.default_rng(0).integers(0, network.shape.vocab_size, (batch, context)).tolist()
     decoder = Decoder(network, prompts, _PARAMS, 1)  # A finished text repeats its last step, so the context stays put.
-    weights = cupy.concatenate([matrix.ravel() for matrix in network.matrices])
+    weights = cupy.concatenate([matrix.ravel() for matrix in network.matrices]).view(np.uint32)
     sink = cupy.zeros(1, np.uint32)
 
     def step() -> None:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .. import gemm
 from ..runtime import Array, Call, Graph
+from .products import linear
 from .settings import Settings
 from .weights import Layer
 
@@ -38,7 +38,7 @@ class Network:
 
     def launch_layer(self, index: int, x: Array, y: Array) -> None:
         is_last = index == len(self.weights) - 1
-        gemm.matmul(x, self.weights[index], bias=self.biases[index], relu=not is_last, preset=self._preset, out=y)
+        linear(x, self.weights[index], self.biases[index], relu=not is_last, preset=self._preset, y=y)
 
     def forward(self, call: Call, x: Array, target: Array) -> None:
         """Arrays that the kernels can use as they are get no copy."""

@@ -7,7 +7,7 @@ import numpy as np
 from ..runtime import Array, Call
 from . import kernels
 
-_BLOCK = 256
+_BLOCK, _ATTENTION_BLOCK = 256, 512
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def attention(qkv: Array, cache: Array, batch: Batch) -> Array:
             kernels.get("remember", qkv.dtype.name, head_size)(grid, head_size // pack, args)
         y = call.result(call.empty((len(qkv), heads * head_size), qkv.dtype))
         # While there are multiprocessors to spare, a larger block keeps more loads on their way.
-        threads = 512 if len(qkv) * heads <= call.device.multiprocessors else 64
+        threads = _ATTENTION_BLOCK if len(qkv) * heads <= call.device.multiprocessors else 64
         kernel = kernels.get("attention", qkv.dtype.name, head_size)
         kernel(grid, threads, (*args, batch.one_for_each_text, y), 4 * capacity)
         return y

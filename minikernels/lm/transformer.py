@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 
 from ..gemm import matmul
 from ..runtime import Array, Call
+from . import products
 from .launchers import Batch, add_layer_norm, attention, embed, gelu, restore_logits
 from .shape import Shape
 
@@ -23,7 +24,7 @@ class Linear:
     bias: Array
 
     def __call__(self, x: Array) -> Array:
-        return matmul(x, self.weight, bias=self.bias)
+        return products.linear(x, self.weight, self.bias)
 
 
 @dataclass(frozen=True)

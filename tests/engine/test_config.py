@@ -5,7 +5,7 @@ import pytest
 
 import minikernels as mk
 from minikernels import gemm
-from minikernels.engine import Config, InferenceEngine, get_gemm_preset, inference
+from minikernels.engine import Config, InferenceEngine, get_gemm_preset, inference, products
 
 CLEAN = """# For the small card
 GEMM_PRESET=small  ; or large
@@ -94,7 +94,7 @@ def test_a_bad_file(from_text):
 )
 def test_tile_sizes_reach_the_gemm(monkeypatch, keys, preset):
     given, matmul = [], gemm.matmul
-    monkeypatch.setattr(gemm, "matmul", lambda *args, **options: given.append(options) or matmul(*args, **options))
+    monkeypatch.setattr(products, "matmul", lambda *args, **options: given.append(options) or matmul(*args, **options))
     np.testing.assert_allclose(engine_with(**keys).forward(np.ones((3, 300))), 100, rtol=1e-5)
     assert [options["preset"] for options in given] == [preset]
 

@@ -7,7 +7,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import minikernels as mk
-from minikernels import gemm
 from minikernels.engine import Config, InferenceEngine, Tensor, clear_cache, health, memory_usage, reference
 from minikernels.runtime import Graph
 from minikernels.workbook import digits
@@ -49,6 +48,13 @@ def test_any_network_at_any_batch(widths, batches):
     for x, y in zip(inputs, [engine.forward(x) for x in inputs], strict=True):
         assert y.dtype == np.float32
         assert_scores(y, reference.forward(engine.layers, x))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("batch", [3001, 4096])
+def test_large_batches(engine, data, batch):
+    rows = np.arange(batch) % 500
+    assert_scores(engine.forward(data.images[rows]), data.scores[rows])
 
 
 def test_inputs_of_every_kind(engine, data):
@@ -148,7 +154,7 @@ def test_a_repeated_call_replays_a_graph_on_the_new_values(engine, data, monkeyp
     x, out = mk.asarray(data.images[:32]), mk.empty((32, 10))
     for _ in range(2):
         engine.forward(x, out=out)
-    monkeypatch.setattr(gemm, "matmul", None)
+    monkeypatch.setattr(mk.Kernel, "__call__", None)
     x.set(data.images[32:64])
     assert_scores(engine.forward(x, out=out), data.scores[32:64])
 

@@ -8,7 +8,7 @@ from scipy import special
 
 import minikernels as mk
 from minikernels import cli, sampling
-from minikernels.lm import LanguageModel, decoder, transformer
+from minikernels.lm import LanguageModel, decoder
 from minikernels.sampling import SamplingParams
 
 GREEDY = SamplingParams(temperature=0)
@@ -165,6 +165,5 @@ def test_the_command(model, folder, capsys):
 def test_later_steps_launch_nothing_from_python(model, monkeypatch):
     expected, tokens = list(model.stream("a", SEEDED, 9)), model.stream("a", SEEDED, 9)
     first = [next(tokens), next(tokens)]
-    monkeypatch.setattr(transformer, "matmul", None)
     monkeypatch.setattr(mk.Kernel, "__call__", None)
     assert [*first, *tokens] == expected
