@@ -1,9 +1,11 @@
 """The exercises of chapter 10."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 
+from ... import ops
 from . import UNWRITTEN, KernelExercise, Trial, edited
 
 _LOGADDEXP = """
@@ -80,16 +82,19 @@ ADD_STRIDED = KernelExercise(
     trials=_add_strided_trials,
 )
 
+_PACK = Path(ops.__file__).with_name("pack.cuh").read_text(encoding="utf-8").partition("#pragma once")[2].strip()
 _PACKED_BRANCH = """\
     if (first + 4 <= n) {
-        float4 v = *(const float4*)(x + first);
-        uchar4 m = *(const uchar4*)(mask + first);
-        *(float4*)(out + first) = make_float4(v.x * m.x * scale, v.y * m.y * scale,
-                                              v.z * m.z * scale, v.w * m.w * scale);
+        Pack<float, 4> values = load_pack<4>(x + first);
+        Pack<unsigned char, 4> kept = load_pack<4>(mask + first);
+        for (int i = 0; i < 4; i++) values.at[i] = values.at[i] * kept.at[i] * scale;
+        store_pack(out + first, values);
         return;
     }
 """
 _DROPOUT = f"""
+{_PACK}
+
 __global__ void packed_dropout(const float* x, const unsigned char* mask, float* out, int n, float scale) {{
     int first = 4 * (blockIdx.x * blockDim.x + threadIdx.x);
 {_PACKED_BRANCH}\
@@ -111,12 +116,12 @@ PACKED_DROPOUT = KernelExercise(
     solution=_DROPOUT,
     starter=edited(_DROPOUT, _PACKED_BRANCH, ""),
     hints=[
-        "`*(const float4*)(x + first)` reads four floats at once, as `.x`, `.y`, `.z` and `.w`. Bytes have `uchar4`.",
+        "Follow `logaddexp2_packed`. `load_pack<4>(mask + first)` gives a `Pack<unsigned char, 4>`.",
         "Keep the loop for the thread that has fewer than four elements left.",
     ],
     mistakes={
         edited(_DROPOUT, "first + 4 <= n", "first < n"): "out-of-bounds",
-        edited(_DROPOUT, "v.w * m.w", "v.w * m.z"): "should be",
+        edited(_DROPOUT, "kept.at[i]", "kept.at[0]"): "should be",
     },
     trials=_dropout_trials,
 )

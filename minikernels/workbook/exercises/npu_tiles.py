@@ -132,6 +132,11 @@ _MERGE = """\
         if (other > best || (other == best && other_index < index)) best = other, index = other_index;
     }
 """
+_RESCAN = """\
+    if (threadIdx.x == 0)
+        for (int i = 0; i < vocab; i++)
+            if (row[i] > best || (row[i] == best && i < index)) best = row[i], index = i;
+"""
 _GREEDY = f"""
 // One block of 32 threads for each row of logits.
 __global__ void greedy_token(const float* logits, int* tokens, int vocab) {{
@@ -150,7 +155,9 @@ def _greedy_trials(rng: np.random.Generator) -> Iterator[Trial]:
     small = [np.array([row], np.float32) for row in ([-3, -1, -2], [1, 5, 5, 2])]
     for logits in [*small, rng.standard_normal((5, 333), np.float32), rng.integers(0, 40, (9, 300)).astype(np.float32)]:
         args = {"logits": logits, "tokens": UNWRITTEN, "vocab": logits.shape[1]}
-        yield Trial(len(logits), 32, args, {"tokens": logits.argmax(1).astype(np.int32)})
+        # Ample for a warp that shares the row, and far too few for one lane that reads all of a long one.
+        budget = {"global_load_requests": 64 * len(logits)}
+        yield Trial(len(logits), 32, args, {"tokens": logits.argmax(1).astype(np.int32)}, budget=budget)
 
 
 GREEDY_TOKEN = KernelExercise(
@@ -164,6 +171,7 @@ GREEDY_TOKEN = KernelExercise(
     mistakes={
         edited(_GREEDY, " || (other == best && other_index < index)", ""): "tokens[0] is 2",
         edited(_GREEDY, "best = -INFINITY", "best = 0"): "tokens[0] is 0",
+        edited(_GREEDY, _MERGE, _RESCAN): "global load requests, where the budget is",
     },
     trials=_greedy_trials,
 )

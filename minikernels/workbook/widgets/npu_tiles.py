@@ -52,6 +52,24 @@ def npu_core() -> Picture:
     return picture
 
 
+def hazard_timeline(trace: Trace) -> Picture:
+    """A trace's timeline, with an arrow for each hazard: from the end of one instruction to the start of the other."""
+    picture = Picture(WIDTH, pictures.TIMELINE_HEIGHT + 22, repr(trace))
+    top, scale = 30, pictures.SPAN / trace.cycles
+    pictures.draw_timeline(picture, top, trace.instructions, trace.cycles)
+    for hazard in trace.hazards:
+        (x, y), (to_x, to_y) = (
+            (pictures.LEFT + cycle * scale, top + 14 + 32 * each.pipe)
+            for each, cycle in ((hazard.earlier, hazard.earlier.end), (hazard.later, hazard.later.start))
+        )
+        picture.arrow(x, y, to_x, to_y, "currentColor")
+        picture.dot(x, y, RED)
+    if trace.hazards:
+        words = "Each arrow is a hazard: the work at its tip does not wait for the work that ends at its dot."
+        picture.text(pictures.LEFT, 18, words, bold=True, colour=RED)
+    return picture
+
+
 @cache
 def _traced(tile_rows: int, buffers: int) -> Trace:
     x, out = np.empty((2, *_MATRIX), np.float32)
