@@ -23,6 +23,6 @@ __global__ void min_length(T* logits, const int* generated, const int* min_lengt
     if (!can_go_on(logits, end_ids, ends, vocab_size)) return;
     for (int i = 0; i < ends && end_ids[i] >= 0; i++) {
         T& logit = logits[end_ids[i]];
-        logit = T(saturate<T>(float(logit), -INFINITY));  // The lowest finite value.
+        logit = T(saturate<T>(float(logit), lowest<T>()));
     }
 }

@@ -12,7 +12,7 @@ from .report import Access, Finding
 from .tables import Problem
 
 _VERBS = ("reads", "writes", "atomically updates", "loops", "waits")
-_WARNINGS = (Problem.SAME_VALUE, Problem.RETURNED_EARLY)
+_WARNINGS = (Problem.SAME_VALUE, Problem.RETURNED_EARLY, Problem.EXITED_LANES)
 _TO_EVERY_THREAD = "Move the __syncthreads() to where every thread of the block reaches it."
 _WHERE_DECLARED = "Give it one where it is declared."
 
@@ -127,6 +127,12 @@ class Narrator:
                     f"{one} waits here for the lanes in its mask, and {other} is waiting elsewhere, on line "
                     f"{second.line}. "
                     "Have every lane of the mask make the same call, or name only the lanes that do."
+                )
+            case Problem.EXITED_LANES:
+                kind = "barrier"
+                message = (
+                    f"{one} makes this call, and {other}, which is in its mask, never does. A value read from that "
+                    "lane is undefined. Keep a shuffle out of any if, and put no return before it."
                 )
             case Problem.ENDLESS:
                 kind = "endless"

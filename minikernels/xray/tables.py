@@ -21,6 +21,7 @@ class Space(IntEnum):
 class Problem(IntEnum):
     RACE, SAME_VALUE, OUT_OF_BOUNDS, LOCAL_OVERRUN, MISALIGNED, UNINITIALIZED = range(6)
     OTHER_BARRIER, SKIPPED_BARRIER, RETURNED_EARLY, MISSING_LANES, ENDLESS, DIVISION_BY_ZERO, UNSET = range(6, 13)
+    EXITED_LANES = 13
 
 
 def _words(names: str) -> list[tuple]:

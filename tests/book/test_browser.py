@@ -19,9 +19,9 @@ def test_a_reader_drags_a_slider_and_solves_an_exercise(tmp_path):
         browser.run_chapter(page, url, token, "03_temperature.ipynb")
         expect(page.locator("[data-mime-type='application/vnd.jupyter.stderr']")).to_have_count(0)
 
-        cell = page.locator(".jp-CodeCell", has_text="widgets.temperature()")
+        cell = page.locator(".jp-CodeCell", has_text="widgets.temperature(")
         picture = cell.locator(".widget-html svg")
-        expect(picture).to_have_attribute("aria-label", re.compile(r"' coffee' leads with 19\.8%"))
+        expect(picture).to_have_attribute("aria-label", re.compile(r"' coffee' leads with 4\d\.\d%"))
         browser.drag(cell.locator(".noUi-target"), 0)
         expect(picture).to_have_attribute("aria-label", re.compile(r"' coffee' leads with 100\.0%"))
 

@@ -134,6 +134,14 @@ def test_returning_before_a_barrier_is_a_warning():
     assert xray(body, n=64).warnings == []
 
 
+def test_a_shuffle_that_lanes_of_its_mask_go_round_is_a_warning():
+    body = "float v = t;\nif (t < n) v += __shfl_down_sync(~0u, v, 16);\nx[t] = v;"
+    report = xray(body, n=16)
+    assert (report.findings, places(report.warnings)) == ([], [("barrier", 3)])
+    assert "thread 16, which is in its mask, never does" in report.warnings[0].message
+    assert xray(body, n=32).warnings == []
+
+
 def test_returning_from_a_loop_with_a_barrier_is_a_warning():
     report = xray("for (int step = 32; step; step /= 2) {\n__syncthreads();\nif (t >= step) return;\n}")
     assert (report.findings, places(report.warnings)) == ([], [("barrier", 3)])

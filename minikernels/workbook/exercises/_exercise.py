@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ...runtime import empty, use
 from ...runtime.source import tidy
 from ...xray import Report
 
@@ -68,9 +69,11 @@ def first_difference(name: str, found: np.ndarray, expected: np.ndarray, rtol: f
         return None
     index = np.unravel_index(wrong.argmax(), wrong.shape)
     was, wanted = written(found[index]), written(expected[index])
-    hint = " (an element that nothing wrote reads as nan)" * (was == "nan")
+    with use("cpu"):
+        if found[index].tobytes() == empty(1, found.dtype).tobytes():
+            was = "never written"
     return (
-        f"{name}[{', '.join(map(str, index))}] is {was}{hint}, and should be {wanted}. "
+        f"{name}[{', '.join(map(str, index))}] is {was}, and should be {wanted}. "
         f"Wrong elements: {wrong.sum():,} of {wrong.size:,}."
     )
 

@@ -23,7 +23,7 @@ class Trial:
     """One launch. `args` are the kernel's, by name and in order; `expected` has the arrays that it should change.
 
     An argument that is `UNWRITTEN` gets fresh memory of its expected shape and type. `budget` caps counters.
-    `scratch` names the arrays that the kernel may use as it likes.
+    `scratch` names the arrays that the kernel may use as it likes, and `advice` is for an answer that is over budget.
     """
 
     grid: Dimensions
@@ -33,6 +33,7 @@ class Trial:
     shared_mem: int = 0
     budget: Mapping[str, int] = field(default_factory=dict)
     scratch: tuple[str, ...] = ()
+    advice: str = ""
 
     def __str__(self) -> str:
         lines = [f"grid {self.grid}, block {self.block}" + f", shared_mem {self.shared_mem}" * bool(self.shared_mem)]
@@ -85,7 +86,13 @@ class KernelExercise(Exercise):
                 return Verdict(False, problem or "The kernel did not run.")
             report = reports[0]
             if report.findings or problem:
-                said = "\n".join(f"The X-ray found a fault at {finding}" for finding in report.findings[:2]) or problem
+                said = "\n".join(f"The X-ray found a fault at {finding}" for finding in report.findings[:1]) or str(
+                    problem
+                )
+                if not report.findings:
+                    said += "".join(
+                        f"\nThe X-ray warns of {each}" for each in report.warnings if each.kind == "barrier"
+                    )
                 message = f"{said}\nThe smallest input that fails:\n{trial}{_excerpt(printed.getvalue())}"
                 return Verdict(False, message, report if report.findings else None)
             over_budget = over_budget or _over_budget(report, trial)
@@ -122,7 +129,8 @@ def _over_budget(report: Report, trial: Trial) -> Verdict | None:
     ]
     if not over:
         return None
-    return Verdict(False, f"The results are right, but it takes {'; and '.join(over)}.\nThe input:\n{trial}", report)
+    why = trial.advice or f"it takes {'; and '.join(over)}."
+    return Verdict(False, f"The results are right, but {why}\nThe input:\n{trial}", report)
 
 
 def _excerpt(printed: str) -> str:

@@ -21,7 +21,7 @@ class LauncherExercise(Exercise):
     language: ClassVar[str] = "python"
 
     def judge(self, source: str) -> Verdict:
-        namespace: dict[str, Any] = {}
+        namespace: dict[str, Any] = {"np": np}
         try:
             exec(compile(source, "your answer", "exec"), namespace)
             if self.name not in namespace:

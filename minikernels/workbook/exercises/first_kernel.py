@@ -50,7 +50,9 @@ def _relu_trials(rng: np.random.Generator) -> Iterator[Trial]:
         x = rng.normal(0, 3, n).round(1).astype(np.float32)
         visits = sum(-(-max(n - first, 0) // (grid * block)) for first in range(0, grid * block, min(block, 32)))
         arguments = {"x": x, "y": UNWRITTEN, "n": n}
-        yield Trial(grid, block, arguments, {"y": np.maximum(x, 0)}, budget={"global_store_requests": 2 * visits})
+        budget = {"global_store_requests": 3 * visits // 2 + 1}
+        advice = "the work is not shared out: some elements are written more than once, or a few threads do them all."
+        yield Trial(grid, block, arguments, {"y": np.maximum(x, 0)}, budget=budget, advice=advice)
 
 
 RELU = KernelExercise(
@@ -67,7 +69,7 @@ __global__ void relu(const float* x, float* y, int n) {
         "Each turn of the loop must jump over every thread of the grid, and there are `gridDim.x * blockDim.x`.",
     ],
     mistakes={
-        edited(_RELU, "gridDim.x * blockDim.x", "blockDim.x"): "budget",
+        edited(_RELU, "gridDim.x * blockDim.x", "blockDim.x"): "more than once",
         edited(_RELU, "i < n", "i <= n"): "out-of-bounds",
     },
     trials=_relu_trials,

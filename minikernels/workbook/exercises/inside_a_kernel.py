@@ -27,8 +27,8 @@ _AFTER_THE_IF = "        }\n        __syncthreads();\n"
 
 
 def _row_max_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    for rows, width in ((1, 5), (2, 65), (7, 1001)):
-        logits = rng.normal(-60, 5, (rows, width)).round(1).astype(np.float32)
+    for rows, width, middle in ((1, 5, -60), (2, 65, 0), (3, 7, -1e30), (7, 1001, -60)):
+        logits = rng.normal(middle, 5, (rows, width)).round(1).astype(np.float32)
         yield Trial(rows, 64, {"logits": logits, "largest": UNWRITTEN, "width": width}, {"largest": logits.max(axis=1)})
 
 
@@ -39,7 +39,8 @@ ROW_MAX = KernelExercise(
     hints=[
         "Each round of the second loop reads what other threads wrote in the round before.",
         "Every thread must reach a barrier, so it cannot go inside the `if`.",
-        "Once the race is gone, look at the inputs. What is the largest of 0 and -60?",
+        "Once the race is gone, look at the inputs. What is the largest of 0 and -60? In C, minus infinity is "
+        "`-INFINITY`.",
     ],
     mistakes={
         edited(_ROW_MAX, "mine = -INFINITY", "mine = 0.0f"): "largest[0] is 0",
@@ -69,7 +70,10 @@ COUNT_TOKENS = KernelExercise(
     name="count_tokens",
     solution=_COUNT_TOKENS,
     starter=edited(_COUNT_TOKENS, _ATOMIC, "counts[history[i]] += 1;"),
-    hints=["`+=` is a read and then a write. A barrier is no help: two blocks can hold the same token."],
+    hints=[
+        "`+=` is a read and then a write. A barrier is no help: two blocks can hold the same token.",
+        "An atomic wants the address of an element, which is `&counts[...]`.",
+    ],
     mistakes={
         edited(_COUNT_TOKENS, "atomicAdd", "atomicExch"): "counts[",
         edited(
@@ -149,7 +153,7 @@ __global__ void transpose(const float* x, float* y, int rows, int cols) {
 }
 """,
     hints=[
-        "First copy the block's 32 × 32 patch of `x` into a `__shared__` tile, with the same `row` and `col`.",
+        "First copy the block's 32 × 32 square of `x` into a `__shared__` tile, with the same `row` and `col`.",
         "After a barrier, let `threadIdx.x` and `threadIdx.y` trade places, so that neighbouring lanes write "
         "neighbouring elements of `y`. Work out `row` and `col` again, and guard them again.",
         "Now a warp reads a column of the tile, at a stride of 32. Which stride had no conflicts in the widget?",

@@ -98,7 +98,8 @@ def _long_trials(rng: np.random.Generator) -> Iterator[Trial]:
     ):
         trial = _history_trial(rng, history, 256, 0)
         claimed = np.zeros(len(trial.args["logits"]), np.int32)
-        yield Trial(1, 256, {**trial.args, "claimed": claimed}, trial.expected, scratch=("claimed",))
+        budget = {"global_load_requests": len(history) // 2} if len(history) > 1000 else {}
+        yield Trial(1, 256, {**trial.args, "claimed": claimed}, trial.expected, budget=budget, scratch=("claimed",))
 
 
 LONG_HISTORY = KernelExercise(

@@ -52,8 +52,9 @@ def _launch_trials(rng: np.random.Generator, launch_shape: Callable[..., Any]) -
     for rows, width in ((1, 5), (3, 2001), (1100, 40)):
         grid, block = launch_shape(rows, width)
         trial = _scale_trial(rng, rows, width - 1, width, grid, block)
-        budget = {"global_store_requests": rows * width // 16} if width > 32 else {}
-        yield Trial(grid, block, trial.args, trial.expected, budget=budget)
+        budget = {"global_store_requests": rows * width // 28} if width > 1000 else {}
+        advice = "many lanes are idle: a block should be many whole warps."
+        yield Trial(grid, block, trial.args, trial.expected, budget=budget, advice=advice)
 
 
 LAUNCH_SHAPE = LauncherExercise(
@@ -71,7 +72,7 @@ def launch_shape(rows, width):
         "With the names swapped, a small batch gets blocks of a few threads.",
     ],
     mistakes={
-        edited(_LAUNCH_SHAPE, "return grid, block", "return block, min(grid, 1024)"): "budget",
+        edited(_LAUNCH_SHAPE, "return grid, block", "return block, min(grid, 1024)"): "lanes are idle",
         edited(_LAUNCH_SHAPE, "min(width, 1024)", "width"): "outside CUDA's limits",
     },
     trials=_launch_trials,

@@ -15,7 +15,7 @@ enum Action : i64 { kLoad, kStore, kAtomic, kLoop, kOther };
 enum Space : i64 { kGlobal, kShared, kConstant };
 enum Problem : i64 {
   kRace, kSameValue, kOutOfBounds, kLocalOverrun, kMisaligned, kUninitialized,
-  kOtherBarrier, kSkippedBarrier, kReturnedEarly, kMissingLanes, kEndless, kDivisionByZero, kUnset,
+  kOtherBarrier, kSkippedBarrier, kReturnedEarly, kMissingLanes, kEndless, kDivisionByZero, kUnset, kExitedLanes,
 };
 
 // A place in the program. Sites are numbered from 1 in program order.

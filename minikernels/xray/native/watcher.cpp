@@ -91,7 +91,10 @@ struct Xray {
   }
 
   void lanes_met(S& s, unsigned w, unsigned met) {
-    Wait reason = s.threads[32 * w + __builtin_ctz(met)].reason;
+    unsigned first = 32 * w + __builtin_ctz(met);
+    Wait reason = s.threads[first].reason;
+    unsigned absent = s.threads[first].mask & ~met, other = absent ? 32 * w + __builtin_ctz(absent) : s.size;
+    if (reason == kExchange && other < s.size) report(kExitedLanes, now(s, first, lanes[first].site), now(s, other, 0));
     if (reason != kActiveMask) order->meet(w, met, met == s.warps[w].live, reason == kSyncWarp);
   }
 
