@@ -27,6 +27,34 @@ __device__ void draw_among_few(const Row<T>& row, float largest, const Shortlist
     if (leads && by_id.above <= dart && dart < by_id.above + weight) *picked = token.id;
 }
 
+// The weight that the filters keep of each stretch. A thread's tokens come in runs from one stretch, so it needs only
+// one atomic for each run.
+__shared__ u64 kept[PICK_THREADS];
+
+struct Keeper {
+    float min_p, largest;
+    unsigned stretch = 0;
+    u64 run = 0;
+
+    __device__ void keep(Token token) {
+        if (unsigned(token.id) / STRETCH != stretch) end_run();
+        stretch = unsigned(token.id) / STRETCH;
+        run += weight_after(min_p, token.logit, largest);
+    }
+
+    __device__ void end_run() {
+        add_to(&kept[stretch], run);
+        run = 0;
+    }
+
+    // Every thread of the block must call this. Thread number s gets the weight of stretch number s.
+    __device__ u64 finish() {
+        end_run();
+        __syncthreads();
+        return kept[threadIdx.x];
+    }
+};
+
 // The draw, for any number of tokens. Each thread brings the kept weight of one stretch. The dart first finds its
 // stretch, and only that stretch is read again.
 template <typename T>

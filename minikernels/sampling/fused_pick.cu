@@ -12,7 +12,8 @@ struct Plan {
     bool is_wide = false;    // Many groups will be opened.
 };
 
-// The threads' highest peaks are different tokens, so the k best tokens are no deeper than the k-th of those peaks.
+// Each thread brings the depth of its highest peak. Those are different tokens, so the k best tokens of the row are no
+// deeper than the k-th of them.
 __device__ Plan plan_from_peaks(u64 k, int my_depth) {
     __shared__ int peaks[BINS];
     peaks[threadIdx.x] = 0;
@@ -27,7 +28,8 @@ __device__ Plan plan_from_peaks(u64 k, int my_depth) {
 template <typename T>
 __device__ Plan plan_from_sums(const Row<T>& row, u64 in_my_bin, u64 in_my_stretch, int my_depth) {
     BlockLine by_depth(in_my_bin);
-    u64 wanted = row.has_k() ? min(u64(row.top_k), by_depth.total) : share_of(BlockLine(in_my_stretch).total, row.top_p);
+    u64 wanted = row.has_k() ? min(u64(row.top_k), by_depth.total)
+                             : share_of(BlockLine(in_my_stretch).total, row.top_p);
     u64 in_last_bin = wanted;
     int bin = by_depth.locate(in_last_bin);
     bool is_wide = __syncthreads_count(my_depth <= bin) > FEW;
@@ -38,14 +40,27 @@ __device__ Plan plan_from_sums(const Row<T>& row, u64 in_my_bin, u64 in_my_stret
 // The minimum length has masked the last tokens left, so it yields. Returns the best end token that this thread saw.
 template <typename T>
 __device__ float release_end_tokens(Row<T>& row) {
-    int ends = row.ends;
-    row.ends = 0;
+    row.min_length = 0;
     float best = -INFINITY, logit[1];
-    for_each<1>(row.end_ids, ends, [&](int token, int) {
-        row.load_adjusted({token < 0 ? INT_MAX : token}, logit);
+    for_each<1>(row.end_ids, row.ends, [&](int token, int) {
+        row.load_adjusted({token < 0 ? NO_TOKEN : token}, logit);
         best = fmaxf(best, logit[0]);
     });
     return best;
+}
+
+// Top-k and top-p on a list of any length. Returns the rank of the last token that they keep.
+template <typename T>
+__device__ u64 cut_long_list(const Row<T>& row, float largest, const Shortlist& list, u64 wanted) {
+    u64 cut = row.has_k() ? list.find_cut(min(row.top_k, list.count), [](Token) { return u64(1); }) : 0;
+    if (row.top_p == 1.0) return cut;
+    auto weight = [=](Token token) { return token.rank() < cut ? 0 : weight_of(token.logit, largest); };
+    if (wanted == 0) {
+        u64 mine = 0;
+        list.visit([&](Token token) { mine += weight(token); });
+        wanted = share_of(BlockLine(mine).total, row.top_p);
+    }
+    return list.find_cut(wanted, weight);
 }
 
 // Whether the row's other blocks have all been here. If they have, this block can see what they wrote.
@@ -58,12 +73,10 @@ __device__ bool is_last_block(int* arrived) {
 }
 
 template <typename T>
-__global__ void __launch_bounds__(PICK_THREADS, 1024 / PICK_THREADS)
+__global__ void __launch_bounds__(PICK_THREADS, 2)
 pick(const T* logits, const float* bias, const Settings* settings, const int* steps, const int* end_ids,
      Group* groups, int* counts, Shape shape, u64* all_sums, Token* shortlists, int* tokens) {
-    __shared__ u64 kept[PICK_THREADS];  // The weight of the kept tokens of each stretch.
     __shared__ int listed;
-    let_next_kernel_start();
     size_t y = blockIdx.y;
     Row<T> row(y, logits, bias, settings, steps, end_ids, groups, counts, shape);
     Sums sums(all_sums, y, row.stretch_count);
@@ -71,12 +84,12 @@ pick(const T* logits, const float* bias, const Settings* settings, const int* st
     kept[threadIdx.x] = 0;
     if (threadIdx.x == 0) listed = 0;
     wait_for_previous_kernel();
-
-    // 1. The largest logit.
     u64 in_my_bin = row.has_small_k() ? 0 : sums.by_depth[threadIdx.x];
     u64 in_my_stretch = row.has_k() || !has_stretch ? 0 : sums.by_stretch[threadIdx.x];
+
+    // 1. The largest logit.
     float my_peak = -INFINITY;
-    for_each<PEAKS_AT_ONCE>(row.groups, row.group_count, [&](Group group, int) { my_peak = fmaxf(my_peak, group.peak); });
+    for_each<PEAKS_AT_ONCE>(row.groups, row.group_count, [&](Group each, int) { my_peak = fmaxf(my_peak, each.peak); });
     float largest = block_max<PICK_THREADS>(my_peak);
     bool yields = row.held_back() && largest <= lowest<float>();  // Then the peaks and the sums are out of date.
     if (yields) largest = block_max<PICK_THREADS>(fmaxf(largest, release_end_tokens(row)));
@@ -89,54 +102,39 @@ pick(const T* logits, const float* bias, const Settings* settings, const int* st
         return;
     }
 
-    // 2. How deep to look.
+    // 2. How deep to look, and with how many blocks.
     int my_depth = depth_of(my_peak, largest);
-    Plan plan = yields ? Plan{}
-              : row.has_small_k() ? plan_from_peaks(row.top_k, my_depth)
-                                  : plan_from_sums(row, in_my_bin, in_my_stretch, my_depth);
+    Plan plan;
+    if (!yields && row.has_small_k()) plan = plan_from_peaks(row.top_k, my_depth);
+    else if (!yields) plan = plan_from_sums(row, in_my_bin, in_my_stretch, my_depth);
     int blocks = plan.is_wide ? gridDim.x : 1;
     if (blockIdx.x >= blocks) return;
 
-    // 3. The shortlist. A thread's tokens come in runs from one stretch, and it needs only one atomic for each run.
-    unsigned stretch = 0;
-    u64 run = 0;
-    auto end_run = [&] { add_to(&kept[stretch], run), run = 0; };
-    auto keep = [&](Token token) {
-        if (unsigned(token.id) / STRETCH != stretch) end_run(), stretch = unsigned(token.id) / STRETCH;
-        run += weight_after(row.min_p, token.logit, largest);
-    };
+    // 3. The shortlist.
     float floor = logit_at(plan.deepest + 2, largest), ceiling = logit_at(plan.shallowest - 1, largest);
     Shortlist list = {shortlists + y * row.group_count * GROUP, 0, rank_of(floor, row.vocab_size), rank_of(ceiling, 0)};
+    Keeper keeper = {row.min_p, largest};
     int first = row.group_count * blockIdx.x / blocks, end = row.group_count * (blockIdx.x + 1) / blocks;
     open_groups(row, first, end, yields ? -INFINITY : floor, floor, [&](Token token) {
         int depth = depth_of(token.logit, largest);
-        if (depth < plan.shallowest) keep(token);
-        else if (depth <= plan.deepest) list.tokens[blocks > 1 ? atomicAdd(sums.listed, 1) : atomicAdd(&listed, 1)] = token;
+        if (depth > plan.deepest) return;
+        if (depth < plan.shallowest) keeper.keep(token);
+        else list.tokens[blocks > 1 ? atomicAdd(sums.listed, 1) : atomicAdd(&listed, 1)] = token;
     });
     list.count = listed;
     if (blocks > 1) {  // The block that finishes last goes on alone.
-        end_run();
-        __syncthreads();
-        if (kept[threadIdx.x]) atomicAdd(&sums.kept[threadIdx.x], kept[threadIdx.x]);
+        if (u64 weight = keeper.finish()) atomicAdd(&sums.kept[threadIdx.x], weight);
         if (!is_last_block(sums.arrived)) return;
         kept[threadIdx.x] = has_stretch ? sums.kept[threadIdx.x] : 0;
         list.count = *sums.listed;
+        __syncthreads();
     }
-    if (!plan.is_wide && list.count <= FEW) return draw_among_few(row, largest, list, plan.wanted, &tokens[y]);
 
-    // 4. A long list: top-k, top-p and the draw.
-    u64 cut = row.has_k() && row.top_k < list.count ? list.find_cut(row.top_k, [](Token) { return u64(1); }) : 0;
-    if (row.top_p < 1.0) {
-        auto weight = [&](Token token) { return token.rank() < cut ? 0 : weight_of(token.logit, largest); };
-        u64 mine = 0;
-        if (!plan.wanted) list.visit([&](Token token) { mine += weight(token); });
-        cut = list.find_cut(plan.wanted ? plan.wanted : share_of(BlockLine(mine).total, row.top_p), weight);
-    }
-    __syncthreads();
+    // 4. The filters and the draw.
+    if (!plan.is_wide && list.count <= FEW) return draw_among_few(row, largest, list, plan.wanted, &tokens[y]);
+    u64 cut = cut_long_list(row, largest, list, plan.wanted);
     list.visit([&](Token token) {
-        if (token.rank() >= cut) keep(token);
+        if (token.rank() >= cut) keeper.keep(token);
     });
-    end_run();
-    __syncthreads();
-    draw_by_stretches(row, largest, cut, kept[threadIdx.x], &tokens[y]);
+    draw_by_stretches(row, largest, cut, keeper.finish(), &tokens[y]);
 }

@@ -2,11 +2,12 @@
 // memory: a kernel that wants one works it out again, with the same arithmetic as the staged path.
 #pragma once
 #include "fused_block.cuh"
-#include "repetition.cu"
+#include "repetition.cu"  // For `penalize` and `saturate`.
 
 constexpr int GROUP = 32;      // Neighbouring tokens that share a peak: 128 bytes of float32 logits.
 constexpr int STRETCH = 2048;  // Neighbouring tokens that share a sum of weights.
 constexpr int BINS = 512, BINS_A_UNIT = 18;
+constexpr int NO_TOKEN = INT_MAX;
 
 // How far a logit is below the largest, in bins. The bins span 28.4, and a token that is deeper has a weight of 0.
 __device__ int depth_of(float logit, float largest) {
@@ -54,7 +55,7 @@ struct Row : Settings {
     const float* bias;
     const int* end_ids;
     Group* groups;
-    int* counts;  // How often each token is in the history. Only the entries of seen tokens mean anything.
+    int* counts;  // How often each seen token is in the history. Null if no row has a frequency penalty.
     int vocab_size, group_count, stretch_count, ends, small_k, step;
 
     __device__ Row(size_t row, const T* all_logits, const float* all_bias, const Settings* settings, const int* steps,
@@ -74,8 +75,8 @@ struct Row : Settings {
     __device__ int held_back() const { return step < min_length ? ends : 0; }  // How many of `end_ids` are masked.
 
     // Bias and temperature, for N logits. The i-th is that of `token(i)`.
-    template <int N, typename Token>
-    __device__ void scale(const T (&stored)[N], Token token, float (&scaled)[N]) const {
+    template <int N, typename TokenOf>
+    __device__ void scale(const T (&stored)[N], TokenOf token, float (&scaled)[N]) const {
 #pragma unroll
         for (int i = 0; i < N; i++) scaled[i] = float(stored[i]);
         if (bias) {

@@ -14,7 +14,8 @@ struct alignas(8) Token {
     __device__ u64 rank() const { return rank_of(logit, id); }
 };
 
-// Reads the groups from `first` to `end` whose peak reaches `floor`, and calls `action` for each token that does.
+// Reads those of the groups from `first` to `end` whose peak reaches `peak_floor`, and calls `action` for each of
+// their tokens that reaches `floor`.
 template <typename T, typename Action>
 __device__ void open_groups(const Row<T>& row, int first, int end, float peak_floor, float floor, Action action) {
     constexpr int ROUND = PEAKS_AT_ONCE * PICK_THREADS;
@@ -22,9 +23,13 @@ __device__ void open_groups(const Row<T>& row, int first, int end, float peak_fl
     for (; first < end; first += ROUND) {
         if (threadIdx.x == 0) count = 0;
         __syncthreads();
-        for_each<PEAKS_AT_ONCE>(row.groups + first, min(end - first, ROUND), [&](Group group, int index) {
-            if (group.peak >= peak_floor) opened[atomicAdd(&count, 1)] = first + index;
+        unsigned high = 0;  // A bit for each of this thread's peaks.
+        for_each<PEAKS_AT_ONCE>(row.groups + first, min(end - first, ROUND), [&](Group group, unsigned index) {
+            if (group.peak >= peak_floor) high |= 1u << index / PICK_THREADS;
         });
+        for (; high; high &= high - 1) {
+            opened[atomicAdd(&count, 1)] = first + (__ffs(high) - 1) * PICK_THREADS + threadIdx.x;
+        }
         __syncthreads();
 
         // Each warp takes an equal share of the opened groups, with a lane for each token.
@@ -33,7 +38,9 @@ __device__ void open_groups(const Row<T>& row, int first, int end, float peak_fl
             int ids[GROUPS_AT_ONCE];
             float logits[GROUPS_AT_ONCE];
 #pragma unroll
-            for (int i = 0; i < GROUPS_AT_ONCE; i++) ids[i] = next + i < stop ? opened[next + i] * GROUP + lane : INT_MAX;
+            for (int i = 0; i < GROUPS_AT_ONCE; i++) {
+                ids[i] = next + i < stop ? opened[next + i] * GROUP + lane : NO_TOKEN;
+            }
             row.load_adjusted(ids, logits);
 #pragma unroll
             for (int i = 0; i < GROUPS_AT_ONCE; i++) {

@@ -38,12 +38,12 @@ weigh(const T* logits, const float* bias, const Settings* settings, const int* s
     if (has_group) adjust_line(row, tile[threadIdx.x], group, seen);
     __syncthreads();
 
-    // Min-p comes after top-p, so it can be applied here only if there is no top-p.
+    // The weight of each stretch. Min-p comes after top-p, so it can be applied here only if there is no top-p.
     float min_p = row.top_p == 1.0 ? row.min_p : 0.0f, floor = logit_at(deepest + 2, largest);
     Sums sums(all_sums, y, row.stretch_count);
     auto my_logit = [&](int i) { return tile[threadIdx.x / 32 + i * TILE_WARPS][threadIdx.x % 32]; };
     constexpr int PART = (CHUNK < STRETCH ? CHUNK : STRETCH) / TILE_THREADS;
-    unsigned heavy = 0;
+    unsigned heavy = 0;  // A bit for each of this thread's logits.
 #pragma unroll
     for (int first = 0; first < CHUNK / TILE_THREADS; first += PART) {
         u64 total = 0;
@@ -57,7 +57,7 @@ weigh(const T* logits, const float* bias, const Settings* settings, const int* s
         if (threadIdx.x % 32 == 31 && total) atomicAdd(&sums.by_stretch[stretch], total);
     }
 
-    // Few tokens are heavy enough for the histogram. A loop of their own keeps the others' lanes from waiting on them.
+    // The histogram, of counts if there is a k. Few tokens are heavy enough for it, so they get a loop of their own.
     for (; heavy; heavy &= heavy - 1) {
         float logit = my_logit(__ffs(heavy) - 1);
         int depth = depth_of(logit, largest);

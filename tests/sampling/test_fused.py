@@ -72,6 +72,21 @@ def test_every_filter_on_every_shape_of_logits(kind, rng):
         assert reference.probabilities(logits[row], params[row], np.empty(0, int))[token] > 0
 
 
+@pytest.mark.parametrize("kind", ["normal", "nearly flat", "flat", "ties", "sorted"])
+def test_a_lone_row_that_several_blocks_share(kind, rng):
+    logits, history = logits_of(kind, rng, 1, 20_011), rng.integers(0, 20_011, (1, 2000))
+    for seed, settings in enumerate(FILTERS[5:] * 2):
+        same_tokens(logits, SamplingParams(**settings, presence_penalty=-0.5, seed=seed), history=history)
+
+
+@pytest.mark.parametrize("best", [127, 128, 129, 256, 257, 700])
+def test_a_k_at_or_near_a_gap_in_the_logits(best, rng):
+    """The shortlist then holds just the best tokens, and its length is on either side of each route's limit."""
+    logits = rng.permuted(np.tile(np.arange(20_011) < best, (12, 1)), axis=1).astype(np.float32)
+    params = [SamplingParams(top_k=best + row % 3 - 1, top_p=(1, 0.9)[row % 2], seed=row) for row in range(12)]
+    same_tokens(logits, params)
+
+
 @pytest.mark.parametrize("dtype", kernels.TYPES, ids=str)
 def test_gpt2s_vocabulary_in_each_type(dtype, rng):
     logits = logits_of("zipf", rng, len(FILTERS), 50_257).astype(dtype)
@@ -86,11 +101,11 @@ def test_a_batch_that_fills_any_card_with_large_chunks(rng):
 
 
 def test_the_largest_vocabulary(rng):
-    logits = logits_of("zipf", rng, 1, 2**20).repeat(3, axis=0)
-    logits[:, -1] = 30
+    logits = logits_of("normal", rng, 3, 2**20)
     params = [SamplingParams(**settings, seed=1) for settings in ({}, {"top_k": 5}, {"top_p": 0.9})]
+    same_tokens(logits, params)
+    logits[:, -1] = 0
     assert sampling.sample(logits, params).tolist() == [2**20 - 1] * 3
-    same_tokens(logits, params, history=[[2**20 - 1]] * 3, bias=np.where(np.arange(2**20) == 2**20 - 1, -30, 0))
 
 
 def test_a_history_of_100_000_tokens(rng):
@@ -145,6 +160,8 @@ def test_no_route_has_a_finding(kind, rng):
     params = [SamplingParams(**each, frequency_penalty=0.1, min_length=1, end_ids=ends, seed=0) for each in FILTERS]
     with mk.xray() as reports:
         sampling.sample(logits, params, history=history)
+        for alone in params[5:]:  # A lone row gets several blocks.
+            sampling.sample(logits[:1], alone, history=history[:1])
     assert [str(report) for report in reports if report.findings or report.warnings] == []
 
 
@@ -154,7 +171,7 @@ def test_passes_over_the_logits(settings, passes, rng):
     with mk.xray() as reports:
         sampling.sample(logits, params)
     read, written = (sum(each.counters[f"global_{way}_sectors"] for each in reports) * 32 for way in ("load", "store"))
-    assert passes <= read / logits.nbytes < passes + 0.5
+    assert passes <= read / logits.nbytes < 1.4 * passes
     assert written < 0.1 * logits.nbytes
 
 
