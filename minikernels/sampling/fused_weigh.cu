@@ -1,7 +1,7 @@
 // The fused sampler's second kernel, for rows that have no small k: it adds up the weights of all their tokens.
 //
 // A weight depends on the row's largest logit, which is why `find_peaks` cannot do this. The blocks take the same
-// chunks as there. It makes a histogram by depth, which tells `pick` in which bin to look for the cut, and the
+// chunks as there. They make a histogram by depth, which tells `pick` in which bin to look for the cut, and find the
 // weight of each stretch. These are integers, so the order in which the blocks add to them does not matter.
 #include "fused_tile.cuh"
 
@@ -33,7 +33,7 @@ weigh(const T* logits, const float* bias, const Settings* settings, const int* s
     float largest = -INFINITY;
     for_each<1>(tops + y * top_count, top_count, [&](float top, int) { largest = fmaxf(largest, top); });
     fill_tile(row, first_token, stored, tile);
-    largest = block_max<TILE_THREADS>(largest);
+    largest = block_max<TILE_THREADS>(largest);  // Its barrier also completes the tile.
     if (!isfinite(largest)) return;
     if (has_group) adjust_line(row, tile[threadIdx.x], group, seen);
     __syncthreads();

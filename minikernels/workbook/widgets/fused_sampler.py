@@ -11,7 +11,7 @@ from ._controls import Choice, Slider
 from ._widget import widget
 from ._words import prompt_choice
 
-_SMALL_ROW = np.array([[2, 5, 1, 3], [1, 2, 0, 3], [19, 4, 15, 2], [3, 1, 7, 2], [6, 12, 2, 9], [1, 4, 17, 3]])
+_SMALL_ROW = np.array([[2, 5, 1, 3], [1, 2, 1, 3], [18, 4, 15, 2], [3, 1, 7, 2], [6, 12, 2, 9], [1, 4, 16, 3]])
 _TOKENS_A_LINE, _LINE_HEIGHT = 2048, 9
 _SHOWN_DEPTH = 12
 
@@ -25,8 +25,9 @@ def peaks(k: int) -> Picture:
     picture = Picture(WIDTH, 290, headline)
     picture.text(10, 18, headline, bold=True)
     legend(picture, 200, 46, {"on the shortlist": BLUE, "read again, and dropped": ORANGE, "not read again": GREY})
-    axes = Axes(picture, (60, 66, 680, 175), Scale("token id", range(0, 25, 4)), Scale("logit", range(0, 21, 5)))
+    axes = Axes(picture, (60, 66, 680, 175), Scale("token id, in groups of 4", range(0, 25, 4)), Scale("logit", range(0, 21, 5)))
     for group, logits in enumerate(_SMALL_ROW):
+        picture.line([(axes.x(4 * group + 4), axes.y(0)), (axes.x(4 * group + 4), axes.y(20))])
         for member, logit in enumerate(logits):
             colour = BLUE if logit >= floor else ORANGE if logits.max() >= floor else GREY
             left, top = axes.x(4 * group + 0.3 + 0.875 * member), axes.y(logit)
