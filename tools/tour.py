@@ -18,7 +18,9 @@ def move_controls(page: Page) -> None:
     """Says for each control whether moving it changed the picture."""
     for output in page.locator(".jp-OutputArea:has(.widget-html svg)").all():
         picture = output.locator(".widget-html").last
-        for control in output.locator(".widget-slider, .widget-dropdown, .widget-checkbox").all():
+        # Menus last: one may pick a case in which the sliders have nothing to change.
+        kinds = (".widget-slider, .widget-checkbox", ".widget-dropdown")
+        for control in [each for kind in kinds for each in output.locator(kind).all()]:
             before, kind = picture.inner_html(), control.get_attribute("class") or ""
             for attempt in range(2):
                 if "slider" in kind:
