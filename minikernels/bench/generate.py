@@ -5,6 +5,7 @@ The weights are random, since speed does not depend on them.
 
 import importlib.metadata
 import importlib.util
+import sys
 import time
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -112,7 +113,10 @@ def _from_python(network: Transformer, prompts: list[list[int]]) -> dict[str, An
             decoder.step()
         decoder.new_tokens()
 
-    sides = {"minikernels": ours} | ({"transformers": _transformers(prompts)} if _has_peer() else {})
+    sides: dict[str, Callable[[], None]] = {"minikernels": ours}
+    if len(prompts) == 1 and _has_peer():
+        print("generate: transformers, whose first call can take a minute", file=sys.stderr, flush=True)
+        sides["transformers"] = _transformers(prompts)
     rates = {}
     for name, work in sides.items():
         work()

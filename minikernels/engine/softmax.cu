@@ -1,4 +1,4 @@
-// Turns each row of scores into probabilities. A warp takes a row, so shuffles do the combining and no barrier is needed.
+// Turns each row of scores into probabilities. A warp takes a row, so shuffles do the combining, with no barrier.
 
 __global__ void softmax(const float* scores, float* probabilities, size_t rows, int cols) {
   size_t row = ((size_t)blockIdx.x * blockDim.x + threadIdx.x) / 32;

@@ -62,14 +62,19 @@ attention(const T* qkv, T* keys, T* values, const int* texts, const int* positio
       Part asked = query[pack], key = head.keys[pack * capacity + seen];
       for (int i = 0; i < N; i++) dot += float(asked.at[i]) * float(key.at[i]);
     }
-    largest = fmaxf(largest, weights[seen] = dot / sqrtf(HEAD));
+    float score = dot / sqrtf(HEAD);
+    weights[seen] = score;
+    largest = fmaxf(largest, score);
   }
   largest = block_max(largest, maxima);
 
   // Softmax, but for the division, which can wait until there are only HEAD numbers to divide.
   float total = 0;
-  for (int seen = threadIdx.x; seen <= head.position; seen += blockDim.x)
-    total += weights[seen] = expf(weights[seen] - largest);
+  for (int seen = threadIdx.x; seen <= head.position; seen += blockDim.x) {
+    float weight = expf(weights[seen] - largest);
+    weights[seen] = weight;
+    total += weight;
+  }
   total = block_sum(total, totals);
 
   // The weighted sum of the values.

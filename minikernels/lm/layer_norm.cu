@@ -21,7 +21,10 @@ add_layer_norm(float* x, const T* update, const T* gain, const T* bias, T* y, in
   Four gains = inside ? *(const Four*)&gain[col] : Four{}, biases = inside ? *(const Four*)&bias[col] : Four{};
 
   float sum = 0, square = 0;
-  for (int i = 0; i < 4; i++) sum += mine.at[i] += float(added.at[i]);
+  for (int i = 0; i < 4; i++) {
+    mine.at[i] += float(added.at[i]);
+    sum += mine.at[i];
+  }
   float mean = block_sum(sum, sums) / width;
   for (int i = 0; i < 4 && inside; i++) square += (mine.at[i] - mean) * (mine.at[i] - mean);
   float scale = rsqrtf(block_sum(square, squares) / width + epsilon);

@@ -4,7 +4,7 @@ from ..gemm import kernels, launch, matmul
 from ..gemm.kernels import Plan
 from ..runtime import Array, Call, Device
 
-_LANES, _WARPS, _MAX_DEPTH = (2, 4, 8), 8, 6
+_LANES, _WARPS, _MAX_DEPTH = (2, 4, 8), 16, 6
 
 
 def linear(x: Array, weight: Array, bias: Array) -> Array:
@@ -25,4 +25,4 @@ def one_wave(k: int, n: int, dtype: str, device: Device) -> Plan | None:
     if device.arch < 90 or n % wide or lanes is None:
         return None
     depth = min(-(-k * lanes // (32 * _WARPS)), _MAX_DEPTH)
-    return kernels.skinny(dtype, 1, lanes, aligned=True, warps=_WARPS, depth=depth, blocks=16 // _WARPS)
+    return kernels.skinny(dtype, 1, lanes, aligned=True, warps=_WARPS, depth=depth, blocks=1)

@@ -26,8 +26,9 @@ def test_attention_over_more_positions_than_threads(rng):
     qkv = rng.normal(0, 1, (length, 3, heads, 64)).astype(np.float32)
     cache, positions = mk.empty((2, 1, heads, length, 64)), np.arange(length, dtype=np.int32)
     batch = launchers.Batch(None, mk.asarray(0 * positions), mk.asarray(positions))
+    rows = mk.asarray(qkv.reshape(length, -1))
     with mk.xray() as reports:
-        y = mk.asnumpy(launchers.attention(mk.asarray(qkv.reshape(length, -1)), cache, batch))
+        y = mk.asnumpy(launchers.attention(rows, cache, batch))
     assert [report.findings for report in reports] == [[], []]
     for token, head in np.ndindex(length, heads):
         expected = reference.attend(qkv[token, 0, head], qkv[: token + 1, 1, head], qkv[: token + 1, 2, head])

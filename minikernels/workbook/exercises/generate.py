@@ -1,0 +1,146 @@
+"""Chapter 12: the kernels around the products, and one for the loop."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ...lm import reference
+from . import UNWRITTEN, KernelExercise, Trial, edited
+
+_APPEND = """
+__global__ void append_key(const float* key, float* cache, const int* positions, int capacity) {
+    int text = blockIdx.x, head = blockIdx.y, heads = gridDim.y, i = threadIdx.x, size = blockDim.x;
+    float value = key[(text * heads + head) * size + i];
+    cache[((text * heads + head) * capacity + positions[text]) * size + i] = value;
+}
+"""
+
+
+def _append_key_trials(rng: np.random.Generator) -> Iterator[Trial]:
+    for texts, heads, capacity, size in ((1, 1, 3, 2), (1, 2, 3, 2), (3, 2, 5, 4), (4, 3, 9, 64)):
+        key = rng.normal(0, 1, (texts, heads, size)).round(1).astype(np.float32)
+        cache = rng.normal(0, 1, (texts, heads, capacity, size)).round(1).astype(np.float32)
+        positions, after = (np.arange(texts, dtype=np.int32) * 2 + 1) % capacity, cache.copy()
+        after[np.arange(texts), :, positions] = key
+        arguments = {"key": key, "cache": cache, "positions": positions, "capacity": capacity}
+        yield Trial((texts, heads), size, arguments, {"cache": after})
+
+
+APPEND_KEY = KernelExercise(
+    name="append_key",
+    solution=_APPEND,
+    starter=_APPEND[: _APPEND.index("    cache[(")] + "    // Your line here.\n}\n",
+    hints=[
+        "In an array of shape [A, B, C, D], element [a, b, c, d] is at `((a * B + b) * C + c) * D + d`.",
+        "The texts have different lengths, so each has its own position.",
+    ],
+    mistakes={
+        edited(_APPEND, "positions[text]", "positions[0]"): "cache[1,",
+        edited(_APPEND, "* capacity + positions", "+ positions"): "cache[0, 1,",
+    },
+    trials=_append_key_trials,
+)
+
+_LOOK_BACK = """
+__global__ void look_back(const float* queries, const float* keys, const float* values, float* y, int length) {
+    int token = blockIdx.x, col = threadIdx.x, size = blockDim.x;
+    float total = 0, sum = 0;
+    for (int seen = 0; seen <= token; seen++) {
+        float dot = 0;
+        for (int i = 0; i < size; i++) dot += queries[token * size + i] * keys[seen * size + i];
+        float weight = expf(dot / sqrtf(size));
+        total += weight;
+        sum += weight * values[seen * size + col];
+    }
+    y[token * size + col] = sum / total;
+}
+"""
+
+
+def _look_back_trials(rng: np.random.Generator) -> Iterator[Trial]:
+    for length, size in ((1, 2), (2, 2), (5, 4), (11, 32)):
+        queries, keys, values = rng.normal(0, 1, (3, length, size)).round(1).astype(np.float32)
+        y = [reference.attend(queries[token], keys[: token + 1], values[: token + 1]) for token in range(length)]
+        arguments = {"queries": queries, "keys": keys, "values": values, "y": UNWRITTEN, "length": length}
+        yield Trial(length, size, arguments, {"y": np.array(y, np.float32)})
+
+
+LOOK_BACK = KernelExercise(
+    name="look_back",
+    solution=_LOOK_BACK,
+    starter=edited(_LOOK_BACK, "seen <= token", "seen < length"),
+    hints=["The last token's row is right. What can the first token see that it could not while generating?"],
+    mistakes={
+        edited(_LOOK_BACK, "seen <= token", "seen < token"): "is nan",
+        edited(_LOOK_BACK, "seen <= token", "seen <= token + 1"): "out-of-bounds",
+    },
+    trials=_look_back_trials,
+)
+
+_RMS_NORM = """
+__global__ void rms_norm(const float* x, const float* gain, float* y, int width) {
+    int token = blockIdx.x, lane = threadIdx.x;
+    float squares = 0;
+    for (int col = lane; col < width; col += 32) squares += x[token * width + col] * x[token * width + col];
+    for (int gap = 16; gap > 0; gap /= 2) squares += __shfl_xor_sync(0xffffffff, squares, gap);
+    float scale = rsqrtf(squares / width + 1e-5f);
+    for (int col = lane; col < width; col += 32) y[token * width + col] = x[token * width + col] * scale * gain[col];
+}
+"""
+
+
+def _rms_norm_trials(rng: np.random.Generator) -> Iterator[Trial]:
+    for tokens, width in ((1, 3), (2, 33), (3, 768)):
+        x, gain = (rng.normal(0, 2, shape).round(1).astype(np.float32) for shape in ((tokens, width), width))
+        y = x / np.sqrt((x * x).mean(axis=1, keepdims=True) + np.float32(1e-5)) * gain
+        budget = {"global_load_requests": 5 * tokens * -(-width // 32)}
+        yield Trial(tokens, 32, {"x": x, "gain": gain, "y": UNWRITTEN, "width": width}, {"y": y}, budget=budget)
+
+
+RMS_NORM = KernelExercise(
+    name="rms_norm",
+    solution=_RMS_NORM,
+    starter=_RMS_NORM[: _RMS_NORM.index("    float squares")] + "    // Your kernel here.\n}\n",
+    hints=[
+        "Each lane adds up the squares of columns `lane`, `lane + 32`, and so on.",
+        "Five rounds of `__shfl_xor_sync`, with gaps of 16 down to 1, leave the total in every lane.",
+    ],
+    mistakes={
+        edited(_RMS_NORM, "__shfl_xor_sync", "__shfl_down_sync"): "y[0, 1] is",
+        edited(_RMS_NORM, "squares / width", "squares"): "y[0, 0] is",
+    },
+    trials=_rms_norm_trials,
+)
+
+_BAN_PAIRS = """
+__global__ void ban_pairs(float* logits, const int* history, int length) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i + 1 < length && history[i] == history[length - 1]) logits[history[i + 1]] = -INFINITY;
+}
+"""
+
+
+def _ban_pairs_trials(rng: np.random.Generator) -> Iterator[Trial]:
+    long = [*rng.permutation(90), 5, 91, 5, 92, 5]
+    for vocab_size, tokens in ((3, [1]), (4, [0, 2, 0]), (5, [3, 1, 3, 3, 4, 2, 3]), (93, long)):
+        logits, history = rng.normal(0, 2, vocab_size).round(1).astype(np.float32), np.array(tokens, np.int32)
+        after = logits.copy()
+        after[history[1:][history[:-1] == history[-1]]] = -np.inf
+        arguments = {"logits": logits, "history": history, "length": len(history)}
+        yield Trial(-(-len(history) // 32), 32, arguments, {"logits": after})
+
+
+BAN_PAIRS = KernelExercise(
+    name="ban_pairs",
+    solution=_BAN_PAIRS,
+    starter=_BAN_PAIRS[: _BAN_PAIRS.index("    if (i + 1")] + "    // Your line here.\n}\n",
+    hints=[
+        "The newest token is `history[length - 1]`. Thread `i` asks whether `history[i]` is the same one.",
+        "If it is, the token that followed it then must not follow it now. The newest token has no follower yet.",
+    ],
+    mistakes={
+        edited(_BAN_PAIRS, "i + 1 < length", "i < length"): "out-of-bounds",
+        edited(_BAN_PAIRS, "logits[history[i + 1]]", "logits[history[i]]"): "logits[0] is",
+    },
+    trials=_ban_pairs_trials,
+)

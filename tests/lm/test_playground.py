@@ -1,0 +1,66 @@
+import threading
+
+import pytest
+
+from minikernels.lm import Token
+from minikernels.sampling import SamplingParams
+from minikernels.workbook.playground import Coloured, Playground
+
+
+def written(playground):
+    playground.write.click()
+    playground.wait()
+    assert (playground.write.disabled, playground.stop.disabled) == (False, True)
+    return playground.screen.value
+
+
+@pytest.mark.parametrize("end", ["min", "max"])
+def test_it_writes_what_the_model_does_with_the_sliders_at_an_end(model, end):
+    playground = Playground(model, "Hi", max_new_tokens=6)
+    settings = {
+        name: getattr(control, end) for name, control in playground.controls.items() if name != "max_new_tokens"
+    }
+    for name, value in settings.items():
+        playground.controls[name].value = value
+    playground.prompt.value = "Bye"
+    expected = Coloured("Bye", model.stream("Bye", SamplingParams(**settings), 6))
+    assert written(playground) == expected.html(tips=True)
+    assert playground.status.value == f"Finished at token {len(expected.tokens)}."
+
+
+def test_stop_ends_the_text_and_write_starts_again(model):
+    calls, reached, clicked = [], threading.Event(), threading.Event()
+
+    def pause(*_):
+        calls.append(None)
+        if len(calls) == 4:
+            reached.set()
+            assert clicked.wait(60)
+
+    playground = Playground(model, "Hi", processor=pause, max_new_tokens=1, min_length=9)
+    playground.controls["max_new_tokens"].value = 9
+    playground.write.click()
+    assert reached.wait(60)
+    assert playground.status.value.startswith("Writing token")
+    playground.stop.click()
+    clicked.set()
+    playground.wait()
+    assert playground.status.value == "Stopped at token 3."
+    assert written(playground).count("title=") == 9
+
+
+def test_an_error_is_shown_and_loses_nothing(model):
+    playground = Playground(model, "Hi", max_new_tokens=2)
+    before, playground.prompt.value = playground.screen.value, "x" * 700
+    assert written(playground) == before
+    assert "shorten the prompt" in playground.status.value
+    with pytest.raises(TypeError, match="'heat'"):
+        Playground(model, "Hi", heat=1)
+
+
+def test_text_stays_text():
+    html = Coloured("<script>$x$", [Token(1, '"><img src=x>', 0.7), Token(2, "a\nb", 0.0)]).html()
+    assert "<script" not in html
+    assert "<img" not in html
+    assert "$x$" not in html
+    assert "a↵\nb" in html
