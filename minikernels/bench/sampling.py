@@ -46,7 +46,9 @@ def cases() -> Iterator[Case]:
     for batch in BATCHES:  # The worst case for us: top-p keeps half of the vocabulary.
         yield _case(f"T + top-p on flat logits, batch {batch}", flat[:batch], TOP_P)
     for batch in BATCHES:
-        yield _against_read(f"penalty + T + top-k + top-p beside one read, batch {batch}", zipf[:batch], history[:batch])
+        yield _against_read(
+            f"penalty + T + top-k + top-p beside one read, batch {batch}", zipf[:batch], history[:batch]
+        )
 
 
 def versions() -> dict[str, str]:

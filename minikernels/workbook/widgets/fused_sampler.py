@@ -25,7 +25,9 @@ def peaks(k: int) -> Picture:
     picture = Picture(WIDTH, 290, headline)
     picture.text(10, 18, headline, bold=True)
     legend(picture, 200, 46, {"on the shortlist": BLUE, "read again, and dropped": ORANGE, "not read again": GREY})
-    axes = Axes(picture, (60, 66, 680, 175), Scale("token id, in groups of 4", range(0, 25, 4)), Scale("logit", range(0, 21, 5)))
+    axes = Axes(
+        picture, (60, 66, 680, 175), Scale("token id, in groups of 4", range(0, 25, 4)), Scale("logit", range(0, 21, 5))
+    )
     for group, logits in enumerate(_SMALL_ROW):
         picture.line([(axes.x(4 * group + 4), axes.y(0)), (axes.x(4 * group + 4), axes.y(20))])
         for member, logit in enumerate(logits):
