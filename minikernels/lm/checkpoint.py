@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -81,12 +81,14 @@ class Checkpoint:
     def _find(self, file: str) -> Path | None:
         if self._folder:
             return self._folder / file if (self._folder / file).is_file() else None
-        from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+        from huggingface_hub import errors, get_hf_file_metadata, hf_hub_download, hf_hub_url, try_to_load_from_cache
 
         try:
             known = try_to_load_from_cache(self.name, file)  # With no request, so that it works offline.
             if known is not None:
                 return Path(known) if isinstance(known, str) else None
+            with suppress(errors.HfHubHTTPError):  # With no network this fails at once, where a download keeps trying.
+                get_hf_file_metadata(hf_hub_url(self.name, file))
             return Path(hf_hub_download(self.name, file))
         except (errors.RepositoryNotFoundError, errors.HFValidationError):
             raise ValueError(f"there is no folder or public model named {self.name!r}. {ADVICE}") from None

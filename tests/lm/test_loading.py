@@ -1,5 +1,6 @@
 import json
 import os
+import socket
 import subprocess
 import sys
 
@@ -69,11 +70,13 @@ def test_other_ways_to_save_a_model(make_folder, model, stored):
 
 
 def test_with_no_network_the_command_says_what_to_do(tmp_path):
-    offline = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)}
-    run = subprocess.run(
-        [sys.executable, "-m", "minikernels", "generate", "Hi"], env=offline, capture_output=True, text=True
-    )
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))  # It never listens, so every connection is refused.
+        hub = {"HF_ENDPOINT": f"http://127.0.0.1:{deaf.getsockname()[1]}", "HF_HUB_CACHE": str(tmp_path)}
+        command = [sys.executable, "-m", "minikernels", "generate", "Hi"]
+        run = subprocess.run(command, env=os.environ | hub | {"no_proxy": "127.0.0.1"}, capture_output=True, text=True)
     assert run.returncode == 1
     assert "could not be downloaded" in run.stderr
     assert "give that folder" in run.stderr
     assert "Traceback" not in run.stderr
+    assert "Retrying" not in run.stderr

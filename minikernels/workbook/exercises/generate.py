@@ -36,7 +36,7 @@ APPEND_KEY = KernelExercise(
     ],
     mistakes={
         edited(_APPEND, "positions[text]", "positions[0]"): "cache[1,",
-        edited(_APPEND, "* capacity + positions", "+ positions"): "cache[0, 1,",
+        edited(_APPEND, "* capacity + positions", "+ positions"): "cache[0, 0, 2, 0] is",
     },
     trials=_append_key_trials,
 )

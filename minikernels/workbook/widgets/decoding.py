@@ -13,7 +13,7 @@ def kv_cache(new_tokens: int, cache: bool) -> Picture:
     """Which tokens go through the model at each step."""
     work = _PROMPT + new_tokens - 1 if cache else sum(range(_PROMPT, _PROMPT + new_tokens))
     summary = f"{'With' if cache else 'Without'} a cache, {work} tokens go through the model to write {new_tokens}."
-    picture = Picture(WIDTH, 84 + 24 * (len(_WORDS) - _PROMPT), summary)
+    picture = Picture(WIDTH, 70 + 24 * new_tokens, summary)
     picture.text(4, 20, summary, size=15, bold=True)
     legend(picture, 60, 48, {"goes through the model": ORANGE, "read from the cache": BLUE, "chosen": GREY})
     for step in range(new_tokens):
