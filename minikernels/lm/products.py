@@ -10,10 +10,11 @@ _LANES, _WARPS, _MAX_DEPTH = (2, 4, 8), 16, 6
 def linear(x: Array, weight: Array, bias: Array) -> Array:
     """`x @ weight + bias`."""
     with Call(x=x) as call:
-        plan = one_wave(*weight.shape, x.dtype.name, call.device) if len(x) == 1 else None
+        k, n = weight.shape
+        plan = one_wave(k, n, x.dtype.name, call.device) if len(x) == 1 else None
         if plan is None:
             return matmul(x, weight, bias=bias)
-        y = call.empty((1, len(bias)), x.dtype)
+        y = call.empty((1, n), x.dtype)
         launch.run(call, plan, x, weight, y, bias)
         return y
 
