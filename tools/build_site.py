@@ -18,7 +18,18 @@ import nbformat
 from sphinx.cmd.build import build_main
 
 ROOT = Path(__file__).parents[1]
-MODULES = ("", ".sampling", ".gemm", ".engine", ".ops", ".npu.aclnn", ".npu.tiles", ".lm", ".bench", ".workbook.exercises")
+MODULES = (
+    "",
+    ".sampling",
+    ".gemm",
+    ".engine",
+    ".ops",
+    ".npu.aclnn",
+    ".npu.tiles",
+    ".lm",
+    ".bench",
+    ".workbook.exercises",
+)
 
 
 def _entry(name: str, value: Any, depth: int = 3) -> Iterator[str]:

@@ -10,7 +10,7 @@ from .verdicts import NO_SOLUTIONS, without_solution
 _PACKAGE = Path(__file__).parents[1]
 # A wheel has the notebooks inside the package, and a checkout has them beside it.
 NOTEBOOKS = _PACKAGE / "notebooks" if (_PACKAGE / "notebooks").is_dir() else _PACKAGE.parent / "notebooks"
-FIRST_PAGE = "00_first_kernel.ipynb"
+FIRST_PAGE = "contents.ipynb"
 
 
 def _read(path: Path, solutions: bool) -> Any:

@@ -19,7 +19,8 @@ def _folded(title: str, html: str) -> str:
 
 def _as_code(text: str) -> str:
     lines = "\n".join(map(escape, text.split("\n")))
-    return f'<pre style="font-family:{MONO};font-size:12px;white-space:pre-wrap;margin:4px 0">{lines}</pre>'
+    look = f"font-family:{MONO};font-size:12px;white-space:pre-wrap;word-break:normal;margin:4px 0"
+    return f'<pre style="{look}">{lines}</pre>'
 
 
 def bundle(exercise: Exercise, verdict: Verdict) -> dict[str, str]:

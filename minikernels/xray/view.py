@@ -34,6 +34,8 @@ def listing(report: Report, *, live: bool = False) -> str:
     notes += [(each, "Warning.", ORANGE) for each in report.warnings]
     shown, rows = _shown_lines(report, len(source)), []
     for line in shown:
+        if line == 1 and not source[0]:  # In a cell, that line is the magic's.
+            continue
         if line > 1 and line - 1 not in shown:
             rows.append(f'<tr style="background:none"><td style="{_CELL};color:{GREY}">⋮</td></tr>')
         here = [note for note in notes if note[0].line == line]

@@ -29,7 +29,7 @@ _FRONT_END = """
     -S -emit-llvm -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-math-errno -fno-finite-loops -DMK_CPU
     -fno-strict-float-cast-overflow -ftrivial-auto-var-init=pattern -fno-caret-diagnostics -fno-color-diagnostics
     -fdiscard-value-names -fdebug-compilation-dir=. -Wno-everything -Wuninitialized -include mk_cuda.h
-    --cuda-feature=+ptx80
+    --cuda-feature=+ptx80 -fsigned-char
 """
 _BACK_END = """
     -shared -nostdlib -nostdinc -O2 -g0 -s -fPIC -fno-exceptions -fno-rtti -fno-strict-aliasing -fno-stack-protector
@@ -111,9 +111,10 @@ def front_end(source: Source, target: Target, work: Path) -> tuple[str, list[tup
 def link(work: Path, target: Target, *inputs: object) -> None:
     machine = ["-target", target.triple, f"-mcpu={target.cpu}"]
     options = [*_BACK_END.split(), "-I", HERE / "include", "-I", HERE / "native"]
+    options += ["-Wl,--no-gc-sections"] * ("macos" in target.triple)  # Zig's linker crashes while it strips dead code.
     done = zig(work, "cc", *machine, *options, *inputs, HERE / "native" / "support.c", "-o", LIBRARY)
     if done.returncode:
-        raise KernelError(f"the CPU back end could not build this kernel:\n{done.stderr.strip()}")
+        raise KernelError(f"the CPU back end could not build this kernel (status {done.returncode}):\n{done.stderr}")
 
 
 def _toolchain() -> str:

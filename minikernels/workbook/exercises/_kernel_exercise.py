@@ -86,13 +86,7 @@ class KernelExercise(Exercise):
                 return Verdict(False, problem or "The kernel did not run.")
             report = reports[0]
             if report.findings or problem:
-                said = "\n".join(f"The X-ray found a fault at {finding}" for finding in report.findings[:1]) or str(
-                    problem
-                )
-                if not report.findings:
-                    said += "".join(
-                        f"\nThe X-ray warns of {each}" for each in report.warnings if each.kind == "barrier"
-                    )
+                said = _fault(kernel, report, str(problem))
                 message = f"{said}\nThe smallest input that fails:\n{trial}{_excerpt(printed.getvalue())}"
                 return Verdict(False, message, report if report.findings else None)
             over_budget = over_budget or _over_budget(report, trial)
@@ -119,6 +113,13 @@ class KernelExercise(Exercise):
             elif difference := first_difference(name, found, trial.args[name], 0, 0):
                 return f"The kernel must leave {name} as it is. {difference}"
         return None
+
+
+def _fault(kernel: Kernel, report: Report, problem: str) -> str:
+    """A finding explains a wrong result, so it takes its place. Lanes that left early may explain one too."""
+    if report.findings:
+        return f"The X-ray found a fault at {report.findings[0]}\n{kernel.unit.quote(report.findings[0].line)}"
+    return problem + "".join(f"\nThe X-ray warns of {each}" for each in report.warnings if each.kind == "barrier")
 
 
 def _over_budget(report: Report, trial: Trial) -> Verdict | None:
