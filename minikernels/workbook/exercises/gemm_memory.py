@@ -7,12 +7,18 @@ import numpy as np
 from . import UNWRITTEN, KernelExercise, Trial, edited
 
 
+def _operands(rng: np.random.Generator, *shapes: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """Small whole numbers keep the sums exact. So do quarters, which in the larger trials catch a sum of type int."""
+    a, b = (rng.integers(-9, 10, shape).astype(np.float32) for shape in shapes)
+    return a, b / 4 if len(b) > 32 else b
+
+
 def product_trial(
     rng: np.random.Generator, shape: tuple[int, int, int], tile: int, block: tuple[int, int] | int, **budget: int
 ) -> Trial:
-    """m × k times k × n, with a block for each `tile` × `tile` outputs. Small whole numbers keep the sums exact."""
+    """m × k times k × n, with a block for each `tile` × `tile` outputs."""
     m, k, n = shape
-    a, b = (rng.integers(-9, 10, sides).astype(np.float32) for sides in ((m, k), (k, n)))
+    a, b = _operands(rng, (m, k), (k, n))
     args = {"a": a, "b": b, "c": UNWRITTEN, "m": m, "n": n, "k": k}
     return Trial((-(-n // tile), -(-m // tile)), block, args, {"c": a @ b}, budget=budget)
 
@@ -45,6 +51,7 @@ DOT = KernelExercise(
     ],
     mistakes={
         edited(_DOT, "row >= m || col >= n", "row >= m && col >= n"): "out-of-bounds",
+        edited(_DOT, "float sum", "int sum"): "c[0, 0] is",
         edited(_DOT, "a[row * k + step]", "a[row * m + step]"): "c[1, 0] is",
         edited(
             _DOT,
@@ -71,7 +78,7 @@ _TOKEN_STARTER = (
     for (int col = blockIdx.x * 32; col < min(n, blockIdx.x * 32 + 32); col++) {
         float sum = 0;
         for (int step = threadIdx.x; step < k; step += 32) sum += x[step] * b[step * n + col];
-        for (int gap = 16; gap > 0; gap /= 2) sum += __shfl_down_sync(~0u, sum, gap);
+        for (int distance = 16; distance > 0; distance /= 2) sum += __shfl_down_sync(0xffffffff, sum, distance);
         if (threadIdx.x == 0) y[col] = sum;
     }
 }
@@ -80,7 +87,7 @@ _TOKEN_STARTER = (
 
 
 def token_trial(rng: np.random.Generator, k: int, n: int, block: tuple[int, int] | int, **budget: int) -> Trial:
-    x, b = (rng.integers(-9, 10, sides).astype(np.float32) for sides in (k, (k, n)))
+    x, b = _operands(rng, (k,), (k, n))
     return Trial(-(-n // 32), block, {"x": x, "b": b, "y": UNWRITTEN, "n": n, "k": k}, {"y": x @ b}, budget=budget)
 
 
@@ -128,7 +135,7 @@ EDGES = KernelExercise(
         _EDGES, _A_GUARD, "", _B_GUARD, "", "x] : 0", "x]", "col] : 0", "col]", "if (row < m && col < n) ", ""
     ),
     hints=[
-        "Three lines touch global memory, and each needs a test. The tests differ.",
+        "Three lines touch global memory, and each needs a guard. The guards differ.",
         "A thread outside C must not return early: it still has elements to bring for the others.",
         "What can you put in a tile that adds nothing to a sum?",
     ],
@@ -141,7 +148,7 @@ EDGES = KernelExercise(
 )
 
 _TRANSPOSED = """
-// C = A W', where W has n rows and k columns.
+// C = A times the transpose of W, which has n rows and k columns.
 __global__ void gemm_transposed(const float* a, const float* w, float* c, int m, int n, int k) {
     __shared__ float a_tile[32][32];
     __shared__ float w_tile[32][33];

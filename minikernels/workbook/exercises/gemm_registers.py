@@ -44,10 +44,11 @@ PATCH = KernelExercise(
     ],
     mistakes={
         edited(_PATCH, "a_values[i] * b_values[j]", "a_values[i] * b_tile[step][x + 8 * j]"): "shared load requests",
+        edited(_PATCH, "b_tile[step][x + 8 * j]", "b[(start + step) * n + left + x + 8 * j]"): "global load requests",
         edited(_PATCH, "a_tile[y + 8 * i][step]", "a_tile[4 * y + i][step]"): "c[1, 0] is",
     },
     trials=lambda rng: [
-        product_trial(rng, (32, 32, 32), 32, (8, 8), shared_load_requests=512),
+        product_trial(rng, (32, 32, 32), 32, (8, 8), shared_load_requests=512, global_load_requests=64),
         product_trial(rng, (64, 96, 32), 32, (8, 8)),
         product_trial(rng, (32, 32, 64), 32, (8, 8)),
     ],
@@ -55,6 +56,7 @@ PATCH = KernelExercise(
 
 _WIDE = """
 // Transposes a tile of A, 32 rows of 16, into shared memory, and copies it out to be checked. 128 threads.
+// A row of A has k floats, and the tile begins at column start. Both are multiples of 4.
 __global__ void gemm_wide(const float* a, float* transposed, int k, int start) {
     __shared__ float a_tile[16][32 + 2];
     int row = threadIdx.x / 4, col = threadIdx.x % 4 * 4;
@@ -87,7 +89,7 @@ WIDE = KernelExercise(
     hints=[
         "128 threads and 512 floats make one `float4` each, and four threads to a row.",
         "`float4 four = *(const float4*)&a[...]` is one load. Its `.x`, `.y`, `.z` and `.w` go to four rows.",
-        "This tile is read a float at a time, so any padding is allowed. The widget above shows the best.",
+        "This tile is read a float at a time, so any padding is allowed. The picture in rung 5 shows the best.",
     ],
     mistakes={
         edited(_WIDE, "threadIdx.x % 4 * 4", "threadIdx.x % 4"): "misaligned",
@@ -123,9 +125,13 @@ BUFFERS = KernelExercise(
         "Delete the second barrier and read the X-ray's finding. Who overwrites what?",
         "With two pairs of tiles used in turn, a fast warp writes one pair while a slow warp still reads the other.",
     ],
-    mistakes={_ONE_BUFFER: "race", edited(_BUFFERS, "start / 16 % 2", "start % 2"): "race"},
+    mistakes={
+        _ONE_BUFFER: "race",
+        edited(_BUFFERS, "start / 16 % 2", "start % 2"): "race",
+        edited(_BUFFERS, "a_tile[stage][y][step]", "a[row * k + start + step]"): "global load requests",
+    },
     trials=lambda rng: [
-        product_trial(rng, (16, 48, 16), 16, (16, 16), barriers=4),
+        product_trial(rng, (16, 48, 16), 16, (16, 16), barriers=4, global_load_requests=48),
         product_trial(rng, (32, 128, 48), 16, (16, 16), barriers=54),
     ],
 )

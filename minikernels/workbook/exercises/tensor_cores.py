@@ -123,7 +123,7 @@ SUMS = KernelExercise(
     starter=edited(_SUMS, "float sum = 0", "half sum = 0.0f", _TERM, "x[step] * b[step * n + col]", "half(sum)", "sum"),
     hints=[
         "Above 2,048, the gap between one float16 and the next is 2. So what is 2,048 + 1?",
-        "The product of two halves is a half, and can overflow before it reaches the sum. Convert first.",
+        "The product of two halves is a half, and can overflow before it reaches the sum. Convert both first.",
     ],
     mistakes={
         edited(_SUMS, _TERM, "float(x[step] * b[step * n + col])"): "y[0] is nan",

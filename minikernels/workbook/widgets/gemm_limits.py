@@ -119,7 +119,7 @@ def gemm_budget(block_m: int, block_n: int, block_k: int, patch: str, card: str)
         verdict += f" Occupancy is {blocks * slots / room.threads:.0%}."
     reuse = f"Each byte loaded gives {block_m * block_n / (block_m + block_n) / 2:.3g} FLOPs."
     picture = Picture(
-        WIDTH, 236, f"On the {card}, a block takes {shared:.1f} KiB and {threads} threads. {verdict} {reuse}"
+        WIDTH, 236, f"On the {card}, a block takes {shared:.1f} KiB and {threads:,} threads. {verdict} {reuse}"
     )
     picture.text(8, 16, f"One multiprocessor of the {card}. Each coloured piece is one block's share.", size=12)
     for place, (name, (part, whole, words)) in enumerate(uses.items()):
@@ -140,7 +140,7 @@ def gemm_ring(stages: int, load_time: float) -> Picture:
     """A block with room for `stages` tiles. A tile takes `load_time` to arrive, and 1 to multiply."""
     span, ends = 16, [0.0] * stages  # A load starts when the tile that last had its stage has been multiplied.
     busy = f"Once it is under way, the block multiplies {min(1, stages / (load_time + 1)):.0%} of the time."
-    picture = Picture(WIDTH, 270, f"With {stages} stage{'s' * (stages > 1)} and a load time of {load_time:g}: {busy}")
+    picture = Picture(WIDTH, 270, f"{stages} stage{'s' * (stages > 1)}, and a load time of {load_time:g}. {busy}")
     legend(picture, 90, 16, {"on its way": ORANGE, "waiting": GREY, "being multiplied": GREEN})
 
     def bar(line: int, start: float, end: float, colour: str, tile: int | None = None) -> None:
@@ -201,5 +201,5 @@ def gemm_precision(sums: str, scale: int) -> Picture:
         end = f"{heights[-1]:.0e}" if len(finite) == len(_LENGTHS) else f"overflows by k = {_LENGTHS[len(finite)]:,}"
         picture.text(axes.x((lengths or [4])[-1]) + 10, axes.y((heights or [3e-4])[-1]) + 4, f"{inputs}: {end}")
         said.append(f"{inputs}: {end}")
-    picture.summary = f"With sums in {sums} and a scale of {scale}, the error at k = 4,096. {'; '.join(said)}."
+    picture.summary = f"With sums in {sums} and a scale of {scale}, the errors at k = 4,096 are {'; '.join(said)}."
     return picture

@@ -97,7 +97,7 @@ def gemm_fragment(lane: int) -> Picture:
 
 
 def banks_of(access: str, padding: int) -> tuple[int, list[list[int]]]:
-    """The bytes in a row of the tile, and the banks that each lane touches in one turn at shared memory."""
+    """The bytes in a row of the tile, and the banks that each lane touches in one visit to shared memory."""
     if access == "transposing store":  # vectorized.cu: a_tile[col][row], with four lanes to a row of A.
         pitch = 128 + padding
         return 4 * pitch, [[(lane % 4 * 4 * pitch + lane // 4) % 32] for lane in range(32)]
@@ -117,7 +117,9 @@ def gemm_padding(access: str, padding: int) -> Picture:
     warning = "But the rows no longer start at multiples of 16 bytes, so 16-byte loads would fault." * bool(pitch % 16)
     picture = Picture(WIDTH, 204, f"{verdict} {warning}".strip())
     who = "lane" if len(lanes) == 32 else "row"
-    picture.text(8, 16, f"Each square is a {who} that wants a word from the bank under it", size=12)
+    picture.text(
+        8, 16, f"Each square is a {who} that wants a word from the bank under it. Each pass is a wavefront.", size=12
+    )
     for bank, queue in enumerate(queues):
         x = 62 + 22 * bank
         picture.text(x + 10, 136, bank, "middle", size=10)
@@ -125,7 +127,7 @@ def gemm_padding(access: str, padding: int) -> Picture:
             picture.box(x, 100 - 22 * place, 20, 20, RED if place else BLUE, opacity=0.45)
             picture.text(x + 10, 114 - 22 * place, lane, "middle", size=10)
     for place in range(depth):
-        picture.text(54, 114 - 22 * place, f"turn {place + 1}", "end", size=11)
+        picture.text(54, 114 - 22 * place, f"pass {place + 1}", "end", size=11)
     picture.line([(60, 123), (766, 123)])
     picture.text(54, 136, "bank", "end", size=11)
     picture.text(8, 170, verdict, bold=True)
