@@ -1,10 +1,12 @@
 """Chapter 05: fewer trips to memory, and blocks that work on one row together."""
 
+import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
-from . import UNWRITTEN, KernelExercise, Trial, edited
+from . import UNWRITTEN, KernelExercise, Trial, Verdict, edited
 
 _FUSE = """
 __global__ void fuse_stages(const float* logits, const bool* seen, float factor, float penalty,
@@ -34,7 +36,8 @@ def _fuse_trials(rng: np.random.Generator) -> Iterator[Trial]:
         arguments = {"logits": logits, "seen": seen, "factor": 2.0, "penalty": 1.5}
         arguments |= {"scratch": np.zeros(n, np.float32), "largest": UNWRITTEN, "n": n}
         expected = {"largest": (2 * logits - 1.5 * seen).max(keepdims=True).astype(np.float32)}
-        budget = {"global_load_sectors": -(-n // 8) + -(-n // 32), "global_store_sectors": 1}
+        # An answer may name `logits[i]` in both arms of a branch, which the X-ray counts as two loads.
+        budget = {"global_load_sectors": 2 * -(-n // 8) + -(-n // 32), "global_store_sectors": 1}
         yield Trial(1, 32, arguments, expected, budget=budget, scratch=("scratch",))
 
 
@@ -107,6 +110,7 @@ def _count_trials(rng: np.random.Generator) -> Iterator[Trial]:
         logits = rng.normal(0, 3, vocab_size).round(1).astype(np.float32)
         peaks = np.maximum.reduceat(logits, np.arange(0, vocab_size, 32))
         floor = np.sort(peaks)[-k]
+        logits[logits.argmax() ^ 1] = floor  # A token that hides behind its group's peak.
         arguments = {"logits": logits, "peaks": peaks, "floor": float(floor), "listed": np.zeros(1, np.int32)}
         expected = {"listed": np.array([(logits >= floor).sum()], np.int32)}
         budget = {"global_load_sectors": len(peaks) + 4 * int((peaks >= floor).sum())}
@@ -126,6 +130,7 @@ COUNT_LISTED = KernelExercise(
     mistakes={
         edited(_COUNT, "if (peaks[group] < floor) continue;", ""): "budget",
         edited(_COUNT, "peaks[group] < floor", "peaks[group] <= floor"): "listed[0] is",
+        edited(_COUNT, "token < vocab_size && logits[token] >= floor", "lane == 0"): "listed[0] is",
         edited(_COUNT, "token < vocab_size && ", ""): "out-of-bounds",
     },
     trials=_count_trials,
@@ -153,11 +158,32 @@ def _last_trials(rng: np.random.Generator) -> Iterator[Trial]:
     for n, blocks in ((40, 2), (100, 4), (5001, 13)):
         logits = rng.normal(-20, 3, n).round(1).astype(np.float32)
         arguments = {"logits": logits, "partial": np.zeros(blocks, np.float32), "arrived": np.zeros(1, np.int32)}
-        expected = {"largest": logits.max(keepdims=True)}
-        yield Trial(blocks, 32, arguments | {"largest": UNWRITTEN, "n": n}, expected, scratch=("partial", "arrived"))
+        partial = [logits[np.arange(n) // 32 % blocks == block].max() for block in range(blocks)]
+        expected = {"largest": logits.max(keepdims=True), "partial": np.array(partial)}
+        yield Trial(blocks, 32, arguments | {"largest": UNWRITTEN, "n": n}, expected, scratch=("arrived",))
 
 
-LAST_BLOCK = KernelExercise(
+@dataclass(kw_only=True)
+class _InEitherOrder(KernelExercise):
+    """The X-ray runs blocks from first to last, and a card need not. So a right answer is also tried backwards."""
+
+    def judge(self, source: str) -> Verdict:
+        verdict = super().judge(source)
+        if not verdict.passed:
+            if "atomic" in source and ", race:" in verdict.message:
+                advice = "A ticket orders other memory only if a __threadfence() stands between the two."
+                return Verdict(False, f"{verdict.message}\n{advice}", verdict.report)
+            return verdict
+        if super().judge(re.sub(r"\bblockIdx\.x\b", "(gridDim.x - 1 - blockIdx.x)", source)).passed:
+            return verdict
+        return Verdict(
+            False,
+            "It is right only if the blocks run in order, and a card promises no order. "
+            "Let the value that atomicAdd returns say which block is last, and have no block wait for another.",
+        )
+
+
+LAST_BLOCK = _InEitherOrder(
     name="last_block",
     solution=_LAST,
     starter=edited(_LAST, _ARRIVAL, "    if (blockIdx.x < gridDim.x - 1) return;\n"),
@@ -170,6 +196,7 @@ LAST_BLOCK = KernelExercise(
     mistakes={
         edited(_LAST, _ARRIVAL, "    if (atomicAdd(arrived, 1) < gridDim.x - 1) return;\n"): "race",
         edited(_LAST, "atomicAdd(arrived, 1)", "(*arrived)++"): "race",
+        edited(_LAST, "if (atomicAdd(arrived, 1) <", "atomicAdd(arrived, 1);\n    if (blockIdx.x <"): "in order",
     },
     trials=_last_trials,
 )

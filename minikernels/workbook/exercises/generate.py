@@ -90,8 +90,9 @@ __global__ void rms_norm(const float* x, const float* gain, float* y, int width)
 
 
 def _rms_norm_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    for tokens, width in ((1, 3), (2, 33), (3, 768)):
+    for tokens, width, size in ((1, 3, 1), (2, 3, 0.001), (2, 33, 1), (3, 768, 1)):
         x, gain = (rng.normal(0, 2, shape).round(1).astype(np.float32) for shape in ((tokens, width), width))
+        x *= size  # Only in a row of tiny numbers does the 1e-5 show.
         y = x / np.sqrt((x * x).mean(axis=1, keepdims=True) + np.float32(1e-5)) * gain
         budget = {"global_load_requests": 5 * tokens * -(-width // 32)}
         yield Trial(tokens, 32, {"x": x, "gain": gain, "y": UNWRITTEN, "width": width}, {"y": y}, budget=budget)
@@ -108,6 +109,7 @@ RMS_NORM = KernelExercise(
     mistakes={
         edited(_RMS_NORM, "__shfl_xor_sync", "__shfl_down_sync"): "y[0, 1] is",
         edited(_RMS_NORM, "squares / width", "squares"): "y[0, 0] is",
+        edited(_RMS_NORM, " + 1e-5f", ""): "y[0, 0] is",
     },
     trials=_rms_norm_trials,
 )
@@ -122,7 +124,7 @@ __global__ void ban_pairs(float* logits, const int* history, int length) {
 
 def _ban_pairs_trials(rng: np.random.Generator) -> Iterator[Trial]:
     long = [*rng.permutation(90), 5, 91, 5, 92, 5]
-    for vocab_size, tokens in ((3, [1]), (4, [0, 2, 0]), (5, [3, 1, 3, 3, 4, 2, 3]), (93, long)):
+    for vocab_size, tokens in ((3, [1]), (4, [0, 2, 0]), (3, [0, 1, 1]), (5, [3, 1, 3, 3, 4, 2, 3]), (93, long)):
         logits, history = rng.normal(0, 2, vocab_size).round(1).astype(np.float32), np.array(tokens, np.int32)
         after = logits.copy()
         after[history[1:][history[:-1] == history[-1]]] = -np.inf
@@ -140,6 +142,7 @@ BAN_PAIRS = KernelExercise(
     ],
     mistakes={
         edited(_BAN_PAIRS, "i + 1 < length", "i < length"): "out-of-bounds",
+        edited(_BAN_PAIRS, "i + 1 < length", "i + 2 < length"): "logits[1] is",
         edited(_BAN_PAIRS, "logits[history[i + 1]]", "logits[history[i]]"): "logits[0] is",
     },
     trials=_ban_pairs_trials,

@@ -40,7 +40,10 @@ LINEAR_RELU = KernelExercise(
     name="linear_relu",
     solution=_FUSED,
     starter=edited(_FUSED, _EPILOGUE, _THREE_STORES),
-    hints=["`sum` is in a register. Do everything to it there, and store it last."],
+    hints=[
+        "`sum` is in a register. Do everything to it there, and store it last.",
+        "A store in each arm of an `if` makes two requests. Choose the value first, and then store it.",
+    ],
     mistakes={
         edited(_FUSED, "fmaxf(sum + bias[col], 0.0f)", "fmaxf(sum, 0.0f) + bias[col]"): "should be",
         edited(_FUSED, "bias[col]", "bias[row]"): "should be",
@@ -61,7 +64,7 @@ __global__ void confidence(const float* scores, float* best, int batch) {
 
 
 def _confidence_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    for batch, mean, spread in ((1, 0, 3), (1, 0, 300), (1, -200, 3), (70, 0, 40)):
+    for batch, mean, spread in ((1, 0, 3), (1, 0, 300), (1, -200, 3), (1, 900, 3), (70, 0, 40)):
         scores = rng.normal(mean, spread, (batch, 10)).round(1).astype(np.float32)
         best = 1 / np.exp(scores - scores.max(axis=1, keepdims=True)).sum(axis=1)
         yield Trial(-(-batch // 32), 32, {"scores": scores, "best": UNWRITTEN, "batch": batch}, {"best": best})

@@ -21,7 +21,9 @@ def peaks(k: int) -> Picture:
     """A row of 24 logits in groups of 4, and the floor that its peaks give."""
     floor = np.sort(_SMALL_ROW.max(1))[-k]
     listed = int((floor <= _SMALL_ROW).sum())
-    headline = f"Peak number {k} is {floor}. That opens {counted(k, 'group')} and lists {counted(listed, 'token')}."
+    headline = (
+        f"With k = {k}, the floor is {floor}. It is reached by {counted(listed, 'token')}, in {counted(k, 'group')}."
+    )
     picture = Picture(WIDTH, 290, headline)
     picture.text(10, 18, headline, bold=True)
     legend(picture, 200, 46, {"on the shortlist": BLUE, "read again, and dropped": ORANGE, "not read again": GREY})
@@ -36,6 +38,8 @@ def peaks(k: int) -> Picture:
             picture.box(left, top, 21, axes.y(0) - top, colour)
             if logit == logits.max():
                 picture.text(left + 10, top - 4, f"peak {logit}", "middle", size=11)
+            elif logit >= floor:
+                picture.text(left + 10, top - 4, logit, "middle", size=11)
     picture.line([(axes.x(0), axes.y(floor)), (axes.x(24), axes.y(floor))], BLUE, width=1.5, dashed=True)
     picture.text(axes.x(24) + 4, axes.y(floor) + 4, "floor", size=12)
     return picture
