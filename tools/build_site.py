@@ -40,7 +40,9 @@ def _entry(name: str, value: Any, depth: int = 3) -> Iterator[str]:
     if not (inspect.isclass(value) and issubclass(value, Exception)):
         signature = inspect.signature(value)
         plain = [each.replace(annotation=each.empty) for each in signature.parameters.values() if each.name != "self"]
-        yield f"```python\n{name}{signature.replace(parameters=plain, return_annotation=signature.empty)}\n```"
+        written = str(signature.replace(parameters=plain, return_annotation=signature.empty))
+        written = re.sub(r"<class '([\w.]+)'>", r"\1", written).replace("<factory>", "...")
+        yield f"```python\n{name}{written}\n```"
     text = inspect.cleandoc(value.__doc__ or "")
     yield "" if text.startswith(f"{name}(") else text
     for member, method in vars(value).items() if inspect.isclass(value) else ():

@@ -99,7 +99,8 @@ class KernelExercise(Exercise):
                 if problem:
                     return Verdict(False, f"It is right on the CPU, but on the GPU: {problem}\nThe input:\n{trial}")
         speed = ", and within its budget" * any(trial.budget for trial in trials)
-        return Verdict(True, f"Right on all {len(trials)} inputs, with no finding{speed}.")
+        inputs = f"all {len(trials)} inputs" if len(trials) > 1 else "its input"
+        return Verdict(True, f"Right on {inputs}, with no finding{speed}.")
 
     def _problem(self, kernel: Kernel, trial: Trial) -> str | None:
         try:
