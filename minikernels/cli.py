@@ -21,7 +21,7 @@ def _lab(options: argparse.Namespace, rest: Sequence[str]) -> int:
     if options.copy_only:
         return 0
     command = [sys.executable, "-m", "jupyterlab", f"--LabApp.default_url=/lab/tree/{handout.FIRST_PAGE}"]
-    command += rest[has_folder:]
+    command += [f"--ServerApp.root_dir={folder}", *rest[has_folder:]]  # The reader's own settings may name another.
     os.chdir(folder)
     if os.name == "nt":  # There, exec would hand the console back while Jupyter still runs.
         return subprocess.call(command)

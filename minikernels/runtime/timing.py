@@ -47,7 +47,7 @@ class Graph:
     """
 
     def __init__(self, work: Callable[[], object]) -> None:
-        self._replay = self._work = work
+        self._replay = self._work = work  # It keeps alive the arrays whose addresses a replay uses.
         if devices.device().kind == "gpu":
             import cupy
 

@@ -1,8 +1,10 @@
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 
-from minikernels.workbook import widgets
+import minikernels as mk
+from minikernels.workbook import kernels, widgets
 from minikernels.xray.drawing import Picture
 
 
@@ -50,3 +52,13 @@ def test_bad_settings_are_named():
         reciprocal(width=1)
     with pytest.raises(AttributeError, match="no widget named 'nothing'"):
         widgets.nothing()
+
+
+def test_the_widgets_own_kernels_have_no_finding():
+    with mk.xray() as reports:
+        for loop in (False, True):
+            widgets.threads.draw(n=13, block=3, grid=2, loop=loop)
+    x, y = np.zeros(256, np.float32), np.zeros(32, np.float32)
+    reports += [kernels.get("read_global").xray(1, 32, (x, y, 8, 7)), kernels.get("read_shared").xray(1, 32, (y, 33))]
+    assert [str(report) for report in reports if report.findings] == []
+    assert {report.name for report in reports} == {kernel.name for kernel in kernels.instances()}
