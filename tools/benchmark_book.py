@@ -54,7 +54,7 @@ def redraw(widget: widgets.Widget) -> float:
         return widget.draw(**settings).svg()
 
     moves = [partial(draw, **{name: value}) for name, control in widget.controls.items() for value in control.ends()]
-    return max(statistics.median([seconds(move) for _ in range(4)][1:]) for move in moves or [draw])
+    return max(statistics.median([seconds(move) for _ in range(4)][1:]) for move in moves or [partial(draw)])
 
 
 def verdict(exercise: exercises.Exercise) -> float:
