@@ -13,7 +13,7 @@ dependencies:
   - psutil
   - huggingface_hub>=0.25
   - safetensors>=0.4
-  - tokenizers>=0.19
+  - tokenizers>=0.19,<1
   - pip
   - pip:
       - ziglang==0.17.1
