@@ -24,10 +24,12 @@ def install(extra: str) -> None:
     """Installs the project with an extra, unless that has been done for this pyproject.toml in this place."""
     stamp = HOME / f"installed-{extra or 'base'}"
     wanted = os.fsencode(ROOT) + (ROOT / "pyproject.toml").read_bytes()
-    if not stamp.exists() or stamp.read_bytes() != wanted:
+    covering = HOME.glob(stamp.name if extra else "installed-*")  # Every extra brings the base with it.
+    if not any(each.read_bytes() == wanted for each in covering):
         target = f".[{extra}]" if extra else "."
-        print(f"Installing {target} into {HOME}. This is needed once.", flush=True)
-        subprocess.run([PYTHON, "-m", "pip", "install", "--editable", target], cwd=ROOT, check=True)
+        print(f"Installing {target} into {HOME}. This is needed once.", file=sys.stderr, flush=True)
+        # Only the command's own output belongs on stdout, which may be JSON on its way to a file.
+        subprocess.run([PYTHON, "-m", "pip", "install", "--editable", target], cwd=ROOT, stdout=sys.stderr, check=True)
         stamp.write_bytes(wanted)
 
 
