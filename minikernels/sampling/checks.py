@@ -33,6 +33,8 @@ _RANGES: dict[str, tuple[float, float, str]] = {
 
 
 def _array(name: str, value: Any) -> Array:
+    if isinstance(value, np.ma.MaskedArray):
+        raise TypeError(f"{name} must not be a masked array, whose mask would be lost: use its .filled")
     try:
         array = view(value)
     except ValueError:
@@ -45,14 +47,18 @@ def _array(name: str, value: Any) -> Array:
 def setting(name: str, value: Any, *, like: str | None = None) -> np.ndarray:
     """A setting's values on the host. `like` is the setting whose range applies, if that has another name."""
     low, high, words = _RANGES[like or name]
-    if isinstance(value, int) and value > 2**62:  # Too large for NumPy, and as good as any other huge number.
-        value = 2**62
-    values = asnumpy(_array(name, value))
-    if "whole" in words and values.dtype.kind not in "iu" and values.size:
-        raise TypeError(f"{name} must be {words}, not {values.flat[0]}")
-    values = values.astype(np.float64)
+    if type(value) is int and abs(value) >= 2**63:  # Too large for NumPy's integers, but Python can compare it.
+        if not low <= value <= high:
+            raise ValueError(f"{name} must be {words}, not {value}")
+        value = _INT_MAX if "whole" in words else float(value)
+    given = asnumpy(_array(name, value))
+    if "whole" in words and given.dtype.kind not in "iu" and given.size:
+        raise TypeError(f"{name} must be {words}, not {given.flat[0]}")
+    values = given.astype(np.float64)
     if (bad := ~((values >= low) & (values <= high))).any():
-        raise ValueError(f"{name} must be {words}, not {values[bad].flat[0]:g}")
+        raise ValueError(f"{name} must be {words}, not {given[bad].flat[0]!s}")
+    if name == "temperature":  # float32 would round a tiny one to 0, which the kernels take to mean no scaling.
+        values[(values > 0) & (values < _FLOAT.tiny)] = _FLOAT.tiny
     return np.minimum(values, _INT_MAX).astype(np.int32) if "whole" in words else values
 
 
@@ -82,7 +88,7 @@ def whole_number(name: str, value: Any, low: int, high: int) -> int:
     if not isinstance(value, Integral) or isinstance(value, bool):
         raise TypeError(f"{name} must be a whole number, not {value!r}")
     if not low <= int(value) <= high:
-        raise ValueError(f"{name} must be from {low} to {high:,}, not {value}")
+        raise ValueError(f"{name} must be from {low:,} to {high:,}, not {value}")
     return int(value)
 
 
@@ -110,7 +116,7 @@ def bias_fits(bias: Array | None, vocab_size: int, width: int) -> None:
 def _padded(name: str, rows: Sequence[Any]) -> np.ndarray:
     lists = [asnumpy(_array(name, row)) for row in rows]
     if any(row.ndim != 1 for row in lists):
-        raise ValueError(f"{name} must have a list of token ids for each row")
+        raise ValueError(f"{name} must have a list of token ids for each row, as [[5, 7]] has for one")
     if any(row.size and row.dtype.kind not in "iu" for row in lists):
         raise TypeError(f"{name} must hold token ids, which are whole numbers")
     if (longest := max(map(len, lists), default=0)) > MAX_HISTORY:
@@ -125,6 +131,8 @@ def history_of(history: Any, rows: int) -> Array | None:
     """None if there is no history. Lists of unequal length are padded with -1. The ids are not looked at."""
     if history is None:
         return None
+    if isinstance(history, np.ndarray) and history.dtype == object:  # How NumPy and pandas hold ragged lists.
+        history = history.tolist()
     array = _padded("history", history) if isinstance(history, list | tuple) else _array("history", history)
     if array.ndim != 2 or len(array) != rows:
         raise ValueError(f"history must have the shape [{rows}, length], not {array.shape}")

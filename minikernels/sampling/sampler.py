@@ -55,6 +55,8 @@ class Sampler:
             raise TypeError(f"out must be an int32 array, not {getattr(out, 'dtype', type(out).__name__)}")
         if tuple(out.shape) != (self.batch_size,):
             raise ValueError(f"out must have the shape ({self.batch_size},), not {tuple(out.shape)}")
+        if isinstance(out, np.ndarray) and not out.flags.writeable:
+            raise ValueError("out must not be read-only")
         return view(out)
 
     def _prepare(self, call: Call, logits: Any, history: Any, step: Any) -> tuple[Workspace, Step]:

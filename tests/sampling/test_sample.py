@@ -86,6 +86,7 @@ def test_a_tiny_temperature(fused, dtype):
         ([1, 3, 3], {"min_p": 1}, {1, 2}),
         ([0, -np.inf, 0], {"top_k": 2**70, "temperature": 1e30}, {0, 2}),
         ([3, 2.5], {"temperature": 0, "presence_penalty": 1, "history": [0]}, {1}),
+        ([1, 2, 1.9], {"temperature": 0.5**200}, {1}),  # It is 0 in float32.
         ([3e38, -3e38], {"temperature": 0.1}, {0}),
     ],
 )
@@ -190,6 +191,7 @@ def test_a_bad_setting_is_named(setting):
     ("name", "value"),
     [
         ("logits", np.zeros(4)), ("logits", np.zeros((2, 0))), ("logits", [[1], [1, 2]]), ("logits", "text"),
+        ("logits", np.ma.masked_equal(np.eye(2, 4), 1)),
         ("logits", np.broadcast_to(0.0, (2, 2**20 + 1))), ("logits", np.broadcast_to(0.0, (65_536, 2**20))),
         ("params", [SamplingParams()]), ("params", {"top_k": 1}), ("history", [[4], [0]]), ("history", [[-2], [0]]),
         ("history", [[2**32], [0]]), ("history", [0, 1]), ("history", np.zeros((2, 1))), ("history", [[0]]),
@@ -200,6 +202,24 @@ def test_a_bad_setting_is_named(setting):
 def test_a_bad_argument_is_named(name, value):
     with pytest.raises((ValueError, TypeError), match=f"^{name} "):
         sampling.sample(**{"logits": np.zeros((2, 4)), "params": SamplingParams(), name: value})
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("top_p", 1.0000001), ("min_length", 2**31), ("temperature", 10**40), ("top_k", -(2**70))]
+)
+def test_an_error_quotes_the_value_as_it_was_given(name, value):
+    with pytest.raises(ValueError, match=f"^{name} must be .*, not {value}$"):
+        SamplingParams(**{name: value})
+
+
+def test_a_ragged_history_in_an_array_of_lists():
+    history, params = np.array([[0], [0, 1]], object), SamplingParams(temperature=0, presence_penalty=1)
+    assert sampling.sample(np.zeros((2, 3)), params, history=history).tolist() == [1, 2]
+
+
+def test_a_read_only_out_is_named():
+    with pytest.raises(ValueError, match=r"^out "):
+        Sampler(SamplingParams(), 1)(np.zeros((1, 3)), out=np.frombuffer(bytes(4), np.int32))
 
 
 def test_an_end_token_outside_the_vocabulary():

@@ -65,6 +65,11 @@ def test_min_length(dtype, seed):
     assert_close(sampling.apply_min_length(logits, generated, min_lengths, end_ids), expected, dtype)
 
 
+@pytest.mark.parametrize("temperature", [1e-60, [1e-60]])
+def test_a_temperature_too_small_for_float32_is_not_0(temperature):
+    np.testing.assert_allclose(sampling.apply_temperature(np.float32([[1, -2]]), temperature), [[1e6, -2e6]], 1e-6)
+
+
 def test_more_rows_than_a_block_has_threads(rng):
     logits, temperatures = rng.standard_normal((1025, 3), np.float32), rng.uniform(0.5, 2, 1025)
     np.testing.assert_allclose(sampling.apply_temperature(logits, temperatures), logits / temperatures[:, None], 1e-5)
