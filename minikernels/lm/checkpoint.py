@@ -13,6 +13,7 @@ from .shape import ADVICE, Shape
 from .transformer import Reader
 
 _WEIGHTS = "model.safetensors"
+_STORED_TYPES = ("F64", "F32", "F16", "BF16")  # Narrower ones are quantised, and mean nothing without their scales.
 
 
 class Checkpoint:
@@ -21,10 +22,10 @@ class Checkpoint:
     def __init__(self, name: str | os.PathLike[str]) -> None:
         if not isinstance(name, str | os.PathLike):
             raise TypeError(f"name must be a model's name on the hub or a folder, not {name!r:.60}")
-        self.name, folder = os.fspath(name), Path(name).expanduser()
-        self._folder = folder if self.name and folder.is_dir() else None
-        is_hub_name = isinstance(name, str) and re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", name)
-        if not self._folder and (folder.is_file() or not is_hub_name):
+        self.name, folder = os.fspath(name), os.path.expanduser(name)
+        self._folder = Path(folder) if os.path.isdir(folder) else None
+        is_hub_name = isinstance(name, str) and re.fullmatch(r"\w[\w.-]{0,95}(/[\w.-]{1,96})?", name)
+        if not self._folder and (os.path.isfile(folder) or not is_hub_name):
             raise ValueError(f"{self.name!r} is neither a folder nor a model's name on the hub. {ADVICE}")
         self.shape = Shape.from_file(self._required("config.json"), self.name)
 
@@ -40,6 +41,8 @@ class Checkpoint:
                 stored = next((each for each in (key, f"transformer.{key}") if each in set(file.keys())), None)
                 if stored is None:
                     raise ValueError(f"{path} has no tensor named {key}, which its config.json calls for")
+                if (kind := file.get_slice(stored).get_dtype()) not in _STORED_TYPES:
+                    raise ValueError(f"{path}: {key} is stored as {kind}, not as float32, float16 or bfloat16")
                 tensor = file.get_tensor(stored)
             if tensor.shape != shape:
                 raise ValueError(f"{path}: {key} has the shape {tensor.shape}, and its config.json calls for {shape}")
@@ -48,7 +51,10 @@ class Checkpoint:
         try:
             yield read
         except SafetensorError as error:
-            raise ValueError(f"{path} is damaged or cut short ({error}): delete it, and fetch it again") from None
+            # In the hub's cache the path is a link, and deleting that would leave the damaged file to be used again.
+            raise ValueError(
+                f"{self.name}: {_WEIGHTS} is damaged or cut short ({error}). Delete {path.resolve()} and fetch it again"
+            ) from None
 
     def tokenizer(self) -> Any:
         """None if the model comes without one."""

@@ -93,6 +93,7 @@ class LanguageModel:
             return self.generate([prompt], params, max_new_tokens, processor=processor)[0]
         if not isinstance(prompt, list | tuple) or not all(isinstance(each, str) for each in prompt):
             raise TypeError(f"prompt must be a str or a list of them, not {prompt!r:.60}")
+        max_new_tokens = whole_number("max_new_tokens", max_new_tokens, 0, 2**31 - 1)
         prompts = self._checked_prompts(prompt, max_new_tokens, processor)
         if not prompts or not max_new_tokens:
             return [""] * len(prompts)
@@ -111,6 +112,7 @@ class LanguageModel:
         """As `generate`, a token at a time. To stop early, stop iterating."""
         if not isinstance(prompt, str):
             raise TypeError(f"prompt must be a str, not {type(prompt).__name__}")
+        max_new_tokens = whole_number("max_new_tokens", max_new_tokens, 0, 2**31 - 1)
         return self._streamed(
             self._checked_prompts([prompt], max_new_tokens, processor), params, max_new_tokens, processor
         )
@@ -143,12 +145,16 @@ class LanguageModel:
     def _words(self) -> Any:
         if self._tokenizer is None:
             raise ValueError(
-                f"{self.name} has no tokenizer.json, so it gives logits but no text: put one in its folder"
+                f"{self.name} has no tokenizer.json, nor both vocab.json and merges.txt, so it gives logits but no "
+                "text: put a tokenizer in its folder"
             )
         return self._tokenizer
 
     def _checked_ids(self, token_ids: Any) -> list[int]:
-        ids = asnumpy(token_ids)
+        try:
+            ids = asnumpy(token_ids)
+        except ValueError:
+            raise ValueError("token_ids must be one list of ids, not lists of unequal length") from None
         if ids.size and ids.dtype.kind not in "iu":
             raise TypeError(f"token_ids must be whole numbers, as encode gives them, not {token_ids!r:.60}")
         if ids.ndim != 1:
@@ -162,14 +168,18 @@ class LanguageModel:
             raise TypeError(f"processor must be a function of (logits, history, generated), not {processor!r:.60}")
         if len(texts) > MAX_BATCH:
             raise ValueError(f"prompt may be a list of at most {MAX_BATCH:,} texts, not {len(texts):,}")
-        whole_number("max_new_tokens", max_new_tokens, 0, 2**31 - 1)
         context, end_id, prompts = self.shape.context, self.shape.end_id, []
         for index, text in enumerate(texts):
             # In GPT-2's training data, a document starts after the end token of the one before.
-            ids = self._checked_ids(self.encode(text)) or ([] if end_id is None else [end_id])
+            ids = self.encode(text) or ([] if end_id is None else [end_id])
             which = "the prompt" if len(texts) == 1 else f"prompt {index}"
             if not ids:
                 raise ValueError(f"{which} is empty, and {self.name} has no end-of-text token to start from")
+            if max(ids) >= self.shape.vocab_size:
+                raise ValueError(
+                    f"the tokenizer of {self.name} does not fit its weights: it gives {which} the token {max(ids)}, "
+                    f"and they know {self.shape.vocab_size:,} tokens"
+                )
             if len(ids) + max_new_tokens > context:
                 advice = f", or ask for at most {context - len(ids):,} new tokens" * (len(ids) < context)
                 raise ValueError(

@@ -37,7 +37,7 @@ class Shape:
         """Reads a config.json. `model` is what to call the model in an error."""
         try:
             config = json.loads(path.read_bytes())
-        except ValueError as error:
+        except (ValueError, RecursionError) as error:
             raise ValueError(f"{path} is not JSON: {error}") from None
         kind = config.get("model_type") if isinstance(config, dict) else None
         if kind != "gpt2":
@@ -50,13 +50,16 @@ class Shape:
 
         def size(key: str, default: int) -> Any:
             value = default if config.get(key) is None else config[key]
-            if not isinstance(value, int) or value < 1:
+            if type(value) is not int or value < 1:
                 raise ValueError(f"{path}: {key} must be a whole number, 1 or more, not {value!r}")
             return value
 
         width, vocab_size = size("n_embd", cls.width), size("vocab_size", cls.vocab_size)
         end_id = config.get("eos_token_id", cls.end_id)
         end_id = end_id[0] if isinstance(end_id, list) and end_id else end_id
+        epsilon = config.get("layer_norm_epsilon", cls.epsilon)
+        if type(epsilon) not in (int, float) or not 0 <= epsilon <= 1:
+            raise ValueError(f"{path}: layer_norm_epsilon must be a number from 0 to 1, not {epsilon!r}")
         shape = cls(
             layers=size("n_layer", cls.layers),
             width=width,
@@ -64,7 +67,7 @@ class Shape:
             inner=size("n_inner", 4 * width),
             context=size("n_positions", cls.context),
             vocab_size=vocab_size,
-            epsilon=float(config.get("layer_norm_epsilon", cls.epsilon)),
+            epsilon=float(epsilon),
             end_id=end_id if isinstance(end_id, int) and 0 <= end_id < vocab_size else None,
             is_tied=bool(config.get("tie_word_embeddings", True)),
         )

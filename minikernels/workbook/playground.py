@@ -80,6 +80,10 @@ class Playground:
     ) -> None:
         import ipywidgets
 
+        if not isinstance(model, LanguageModel):
+            raise TypeError(f"model must be a LanguageModel, as LanguageModel.load gives it, not {model!r:.60}")
+        if not isinstance(prompt, str):
+            raise TypeError(f"prompt must be a str, not {type(prompt).__name__}")
         for name, value in settings.items():
             if name not in _SLIDERS:
                 raise TypeError(f"there is no setting named {name!r}; there are {', '.join(_SLIDERS)}")

@@ -121,6 +121,13 @@ def test_a_text_may_fill_the_context_and_no_more(model):
         model.generate(["x", "x" * 700], GREEDY)
 
 
+def test_a_narrow_numpy_count_does_not_wrap_around(model):
+    prompt = "x" * 255
+    expected = model.generate(prompt, GREEDY, 2)
+    assert model.generate(prompt, GREEDY, np.uint8(2)) == expected
+    assert "".join(token.text for token in model.stream(prompt, GREEDY, np.uint8(2))) == expected
+
+
 def test_nothing_to_do(model):
     assert (model.generate([], GREEDY), model.generate("a", GREEDY, 0), list(model.stream("a", GREEDY, 0))) == (
         [],
@@ -141,6 +148,7 @@ def test_nothing_to_do(model):
         (lambda model: model.generate("hi", GREEDY, processor=3), "processor must"),
         (lambda model: model.generate("hi", GREEDY, processor=lambda logits, *_: logits.fill(np.nan)), "NaN"),
         (lambda model: model.logits([1, 257]), "holds 257"),
+        (lambda model: model.logits([[1, 2], [3]]), "token_ids"),
         (lambda model: model.logits([]), "token_ids"),
         (lambda model: model.logits([0] * 601), "600 tokens"),
         (lambda model: model.logits("hi"), "encode"),

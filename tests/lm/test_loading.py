@@ -23,6 +23,9 @@ IDS = [5, 200, 31]
         ({"n_head": 32}, "multiple of 4"),
         ({"n_positions": 10**6}, "limit is 8,192"),
         ({"n_layer": "two"}, "n_layer"),
+        ({"n_layer": True}, "n_layer"),
+        ({"layer_norm_epsilon": None}, "layer_norm_epsilon"),
+        ({"layer_norm_epsilon": -1}, "layer_norm_epsilon"),
         ({"n_layer": 3}, "no tensor named h.2"),
         ({"n_inner": 8}, "c_fc.weight has the shape"),
     ],
@@ -40,6 +43,23 @@ def test_a_file_that_is_cut_short(make_folder, file):
     path.write_bytes(path.read_bytes()[:-9])
     with pytest.raises(ValueError, match=file.removesuffix(".json")):
         LanguageModel.load(path.parent)
+
+
+@pytest.mark.parametrize("stored", [np.int8, ml_dtypes.float8_e4m3fn])
+def test_quantised_weights_are_refused(make_folder, stored):
+    with pytest.raises(ValueError, match=r"wte\.weight is stored as (I8|F8_E4M3)"):
+        LanguageModel.load(make_folder(stored))
+
+
+def test_a_tokenizer_from_another_model(make_folder):
+    with pytest.raises(ValueError, match=r"tokenizer .* does not fit its weights"):
+        LanguageModel.load(make_folder(vocab_size=100)).generate("é")
+
+
+@pytest.mark.parametrize("name", ["", "~no-such-user/model", pytest.param("x" * 300, id="long")])
+def test_a_name_that_nothing_can_have(name):
+    with pytest.raises(ValueError, match="neither a folder"):
+        LanguageModel.load(name)
 
 
 def test_missing_files(make_folder, model):

@@ -56,6 +56,10 @@ def test_an_error_is_shown_and_loses_nothing(model):
     assert "shorten the prompt" in playground.status.value
     with pytest.raises(TypeError, match="'heat'"):
         Playground(model, "Hi", heat=1)
+    with pytest.raises(TypeError, match=r"^model must"):
+        Playground("distilgpt2", "Hi")
+    with pytest.raises(TypeError, match=r"^prompt must"):
+        Playground(model, ["Hi"])
 
 
 def test_text_stays_text():
