@@ -2,15 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Integral
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..runtime import Array, Timer, asnumpy, device, empty, measure
-from .checks import check_kernel
+from ..runtime import Array, Call, Timer, asnumpy, device, empty, measure
+from .checks import MAX_SIDE, check_kernel, whole_number
 from .kernels import C_TYPES
-from .launch import matmul
+from .launch import matmul, plan_for
 from .reference import cpu_matmul, random_init
 
 _ROUNDING = {"float32": 2.0**-24, "float16": 2.0**-11, "bfloat16": 2.0**-8}
@@ -67,6 +66,16 @@ def check_product(a: Array, b: Array, c: Array) -> None:
         raise ValueError(f"kernel is wrong: [{rows[i]}, {cols[j]}] is {got[i, j]:.6g}, not {expected[i, j]:.6g}")
 
 
+def _type_name(dtype: DTypeLike) -> str:
+    try:
+        name = str(dtype).removeprefix("torch.") if type(dtype).__module__ == "torch" else np.dtype(dtype).name
+    except TypeError:
+        name = repr(dtype)
+    if name not in C_TYPES:
+        raise TypeError(f"dtype must be float32, float16 or bfloat16, not {name}")
+    return name
+
+
 def benchmark_kernel(
     kernel: str | Callable[[Array, Array, Array], object],
     m: int,
@@ -82,14 +91,14 @@ def benchmark_kernel(
     `kernel` is a name that `matmul` takes, or a function (a, b, out) of device arrays that launches kernels and does
     not wait for them.
     """
+    m, n, k = whole_number("m", m, 1), whole_number("n", n, 1), whole_number("k", k, 1)
+    warmup, iterations = whole_number("warmup", warmup, 0), whole_number("iterations", iterations, 1)
+    if max(m, n, k) > MAX_SIDE:
+        raise ValueError(f"m, n and k are {m:,}, {n:,} and {k:,}, and a side may be at most {MAX_SIDE:,}")
+    dtype = _type_name(dtype)
     if not callable(kernel):
         check_kernel(kernel)
-    counts = {"m": (m, 1), "n": (n, 1), "k": (k, 1), "warmup": (warmup, 0), "iterations": (iterations, 1)}
-    for name, (count, least) in counts.items():
-        if not isinstance(count, Integral) or int(count) < least:
-            raise ValueError(f"{name} must be a whole number, {least} or more, not {count!r}")
-    if np.dtype(dtype).name not in C_TYPES:
-        raise TypeError(f"dtype must be float32, float16 or bfloat16, not {np.dtype(dtype).name}")
+        plan_for(Call(), kernel, m, n, dtype, None)  # Refuses what cannot run here before the matrices are made.
     a, b = random_init(empty((m, k), dtype), seed=0), random_init(empty((k, n), dtype), seed=1)
     out = random_init(empty((m, n), dtype), seed=2)
 

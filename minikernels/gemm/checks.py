@@ -1,5 +1,6 @@
 """What `matmul` refuses, and the words in which it does."""
 
+from numbers import Integral
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,7 +10,7 @@ from ..runtime.arrays import library_of, view
 from ..runtime.launch import address_of
 from .kernels import C_TYPES, KERNELS
 
-_MAX_SIDE = 2**31 - 2**16  # A kernel counts rows and columns in an int, and its last tile may hang over the edge.
+MAX_SIDE = 2**31 - 2**16  # A kernel counts rows and columns in an int, and its last tile may hang over the edge.
 
 
 def check_kernel(kernel: object) -> None:
@@ -17,6 +18,30 @@ def check_kernel(kernel: object) -> None:
     if not isinstance(kernel, str) or kernel not in names:
         error = ValueError if isinstance(kernel, str) else TypeError
         raise error(f"kernel must be one of {', '.join(names)}, not {kernel!r}")
+
+
+def whole_number(name: str, value: object, least: int) -> int:
+    """The value as Python's int, since products of NumPy's integers wrap round."""
+    if not isinstance(value, Integral) or isinstance(value, bool):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    if int(value) < least:
+        raise ValueError(f"{name} must be a whole number, {least} or more, not {value}")
+    return int(value)
+
+
+def check_writable(name: str, array: Array) -> None:
+    """Raises unless each element has memory of its own, which may be written."""
+    if array.size and isinstance(array, np.ndarray) and not array.flags.writeable:
+        raise ValueError(f"{name} is read-only")
+    reach = array.itemsize
+    for stride, size in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if array.size and size > 1 and stride < reach:
+            raise ValueError(f"the axes of {name} overlap (its strides are {array.strides}), so results could collide")
+        reach += stride * (size - 1)
+
+
+def overlap(a: Array, b: Array) -> bool:
+    return bool(a.size and b.size and np.shares_memory(_outline(a), _outline(b)))
 
 
 def _array(name: str, value: object) -> Array:
@@ -48,8 +73,8 @@ def checked_arrays(a: object, b: object, bias: object, out: object) -> tuple[Arr
             raise ValueError(f"{name} must have two dimensions, but its shape is {matrix.shape}")
         if matrix.dtype.name not in C_TYPES:
             raise TypeError(f"{name} must be float32, float16 or bfloat16, not {matrix.dtype.name}")
-        if max(matrix.shape) > _MAX_SIDE:
-            raise ValueError(f"{name} has the shape {matrix.shape}, and a side may be at most {_MAX_SIDE:,}")
+        if max(matrix.shape) > MAX_SIDE:
+            raise ValueError(f"{name} has the shape {matrix.shape}, and a side may be at most {MAX_SIDE:,}")
     if left.dtype.name != right.dtype.name:
         raise TypeError(f"a and b must have one type, but a is {left.dtype.name} and b is {right.dtype.name}")
     if left.shape[1] != right.shape[0]:
@@ -57,11 +82,9 @@ def checked_arrays(a: object, b: object, bias: object, out: object) -> tuple[Arr
     shape = left.shape[0], right.shape[1]
     added = None if bias is None else _matching("bias", bias, shape[1:], left.dtype)
     target = None if out is None else _matching("out", out, shape, left.dtype)
-    if target is not None and target.size:
-        repeats = any(size > 1 and not stride for size, stride in zip(shape, target.strides, strict=True))
-        if repeats or (isinstance(target, np.ndarray) and not target.flags.writeable):
-            raise ValueError("out is read-only or a broadcast view, so it cannot hold the product")
+    if target is not None:
+        check_writable("out", target)
         for name, given in (("a", left), ("b", right), ("bias", added)):
-            if given is not None and given.size and np.shares_memory(_outline(target), _outline(given)):
+            if given is not None and overlap(target, given):
                 raise ValueError(f"out overlaps {name}, which would be overwritten while it is still being read")
     return left, right, added, target

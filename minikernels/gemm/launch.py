@@ -36,7 +36,7 @@ def matmul(
     with Call(a=a, b=b, bias=bias, out=out) as call:
         a, b, bias, target = checked_arrays(a, b, bias, out)
         (m, k), n, dtype = a.shape, b.shape[1], a.dtype.newbyteorder("=")
-        plan = _plan(call, kernel, m, n, dtype.name, tiles)
+        plan = plan_for(call, kernel, m, n, dtype.name, tiles)
         direct = target is not None and target.dtype == dtype and target.flags.c_contiguous and _aligned(call, target)
         c: Array = target if direct else call.empty((m, n), dtype)
         if m and n:
@@ -54,7 +54,7 @@ def matmul(
         return out
 
 
-def _plan(call: Call, kernel: str, m: int, n: int, dtype: str, tiles: Preset | None) -> Plan | None:
+def plan_for(call: Call, kernel: str, m: int, n: int, dtype: str, tiles: Preset | None) -> Plan | None:
     """None stands for cuBLAS."""
     if kernel == "auto":
         if call.device.kind == "cpu" and not tiles and not interceptor.get():  # The X-ray shows what a card would run.

@@ -24,6 +24,7 @@ class Preset:
                 raise TypeError(f"{size} must be a whole number, not {value!r}")
             if int(value) < 1:
                 raise ValueError(f"{size} must be 1 or more, not {value}")
+            object.__setattr__(self, size, int(value))  # Products of NumPy's integers wrap round.
         for side, block, thread in (("m", self.block_m, self.thread_m), ("n", self.block_n, self.thread_n)):
             if block % thread:
                 raise ValueError(f"block_{side} ({block}) must be a multiple of thread_{side} ({thread})")

@@ -3,7 +3,8 @@
 import numpy as np
 
 from ..runtime import Array, Call, asnumpy
-from ..runtime.arrays import library_of
+from ..runtime.arrays import library_of, view
+from .checks import check_writable, whole_number
 
 
 def cpu_matmul(a: Array, b: Array, *, bias: Array | None = None, relu: bool = False) -> np.ndarray:
@@ -28,7 +29,11 @@ def random_init(array: Array, low: float = -1.0, high: float = 1.0, *, seed: int
     """Fills an array, on the host or the device, with uniform random numbers, and returns it."""
     if not library_of(array):
         raise TypeError(f"array must be an array to fill, not a {type(array).__name__}")
-    values = np.random.default_rng(seed).random(tuple(array.shape), np.float32) * (high - low) + low
+    rng = np.random.default_rng(None if seed is None else whole_number("seed", seed, 0))
     with Call(array=array) as call:
-        call.assign(array, values)
+        target = view(array)
+        if "float" not in target.dtype.name:
+            raise TypeError(f"array must hold floating-point numbers, not {target.dtype}")
+        check_writable("array", target)
+        call.assign(target, rng.random(target.shape, np.float32) * (high - low) + low)
     return array

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 
 import minikernels as mk
 from minikernels import gemm
@@ -25,6 +26,7 @@ A, B = np.ones((3, 4), np.float32), np.ones((4, 5), np.float32)
         ({"bias": np.ones(5)}, TypeError, "bias must be float32"),
         ({"out": np.ones((5, 3), np.float32)}, ValueError, r"out must have the shape \(3, 5\)"),
         ({"out": np.broadcast_to(np.float32(0), (3, 5))}, ValueError, "out is read-only"),
+        ({"out": sliding_window_view(np.ones(7, np.float32), 5, writeable=True)}, ValueError, "axes of out overlap"),
         ({"out": B[1:]}, ValueError, "out overlaps b"),
         ({"relu": "yes"}, TypeError, "relu must be True or False"),
         ({"kernel": "fast"}, ValueError, "kernel must be one of auto, naive"),
@@ -162,3 +164,32 @@ def test_the_timer_must_be_started_and_stopped():
         timer.elapsed_ms()
     timer.stop()
     assert timer.elapsed_ms() == timer.ms
+
+
+def test_numpy_integers_do_not_wrap_round():
+    assert gemm.Preset(*np.array([128, 128, 8, 8, 8], np.uint8)).threads == 256
+    stats = gemm.benchmark_kernel("auto", *np.array([20, 30, 40], np.uint8), warmup=0, iterations=1)
+    assert stats.gflops == pytest.approx(2 * 20 * 30 * 40 / stats.kernel_time_ms / 1e6)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"kernel": "tensor_core"}, "float16 or bfloat16"),
+        ({"dtype": "fp16"}, "dtype must be float32, float16 or bfloat16, not 'fp16'"),
+        ({"k": 2**31}, "a side may be at most"),
+        ({"iterations": 2.5}, "iterations must be a whole number"),
+    ],
+)
+def test_benchmark_kernel_refuses_before_it_allocates(change, words):
+    with pytest.raises((TypeError, ValueError), match=words):
+        gemm.benchmark_kernel(**{"kernel": "auto", "m": 2**24, "n": 2**24, "k": 2**24} | change)
+
+
+def test_random_init_refuses_what_it_cannot_fill():
+    with pytest.raises(TypeError, match="array must hold floating-point numbers"):
+        gemm.random_init(np.zeros(4, int))
+    with pytest.raises(ValueError, match="array is read-only"):
+        gemm.random_init(np.broadcast_to(1.0, 4))
+    with pytest.raises(ValueError, match="seed"):
+        gemm.random_init(np.zeros(4), seed=-1)
