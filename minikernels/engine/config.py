@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any, Self
 
 _QUOTED = re.compile(r"""(["'])(.*?)\1\s*(?:[#;].*)?""")
+_IGNORED = re.compile(r"(?:\[[^]]*\]\s*)?(?:[#;].*)?")  # A section's header, a comment, both or neither.
+_SETTING = re.compile(r"[^=[][^=]*=.*")
 _COMMENT = re.compile(r"(?:^|\s)[#;].*")
 
 
@@ -23,16 +25,16 @@ class Config:
     @classmethod
     def from_file(cls, path: str | os.PathLike[str]) -> Self:
         try:
-            lines = [line.strip() for line in Path(path).read_text(encoding="utf-8-sig").splitlines()]
+            lines = [line.strip() for line in Path(path).read_text(encoding="utf-8-sig").split("\n")]
         except UnicodeDecodeError:
             raise ValueError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-        parser = configparser.ConfigParser(delimiters="=", interpolation=None, strict=False, default_section="")
-        try:
-            parser.read_file(["[engine]", *lines])
-        except configparser.ParsingError as error:
-            number = error.errors[0][0] - 1
-            raise ValueError(f"{path}, line {number}: expected KEY=value, not {lines[number - 1]!r:.60}") from None
-        config = cls({key: _bare(value) for section in parser.values() for key, value in section.items()})
+        settings = {number: line for number, line in enumerate(lines, 1) if not _IGNORED.fullmatch(line)}
+        for number, line in settings.items():  # configparser would read on, slowly, to the end of a wrong file.
+            if not _SETTING.fullmatch(line):
+                raise ValueError(f"{path}, line {number}: expected KEY=value, not {line!r:.60}")
+        parser = configparser.ConfigParser(delimiters="=", interpolation=None, strict=False)
+        parser.read_file(["[engine]", *settings.values()])
+        config = cls({key: _bare(value) for key, value in parser["engine"].items()})
         config._origin = str(path)
         return config
 
@@ -54,6 +56,8 @@ class Config:
 
     def parsed(self, key: str, parse: Callable[[str], Any], default: Any = None, expected: str = "valid") -> Any:
         """`parse(text)`. If it raises `ValueError` or `KeyError`, the error says what was `expected`."""
+        if not isinstance(key, str):
+            raise TypeError(f"key must be a string, not {key!r}")
         text = self._values.get(key.upper(), os.environ.get(key.upper(), "")).strip()
         try:
             return parse(text) if text else default

@@ -1,13 +1,14 @@
 """The engine: loads a model, checks what it is given, and runs the forward pass."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
+from ..gemm.checks import check_writable, whole_number
 from ..runtime import Array, Call, Device, Timing, asnumpy, measure, use
 from ..runtime.arrays import library_of, view
 from ..runtime.cards import clear_cache, room_for
@@ -36,9 +37,13 @@ class InferenceEngine:
     def init(self, device_id: int | None = None) -> None:
         """Starts afresh, with no model. `device_id` takes the place of CUDA_DEVICE."""
         settings = Settings.of(self.config, device_id)
+        opened = ExitStack()
+        try:
+            log = opened.enter_context(logs.opened(settings.log_level, settings.log_file))
+        except OSError as error:
+            raise ValueError(f"{self.config.where('LOG_FILE')} cannot be opened: {error}") from None
         self.cleanup()
-        self._settings, self.device = settings, settings.device
-        self.log = self._open.enter_context(logs.opened(settings.log_level, settings.log_file))
+        self._settings, self.device, self.log, self._open = settings, settings.device, log, opened
         if settings.device_id and self.device.kind == "cpu":
             self.log.warning(
                 "GPU %d was asked for, but the device is the CPU: %s", settings.device_id, self.device.reason
@@ -89,13 +94,13 @@ class InferenceEngine:
 
     def add_layer(self, weights: Any, bias: Any = None) -> None:
         """Appends `x @ weights + bias`. `weights` has the shape [inputs, outputs]."""
-        with self._logging_errors():
-            self._install([*self._layers, _layer_of(weights, bias)])
+        with self._lock, self._logging_errors():
+            self._install([*self._layers, _layer_of(weights, bias, self._layers)], kept=len(self._layers))
 
     def forward(self, x: Any, *, out: Any = None) -> Any:
         """The float32 scores [batch, output_dim] for `x` [batch, input_dim], as the kind of array that `x` is."""
-        if isinstance(x, Tensor):
-            result = self.forward(x.data, out=out.data if isinstance(out, Tensor) else out)
+        if isinstance(x, Tensor) or isinstance(out, Tensor):
+            result = self.forward(_data(x), out=_data(out))
             return _holding(result) if out is None else out
         with self._running(x, out) as (call, network, inputs):
             shape = len(inputs), self.output_dim
@@ -111,7 +116,7 @@ class InferenceEngine:
     def forward_with_timing(self, x: Any) -> tuple[Any, list[float]]:
         """What `forward` returns, and the device's milliseconds for each layer."""
         result, times = self.forward(x), []
-        with self._running(x.data if isinstance(x, Tensor) else x, None) as (call, network, inputs):
+        with self._running(_data(x), None) as (call, network, inputs):
             source = network.staged(call, inputs)
             for index, y in enumerate(network.outputs(call, len(inputs))):
                 times.append(self._measure(partial(network.launch_layer, index, source, y)).device_ms)
@@ -120,8 +125,7 @@ class InferenceEngine:
 
     def benchmark(self, batch_size: int) -> Timing:
         """Times the forward pass on random inputs that are already on the device."""
-        if not isinstance(batch_size, int | np.integer) or batch_size < 1:
-            raise ValueError(f"batch_size must be a whole number, 1 or more, not {batch_size!r}")
+        batch_size = whole_number("batch_size", batch_size, 1)
         with use(self.device):
             x = Tensor.from_host(np.random.default_rng(0).random((batch_size, self.input_dim), np.float32))
             return self._measure(partial(self.forward, x, out=Tensor((batch_size, self.output_dim))))
@@ -141,11 +145,14 @@ class InferenceEngine:
             raise RuntimeError("the engine has no model: call load_weights or add_layer first")
         return self._layers
 
-    def _install(self, layers: list[Layer]) -> None:
-        weights.check_shapes([layer.weights.shape for layer in layers])
-        _check_range(layers, self._settings.dtype)
+    def _install(self, layers: list[Layer], kept: int = 0) -> None:
+        """The first `kept` layers are the model that is there already."""
+        if self._settings.dtype == "float16":
+            for index in range(kept, len(layers)):
+                _check_range(index, layers[index])
         with self._lock, use(self.device), Call() as call, room_for("the weights"):
-            self._networks = {call.device: Network(call, layers, self._settings)}
+            shorter = self._networks.get(call.device) if kept else None
+            self._networks = {call.device: Network(call, layers, self._settings, shorter)}
             self._layers = layers
 
     @contextmanager
@@ -176,21 +183,26 @@ class InferenceEngine:
             raise
 
 
-def _layer_of(matrix: Any, bias: Any) -> Layer:
-    def copied(name: str, value: Any) -> np.ndarray:
-        return np.array(asnumpy(real_array(name, value.data if isinstance(value, Tensor) else value)), np.float32)
-
-    layer = Layer(copied("weights", matrix), None if bias is None else copied("bias", bias))
-    if layer.weights.ndim != 2:
-        raise ValueError(f"weights must have the shape [inputs, outputs], not {layer.weights.shape}")
-    if layer.bias is not None and layer.bias.shape != layer.weights.shape[1:]:
-        raise ValueError(f"bias must have the shape {layer.weights.shape[1:]}, not {layer.bias.shape}")
-    return layer
+def _data(value: Any) -> Any:
+    return value.data if isinstance(value, Tensor) else value
 
 
-def _check_range(layers: Sequence[Layer], dtype: str) -> None:
-    for index, layer in enumerate(layers if dtype == "float16" else ()):
-        if (largest := np.abs(layer.weights).max()) > np.finfo(np.float16).max:
+def _layer_of(matrix: Any, bias: Any, earlier: list[Layer]) -> Layer:
+    """A copy of a layer that is to follow `earlier`. Its shapes are checked before anything is copied."""
+    matrix, bias = real_array("weights", _data(matrix)), None if bias is None else real_array("bias", _data(bias))
+    if matrix.ndim != 2:
+        raise ValueError(f"weights must have the shape [inputs, outputs], not {matrix.shape}")
+    if bias is not None and bias.shape != matrix.shape[1:]:
+        raise ValueError(f"bias must have the shape {matrix.shape[1:]}, not {bias.shape}")
+    weights.check_shapes([*(layer.weights.shape for layer in earlier), matrix.shape])
+    return Layer(np.array(asnumpy(matrix), np.float32), None if bias is None else np.array(asnumpy(bias), np.float32))
+
+
+def _check_range(index: int, layer: Layer) -> None:
+    for numbers in (layer.weights, layer.bias):
+        if numbers is None:
+            continue
+        if (largest := np.abs(numbers).max(initial=0, where=np.isfinite(numbers))) > np.finfo(np.float16).max:
             raise ValueError(f"layer {index} holds {largest:g}, too large for float16: turn ENABLE_TENSOR_CORES off")
 
 
@@ -199,4 +211,5 @@ def _checked_out(out: Any, shape: tuple[int, int]) -> Array:
         raise TypeError(f"out must be a float32 array, not {getattr(out, 'dtype', type(out).__name__)}")
     if target.shape != shape:
         raise ValueError(f"out must have the shape {shape}, not {target.shape}")
+    check_writable("out", target)
     return target

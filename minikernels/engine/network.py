@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..gemm.checks import overlap
 from ..runtime import Array, Call, Graph
 from .products import linear
 from .settings import Settings
@@ -13,14 +14,20 @@ _MAX_GRAPHS = 16
 
 
 class Network:
-    def __init__(self, call: Call, layers: Sequence[Layer], settings: Settings) -> None:
+    def __init__(
+        self, call: Call, layers: Sequence[Layer], settings: Settings, shorter: "Network | None" = None
+    ) -> None:
+        """`shorter` is a network of the first few `layers`, whose weights then need no second copy."""
         self.dtype, self._preset, self._cap = np.dtype(settings.dtype), settings.preset, settings.memory_cap
         self.widths = [len(layers[0].weights), *(layer.weights.shape[1] for layer in layers)]
         arrays = [array for layer in layers for array in (layer.weights, layer.bias) if array is not None]
         self._weight_bytes = sum(array.size for array in arrays) * self.dtype.itemsize
         self._check_cap(self._weight_bytes)
-        self.weights = [call.copy(layer.weights, self.dtype) for layer in layers]
-        self.biases = [None if layer.bias is None else call.copy(layer.bias, self.dtype) for layer in layers]
+        self.weights: list[Array] = list(shorter.weights) if shorter else []
+        self.biases: list[Array | None] = list(shorter.biases) if shorter else []
+        for layer in layers[len(self.weights) :]:
+            self.weights.append(call.copy(layer.weights, self.dtype))
+            self.biases.append(None if layer.bias is None else call.copy(layer.bias, self.dtype))
         call.backend.synchronize()  # A later call may come on another stream.
         self._buffers: dict[str, Array] = {}
         self._captured: dict[int, Array] = {}
@@ -44,7 +51,8 @@ class Network:
         """Arrays that the kernels can use as they are get no copy."""
         source = self.staged(call, x)
         outputs = self.outputs(call, len(x))
-        if self._is_usable(call, target):
+        spoils_x = len(outputs) == 1 and overlap(target, source)  # A deeper network has read x by its last layer.
+        if self._is_usable(call, target) and not spoils_x:
             outputs[-1] = target
         if call.device.kind == "gpu" and not call.backend.is_capturing():
             self._replay(call, [source, *outputs])

@@ -1,10 +1,12 @@
 """What each key of a `Config` means to the engine. Every value is checked here, before anything runs."""
 
 import logging
+import os
 from dataclasses import dataclass, replace
 from typing import Self
 
 from ..gemm import PRESETS, Preset, auto
+from ..gemm.checks import whole_number
 from ..runtime import Device, device
 from ..runtime.cards import card
 from .config import Config
@@ -41,7 +43,7 @@ class Settings:
     @classmethod
     def of(cls, config: Config, device_id: int | None = None) -> Self:
         named = config.where("CUDA_DEVICE") if device_id is None else "device_id"
-        device_id = _count(config, "CUDA_DEVICE", 0, None) if device_id is None else device_id
+        device_id = _count(config, "CUDA_DEVICE", 0, None) if device_id is None else whole_number(named, device_id, 0)
         try:
             chosen = device() if device_id is None or device().kind == "cpu" else card(device_id)
         except ValueError as error:
@@ -54,7 +56,7 @@ class Settings:
             dtype=dtype,
             preset=_preset(config, dtype, chosen),
             log_level=config.parsed("LOG_LEVEL", lambda text: _LEVELS[text.upper()], None, _one_of(list(_LEVELS))),
-            log_file=config.get("LOG_FILE"),
+            log_file=config.parsed("LOG_FILE", os.path.expanduser),
             warmup=_count(config, "BENCHMARK_WARMUP_ITERS", 0, 5),
             iterations=_count(config, "BENCHMARK_BENCH_ITERS", 1, 20),
         )

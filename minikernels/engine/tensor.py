@@ -53,6 +53,11 @@ class Tensor:
     def to_host(self) -> np.ndarray:
         return asnumpy(self.data)
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        if copy is False:
+            raise ValueError("a Tensor is on the device, so NumPy can only have a copy of it")
+        return np.asarray(self.to_host(), dtype)
+
     def __repr__(self) -> str:
         return f"Tensor({self.shape})"
 

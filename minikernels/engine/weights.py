@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +11,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
+
+from ..gemm.checks import whole_number
 
 FilePath = str | os.PathLike[str]
 
@@ -98,9 +101,14 @@ def _survey(file: BinaryIO) -> list[tuple[int, int, int, int]]:
 def write(path: FilePath, layers: Sequence[Layer]) -> None:
     """Writes beside `path` and then renames, so that a failure leaves an older file whole."""
     target = Path(path).resolve()
+    if target.exists() and not target.is_file():  # Renaming would put a file in the place of a device or a pipe.
+        raise ValueError(f"path must name a file, and {os.fspath(path)!r} is a folder, a device or a pipe")
     draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
         with draft.open("xb") as file:
+            if target.exists():
+                target.open("r+b").close()  # Renaming alone would replace a file that its owner has made read-only.
+                shutil.copymode(target, draft)
             file.write(_HEADER.pack(MAGIC, VERSION, len(layers), b""))
             for layer in layers:
                 file.write(_LAYER.pack(LINEAR, *layer.weights.shape, layer.bias is not None))
@@ -113,7 +121,8 @@ def write(path: FilePath, layers: Sequence[Layer]) -> None:
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     finally:
-        draft.unlink(missing_ok=True)
+        if draft.exists():
+            draft.unlink()
 
 
 def create_random_weights(
@@ -124,13 +133,15 @@ def create_random_weights(
         shapes = [(inputs, outputs) for inputs, outputs in layer_dims]
     except (TypeError, ValueError):
         raise TypeError(f"layer_dims must be a list of (inputs, outputs) pairs, not {layer_dims!r:.60}") from None
-    if not all(isinstance(size, Integral) for shape in shapes for size in shape):
-        raise TypeError(f"layer_dims must hold whole numbers, not {layer_dims!r:.60}")
+    name = "each size in layer_dims"
+    shapes = [(whole_number(name, inputs, 1), whole_number(name, outputs, 1)) for inputs, outputs in shapes]
     try:
-        check_shapes([(int(inputs), int(outputs)) for inputs, outputs in shapes])
+        check_shapes(shapes)
     except ValueError as error:
         raise ValueError(f"layer_dims: {error}") from None
-    rng, layers = np.random.default_rng(seed), []
+    if not isinstance(bias, Integral | np.bool_):
+        raise TypeError(f"bias must be True or False, for all the layers, not {bias!r:.60}")
+    rng, layers = np.random.default_rng(None if seed is None else whole_number("seed", seed, 0)), []
     for inputs, outputs in shapes:
         weights = rng.standard_normal((inputs, outputs), np.float32) * np.float32((2 / (inputs + outputs)) ** 0.5)
         layers.append(Layer(weights, np.zeros(outputs, np.float32) if bias else None))

@@ -24,6 +24,7 @@ HABITS = {
     "single quotes": lambda text: re.sub(r"=(\S*)", r"='\1'", text),
     "lower case": str.lower,
     "sections": lambda text: "[DEFAULT]\n" + text.replace("SCALE", "[more]\nSCALE"),
+    "a section given twice": lambda text: "[a]\nBLOCK_K=4\n[b] ; old\nBLOCK_K=8\n[a]\n" + text,
     "a key given twice": lambda text: "BLOCK_K=8\n" + text,
 }
 
@@ -69,7 +70,8 @@ def test_the_environment_fills_in(from_text, monkeypatch):
 @pytest.mark.parametrize(
     "line",
     ["CUDA_DEVICE=first", "CUDA_DEVICE=-1", "MAX_GPU_MEMORY_MB=2GB", "GEMM_PRESET=huge", "BLOCK_M=100", "THREAD_N=0",
-     "BLOCK_K=4096", "ENABLE_TENSOR_CORES=maybe", "LOG_LEVEL=LOUD", "BENCHMARK_BENCH_ITERS=0"],
+     "BLOCK_K=4096", "ENABLE_TENSOR_CORES=maybe", "LOG_LEVEL=LOUD", "BENCHMARK_BENCH_ITERS=0",
+     "LOG_FILE=no/such/folder/app.log"],
 )  # fmt: skip
 def test_a_bad_value_names_its_key_and_file(from_text, line):
     with pytest.raises(ValueError, match=rf"{line.split('=')[0]} in .*my\.ini"):
@@ -79,6 +81,8 @@ def test_a_bad_value_names_its_key_and_file(from_text, line):
 def test_a_bad_file(from_text):
     with pytest.raises(ValueError, match=r"my\.ini, line 2: expected KEY=value, not 'BLOCK_K 16'"):
         from_text("A=1\nBLOCK_K 16\n")
+    with pytest.raises(ValueError, match="line 1: expected KEY=value"):
+        from_text("[gemm] BLOCK_K=16")
     with pytest.raises(ValueError, match="save it as UTF-8"):
         from_text(CLEAN, "utf-16")
 
@@ -106,8 +110,9 @@ def test_tensor_cores_cost_precision_and_halve_the_weights(tmp_path):
     assert y.dtype == np.float32
     np.testing.assert_array_equal(y, np.float16(1 / 3))
     np.testing.assert_array_equal(fast.layers[0].weights, np.float32(1 / 3))
-    with pytest.raises(ValueError, match="ENABLE_TENSOR_CORES"):
-        fast.add_layer(np.full((256, 1), 1e6))
+    for layer in ([np.full((256, 1), 1e6)], [np.ones((256, 1)), [-1e6]], [np.tile([np.nan, 1e6], (256, 1))]):
+        with pytest.raises(ValueError, match="ENABLE_TENSOR_CORES"):
+            fast.add_layer(*layer)
 
 
 def test_the_memory_cap():
@@ -151,3 +156,10 @@ def test_logging(tmp_path, capsys, level, shown):
     for text in ((tmp_path / "app.log").read_text(encoding="utf-8"), capsys.readouterr().err):
         assert set(re.findall(r"\[([A-Z]+)\]", text)) == set(shown.split())
         assert "batch of 7" not in text
+
+
+def test_a_log_file_in_the_home_folder(tmp_path, monkeypatch):
+    for key in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(key, str(tmp_path))
+    with InferenceEngine(Config({"LOG_FILE": "~/app.log"})):
+        assert "Running in" in (tmp_path / "app.log").read_text(encoding="utf-8")

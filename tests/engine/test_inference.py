@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import minikernels as mk
 from minikernels.engine import Config, InferenceEngine, Tensor, clear_cache, health, memory_usage, reference
-from minikernels.runtime import Graph
+from minikernels.runtime import Call, Graph
 from minikernels.workbook import digits
 
 
@@ -170,3 +170,47 @@ def test_a_callers_graph_outlives_the_buffers(engine, data):
     graph()
     assert_scores(out, data.scores[32:64])
     assert not any(tensor.to_host().any() for tensor in others)
+
+
+def test_out_must_have_room_for_each_score(engine, data):
+    repeated = np.lib.stride_tricks.as_strided(np.zeros(10, np.float32), (2, 10), (0, 4))
+    with pytest.raises(ValueError, match="the axes of out overlap"):
+        engine.forward(data.images[:2], out=repeated)
+    with pytest.raises(ValueError, match="out is read-only"):
+        engine.forward(data.images[:2], out=np.broadcast_to(np.float32(0), (2, 10)))
+
+
+def test_out_may_be_a_tensor_when_x_is_not(engine, data):
+    out = Tensor((2, 10))
+    assert engine.forward(mk.asarray(data.images[:2]), out=out) is out
+    assert_scores(out.to_host(), data.scores[:2])
+
+
+@pytest.mark.parametrize("depth", [1, 2])
+def test_out_may_be_x(rng, depth):
+    engine, x = InferenceEngine(), rng.normal(0, 1, (70, 8)).astype(np.float32)
+    for _ in range(depth):
+        engine.add_layer(rng.normal(0, 1, (8, 8)))
+    on_device = mk.asarray(x)
+    assert_scores(engine.forward(on_device, out=on_device), reference.forward(engine.layers, x))
+
+
+def test_adding_a_layer_copies_only_that_layer(monkeypatch):
+    copied, copy, engine = [], Call.copy, InferenceEngine()
+    monkeypatch.setattr(Call, "copy", lambda *args: copied.append(args[1].shape) or copy(*args))
+    for width in (1, 2, 3):
+        engine.add_layer(np.ones((width, width + 1)))
+    assert copied == [(1, 2), (2, 3), (3, 4)]
+    assert_scores(engine.forward([[1]]), np.full((1, 4), 6))
+
+
+def test_too_large_a_layer_is_refused_before_it_is_copied():
+    with pytest.raises(ValueError, match="268,435,456 weights"):
+        InferenceEngine().add_layer(np.broadcast_to(1.0, (2**24, 2**24)))
+
+
+@pytest.mark.parametrize("device_id", ["0", -1, 1.5])
+def test_a_bad_device_id_leaves_the_model(engine, device_id):
+    with pytest.raises((TypeError, ValueError), match="device_id must be a whole number"):
+        engine.init(device_id)
+    assert engine.input_dim == 784

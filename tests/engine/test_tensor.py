@@ -55,3 +55,9 @@ def test_a_tensor_starts_at_zero_and_takes_flat_values():
 def test_bad_arguments(call, words):
     with pytest.raises((TypeError, ValueError), match=words):
         call(Tensor((2, 3)))
+
+
+def test_numpy_sees_a_copy_of_the_values():
+    tensor = Tensor.from_host([[1, 2]])
+    np.asarray(tensor)[:] = 0
+    assert np.asarray(tensor).tolist() == Tensor.from_host(tensor).to_host().tolist() == [[1, 2]]

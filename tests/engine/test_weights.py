@@ -1,3 +1,4 @@
+import os
 import struct
 
 import numpy as np
@@ -101,3 +102,35 @@ def test_bad_layer_dims(path, dims):
     with pytest.raises((TypeError, ValueError), match="layer_dims"):
         create_random_weights(path, dims)
     assert path.read_bytes() == GOOD
+
+
+def test_sizes_that_are_small_numpy_integers(path):
+    create_random_weights(path, np.array([(200, 100)], np.uint8), seed=0)
+    assert weights.read(path)[0].weights.std() == pytest.approx((2 / 300) ** 0.5, rel=0.02)
+
+
+@pytest.mark.parametrize("option", [{"bias": [True, False]}, {"bias": "no"}, {"seed": -1}])
+def test_bad_options(path, option):
+    with pytest.raises((TypeError, ValueError), match=f"{next(iter(option))} must be"):
+        create_random_weights(path, [(2, 2), (2, 2)], **option)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs file modes and named pipes")
+def test_a_save_keeps_a_file_private_and_replaces_nothing_but_a_file(engine, path):
+    path.chmod(0o600)
+    engine.save_weights(path)
+    assert path.stat().st_mode & 0o777 == 0o600
+    os.mkfifo(pipe := path.with_name("pipe"))
+    with pytest.raises(ValueError, match="path must name a file"):
+        engine.save_weights(pipe)
+    assert pipe.is_fifo()
+
+
+def test_a_save_leaves_a_read_only_file(engine, path):
+    path.chmod(0o444)
+    if os.access(path, os.W_OK):
+        pytest.skip("this user may write any file")
+    engine.add_layer([[2.0]])
+    with pytest.raises(PermissionError, match=r"my model\.bin"):
+        engine.save_weights(path)
+    assert path.read_bytes() == GOOD and list(path.parent.iterdir()) == [path]
