@@ -5,7 +5,6 @@ size of the scratch memory that the plan needs. The caller finds that memory, an
 """
 
 import math
-import operator
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -69,7 +68,7 @@ class Tensor:
 def create_tensor(buffer: Any, shape: Sequence[int], dtype: DTypeLike, strides: Sequence[int] | None = None) -> Tensor:
     """Describes the bytes of a contiguous array, or of a bytearray. It believes `dtype`, whatever they really hold."""
     with _checking(buffer=buffer, shape=shape, dtype=dtype):
-        buffer, dtype, shape = _memory("buffer", buffer), np.dtype(dtype), _counts("shape", shape)
+        buffer, dtype, shape = _memory("buffer", buffer), rules.dtype_of(dtype), _counts("shape", shape)
         if dtype.kind in "OSUT" or not dtype.itemsize:
             raise TypeError(f"dtype must be a type of number, not {dtype}")
         if strides is None:
@@ -120,7 +119,9 @@ class Executor:
 
     def _accept(self, workspace: Any, size: int) -> Array | None:
         """The workspace as an array, if it will serve."""
-        if operator.index(size) < self.workspace_size:
+        if not isinstance(size, int | np.integer):
+            raise TypeError(f"size must be the number of bytes that phase one returned, not a {type(size).__name__}")
+        if size < self.workspace_size:
             raise ValueError(f"size is {size}, and phase one asked for {self.workspace_size} bytes")
         if not size:
             return None
@@ -186,7 +187,7 @@ def masked_scale(workspace: Any, size: int, executor: Executor, stream: Any = No
 
 
 def _launch(name: str, workspace: Any, size: int, executor: Executor, stream: Any) -> None:
-    needs_workspace = size or getattr(executor, "workspace_size", 0)
+    needs_workspace = (isinstance(size, int | np.integer) and size) or getattr(executor, "workspace_size", 0)
     with _checking(executor=executor, size=size, **({"workspace": workspace} if needs_workspace else {})):
         if not isinstance(executor, Executor) or executor.name != name:
             raise TypeError(f"executor must come from {name}_get_workspace_size, and this is {executor!r}")
@@ -194,12 +195,12 @@ def _launch(name: str, workspace: Any, size: int, executor: Executor, stream: An
             raise ValueError(f"executor is used up: call {name}_get_workspace_size again")
         memory = executor._accept(workspace, size)
         current = _made_current(stream, library_of(executor._owners["x"]))
-    executor.used = True
     if isinstance(stream, Stream):
         stream._queue.append(partial(executor._run, memory, wait=True))
     else:
         with current:
             executor._run(memory)
+    executor.used = True
 
 
 def _made_current(stream: Any, library: str | None) -> AbstractContextManager[Any]:
@@ -238,10 +239,10 @@ def _arrays_for(name: str, product: str | None, given: dict[str, Any]) -> dict[s
 
 
 def _memory(name: str, buffer: Any) -> Array:
-    if isinstance(buffer, bytes | bytearray | memoryview):
+    if isinstance(buffer, bytes | bytearray | memoryview) and memoryview(buffer).c_contiguous:
         return np.frombuffer(buffer, np.uint8)
-    if not library_of(buffer) or not view(buffer).flags.c_contiguous:
-        raise TypeError(f"{name} must be a contiguous array or a bytearray")
+    if not library_of(buffer) or not view(buffer).flags.c_contiguous or view(buffer).dtype.kind == "O":
+        raise TypeError(f"{name} must be a contiguous array of numbers, or a bytearray")
     return buffer
 
 
@@ -253,9 +254,10 @@ def _check_room(name: str, memory: Array, size: int, alignment: int) -> None:
 
 
 def _counts(name: str, numbers: Any) -> tuple[int, ...]:
-    if not np.iterable(numbers) or not all(isinstance(each, int | np.integer) and each >= 0 for each in numbers):
+    listed = list(numbers) if np.iterable(numbers) else None
+    if listed is None or not all(isinstance(each, int | np.integer) and each >= 0 for each in listed):
         raise ValueError(f"{name} must be a list of whole numbers, none negative, not {numbers!r}")
-    return tuple(map(int, numbers))
+    return tuple(map(int, listed))
 
 
 def _laid_over(memory: Array, shape: tuple[int, ...], dtype: np.dtype, strides: Sequence[int] | None) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..ops import rules
 from . import tiles as pl
-from .tiles.buffer import ALIGNMENT, Shape
+from .tiles.buffer import ALIGNMENT, MUTEXES, TYPES, Shape, is_whole, pair
 
 __all__ = ["argmax", "logaddexp2", "masked_scale"]
 
@@ -48,9 +48,9 @@ def masked_scale(
     x: pl.Tensor, mask: pl.Tensor, scale: float, out: pl.Tensor, *, tile: Shape = (32, 128), buffers: int = 2
 ) -> None:
     """out = x * mask * scale."""
-    rules.check_type("x", x.dtype, rules.FLOAT_TYPES)
-    rules.check_type("mask", mask.dtype, rules.MASK_TYPES)
+    rules.check_factors(x.dtype, mask.dtype, scale)
     _check_shapes(x.shape, mask=mask, out=out)
+    tile = _checked_tile(tile, buffers)
     shelf = Shelf()
     values = shelf.group(tile, x.dtype, buffers)
     masks = shelf.group(tile, mask.dtype, buffers)
@@ -72,8 +72,11 @@ def masked_scale(
 @pl.jit(auto_mutex=True)
 def logaddexp2(x: pl.Tensor, y: pl.Tensor, out: pl.Tensor, *, tile: Shape = (32, 128), buffers: int = 2) -> None:
     """out = log2(2^x + 2^y). To broadcast, pass a view from `np.broadcast_to`."""
+    rules.check_type("x", x.dtype, TYPES)
+    rules.check_type("y", y.dtype, TYPES)
     rules.check_type("out", out.dtype, rules.FLOAT_TYPES)
     _check_shapes(x.shape, y=y, out=out)
+    tile = _checked_tile(tile, buffers)
     shelf = Shelf()
     xs = shelf.group(tile, x.dtype, buffers)
     ys = shelf.group(tile, y.dtype, buffers)
@@ -106,10 +109,10 @@ def logaddexp2(x: pl.Tensor, y: pl.Tensor, out: pl.Tensor, *, tile: Shape = (32,
 @pl.jit(auto_mutex=True)
 def argmax(x: pl.Tensor, out: pl.Tensor, *, dim: int = 0, tile: Shape = (32, 256), buffers: int = 2) -> None:
     """The index of the largest value in each row (dim=0, `out` is [M, 1]) or each column (dim=1, `out` is [1, N])."""
-    if dim not in (0, 1):
-        raise pl.TileError(f"dim must be 0 or 1, not {dim!r}")
-    if x.shape[1 - dim] == 0:
-        raise pl.TileError(f"x is {list(x.shape)}, and an empty {('row', 'column')[dim]} has no largest value")
+    rules.check_type("x", x.dtype, rules.ARGMAX_TYPES)
+    rules.check_type("out", out.dtype, (pl.DT_INT32, pl.DT_UINT32))
+    _check_dim(x, dim)
+    tile = _checked_tile(tile, buffers)
 
     def oriented(lines: int, along: int) -> Shape:
         return (lines, along) if dim == 0 else (along, lines)
@@ -141,6 +144,19 @@ def argmax(x: pl.Tensor, out: pl.Tensor, *, dim: int = 0, tile: Shape = (32, 256
             pl.maximum(best, best, peak)
             if offset + length == x.shape[1 - dim]:
                 pl.store(out, index, oriented(first, 0))
+
+
+def _check_dim(x: pl.Tensor, dim: int) -> None:
+    if not is_whole(dim) or dim not in (0, 1):
+        raise pl.TileError(f"dim must be 0 or 1, not {dim!r}")
+    if x.shape[1 - dim] == 0:
+        raise pl.TileError(f"x is {list(x.shape)}, and an empty {('row', 'column')[dim]} has no largest value")
+
+
+def _checked_tile(tile: Sequence[int], buffers: int) -> Shape:
+    if not is_whole(buffers) or not 1 <= buffers <= MUTEXES:
+        raise pl.TileError(f"buffers must be 1 or more, and each takes some of the {MUTEXES} mutexes, not {buffers!r}")
+    return pair("tile", tile, 1)
 
 
 def _check_shapes(shape: Sequence[int], **tensors: pl.Tensor) -> None:

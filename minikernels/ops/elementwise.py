@@ -20,7 +20,7 @@ def logaddexp2(x: Array, y: Array, *, dtype: Any = None, out: Array | None = Non
     The result is float32 unless `dtype` or `out` makes it float16 or bfloat16.
     """
     with Call(x=x, y=y, out=out) as call:
-        x, y, target = view(x), view(y), _view_of_output(out)
+        x, y, target = rules.array_of("x", x), rules.array_of("y", y), _view_of_output(out)
         shape = rules.check_logaddexp2(x, y, target)
         result_type = _result_type(dtype, target)
         # One kernel for each pair of types would be 507 kernels. The strided kernel converts as it reads.
@@ -32,7 +32,7 @@ def logaddexp2(x: Array, y: Array, *, dtype: Any = None, out: Array | None = Non
 def masked_scale(x: Array, mask: Array, scale: float, *, out: Array | None = None) -> Array:
     """x * mask * scale, in the type of x. The mask has the shape of x, and is uint8, int8, float16 or float32."""
     with Call(x=x, mask=mask, out=out) as call:
-        x, mask, target = view(x), view(mask), _view_of_output(out)
+        x, mask, target = rules.array_of("x", x), rules.array_of("mask", mask), _view_of_output(out)
         rules.check_masked_scale(x, mask, scale, target)
         result = _apply(call, "masked_scale", x, mask, target, x.shape, x.dtype, True, scale)
         return call.result(result) if out is None else out
@@ -47,10 +47,7 @@ def _view_of_output(out: Array | None) -> Array | None:
 def _result_type(dtype: Any, out: Array | None) -> np.dtype:
     if dtype is None:
         return np.dtype(np.float32) if out is None else out.dtype
-    try:
-        wanted = np.dtype(str(dtype).removeprefix("torch.") if type(dtype).__module__ == "torch" else dtype)
-    except TypeError:
-        raise TypeError(f"dtype must be float32, float16 or bfloat16, not {dtype!r}") from None
+    wanted = rules.dtype_of(dtype)
     rules.check_type("the result (dtype)", wanted, rules.FLOAT_TYPES)
     if out is not None and out.dtype.name != wanted.name:
         raise TypeError(f"dtype is {wanted.name}, but out holds {out.dtype.name}")

@@ -1,5 +1,6 @@
 """What the operators accept. The checks read only types, shapes and strides, so `npu.aclnn` uses them for phase one."""
 
+import sys
 from numbers import Real
 from typing import Any
 
@@ -7,6 +8,7 @@ import ml_dtypes
 import numpy as np
 
 from ..runtime import Array
+from ..runtime.arrays import view
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 FLOAT_TYPES: tuple[np.dtype, ...] = (np.dtype("float32"), np.dtype("float16"), BFLOAT16)
@@ -16,6 +18,26 @@ ARGMAX_TYPES = FLOAT_TYPES[:2]
 
 MAX_BROADCAST_RANK = 8  # LogAddExp2's page sets this limit.
 MAX_AXES = 32  # MaskedScale's page sets none, and this is what strided.cuh has room for.
+
+
+def array_of(name: str, value: Any) -> Array:
+    try:
+        return view(value)
+    except ValueError:
+        raise ValueError(f"{name} must have rows of one length") from None
+
+
+def dtype_of(dtype: Any) -> np.dtype:
+    """NumPy's type for a name, or for a type of NumPy's or PyTorch's."""
+    try:
+        return np.dtype(str(dtype).removeprefix("torch.") if type(dtype).__module__ == "torch" else dtype)
+    except TypeError:
+        raise TypeError(f"dtype must be a type such as float32, float16 or bfloat16, not {dtype!r}") from None
+
+
+def is_number(value: Any) -> bool:
+    """Whether `float(value)` is the one real number that `value` is."""
+    return abs(value) <= sys.float_info.max if isinstance(value, int) else isinstance(value, Real | ml_dtypes.bfloat16)
 
 
 def check_logaddexp2(x: Array, y: Array, out: Array | None) -> tuple[int, ...]:
@@ -35,10 +57,7 @@ def check_logaddexp2(x: Array, y: Array, out: Array | None) -> tuple[int, ...]:
 
 
 def check_masked_scale(x: Array, mask: Array, scale: Any, out: Array | None) -> None:
-    check_type("x", x.dtype, FLOAT_TYPES)
-    check_type("mask", mask.dtype, MASK_TYPES)
-    if not isinstance(scale, Real | ml_dtypes.bfloat16):
-        raise TypeError(f"scale must be one real number, not a {type(scale).__name__}")
+    check_factors(x.dtype, mask.dtype, scale)
     if out is not None:
         check_type("out", out.dtype, FLOAT_TYPES)
         if out.dtype.name != x.dtype.name:
@@ -48,6 +67,13 @@ def check_masked_scale(x: Array, mask: Array, scale: Any, out: Array | None) -> 
         raise ValueError(f"mask must have the shape of x, {x.shape}, not {mask.shape}: it is not broadcast")
     if out is not None:
         _check_output(out, x.shape)
+
+
+def check_factors(x: np.dtype, mask: np.dtype, scale: Any) -> None:
+    check_type("x", x, FLOAT_TYPES)
+    check_type("mask", mask, MASK_TYPES)
+    if not is_number(scale):
+        raise TypeError(f"scale must be one real number that a float can hold, not this {type(scale).__name__}")
 
 
 def check_type(name: str, dtype: np.dtype, allowed: tuple[np.dtype, ...]) -> None:
@@ -64,10 +90,17 @@ def _check_ranks(limit: int, **arrays: Array | None) -> None:
 def _check_output(out: Array, shape: tuple[int, ...]) -> None:
     if out.shape != shape:
         raise ValueError(f"out must have the result's shape, {shape}, not {out.shape}")
+    if reason := unwritable("out", out):
+        raise ValueError(reason)
+
+
+def unwritable(name: str, out: Array) -> str | None:
+    """Why an array cannot hold a result, or None if it can."""
     if isinstance(out, np.ndarray) and not out.flags.writeable:
-        raise ValueError("out is read-only")
+        return f"{name} is read-only"
     reach = out.itemsize
     for stride, size in sorted(zip(map(abs, out.strides), out.shape, strict=True)):
         if out.size and size > 1 and stride < reach:
-            raise ValueError(f"the axes of out overlap (its strides are {out.strides}), so results could collide")
+            return f"the axes of {name} overlap (its strides are {out.strides}), so results could collide"
         reach += stride * (size - 1)
+    return None

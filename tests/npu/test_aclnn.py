@@ -255,3 +255,29 @@ def test_a_pytorch_stream():
     aclnn.logaddexp2(workspace, size, executor, stream)
     stream.synchronize()
     assert (out == 5).all()
+
+
+def test_a_descriptor_takes_any_iterable_of_sizes():
+    assert aclnn.create_tensor(zeros(), map(int, "42"), "float32").shape == (4, 2)
+
+
+def test_a_descriptor_takes_pytorch_types():
+    torch = pytest.importorskip("torch")
+    assert aclnn.create_tensor(torch.ones(2), [2], torch.float32).array.tolist() == [1, 1]
+
+
+def test_what_is_no_buffer_or_size_is_named():
+    for buffer in (memoryview(zeros().T), zeros(dtype=object)):
+        refused(INVALID, "buffer must be a contiguous array", aclnn.create_tensor, buffer, [2], "float32")
+    size, executor = plan_logaddexp2(zeros().T, zeros().T, zeros((2, 4)))
+    refused(INVALID, "size must be", aclnn.logaddexp2, size, np.zeros(size, np.uint8), executor)
+
+
+def test_a_run_that_fails_leaves_the_executor():
+    size, executor = plan_logaddexp2(zeros(), zeros(), out := zeros())
+    out.flags.writeable = False
+    with pytest.raises(ValueError, match="out is read-only"):
+        aclnn.logaddexp2(None, size, executor)
+    out.flags.writeable = True
+    aclnn.logaddexp2(None, size, executor)
+    assert (out == 1).all()

@@ -75,3 +75,19 @@ def test_bad_arguments():
         programs.masked_scale(x, x > 0, 1, x)
     with pytest.raises(ValueError, match=r"products .* overflows"):
         programs.masked_scale(x, x, 1, x, tile=(120, 128))
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"x": np.zeros((3, 3))}, "the type of x .* not float64"),
+        ({"out": np.zeros((3, 1), np.float32)}, "the type of out"),
+        ({"dim": 1.0}, "dim must be 0 or 1"),
+        ({"tile": 8}, "tile must be two whole numbers"),
+        ({"buffers": 1.5}, "buffers must be"),
+        ({"buffers": 10**12}, "buffers must be"),
+    ],
+)
+def test_bad_arguments_are_named(change, words):
+    with pytest.raises((TypeError, ValueError), match=words):
+        programs.argmax(**{"x": np.zeros((3, 3), np.float32), "out": np.zeros((3, 1), np.int32)} | change)

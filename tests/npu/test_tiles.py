@@ -319,3 +319,44 @@ def test_the_timeline_follows_the_cost_model():
     assert [each.end - each.start for each in trace.instructions] == [load, search, store]
     assert trace.cycles == load + search + store
     assert "modelled cycles" in trace.timeline().svg() and "spare (0x4000 to 0x8000)" in trace.buffer_map().summary
+
+
+def test_numpy_values_serve_as_shapes_addresses_and_numbers():
+    def body(x, out):
+        ring = group(np.array([4, 8]), at=np.uint8(128), ids=np.arange(2))
+        assert ring.next().address == 256
+        pl.load(ring.current(), x, np.zeros(2, int))
+        pl.add(ring.current(), ring.current(), pl.DT_BF16.type(2))
+        pl.store(out, ring.current(), [0, 0])
+
+    in_section(body)(np.ones((4, 8), np.float32), out := np.zeros((4, 8), np.float32))
+    assert (out == 3).all()
+
+
+def test_a_program_cannot_branch_on_a_tile():
+    with pytest.raises(pl.TileError, match=r"cannot branch on .* use pl\.select"):
+        in_section(lambda x, out: 1 if group().current() else 0)(None, None)
+
+
+def test_a_store_to_rows_that_share_memory_is_refused():
+    def body(x, out):
+        pl.fill(tile := group().current(), 1)
+        pl.store(out, tile, [0, 0])
+
+    with pytest.raises(pl.TileError, match="the axes of out overlap"):
+        in_section(body)(None, np.lib.stride_tricks.as_strided(np.zeros(8, np.float32), (4, 8), (0, 4)))
+
+
+def test_pipes_that_never_meet_are_not_compared(monkeypatch):
+    def body(x, out):
+        leaving, coming = group((1, 8)).current(), group((1, 8), at=32, ids=[1]).current()
+        pl.fill(leaving, 0)
+        for row in range(len(rows)):
+            pl.store(out, leaving, [row, 0])
+            pl.load(coming, x, [row, 0])
+
+    rows, compared, collide = np.zeros((100, 8), np.float32), [], pl.pipes._collide
+    monkeypatch.setattr(pl.pipes, "_collide", lambda *places: compared.append(places) or collide(*places))
+    assert not in_section(body).trace(rows, rows.copy()).hazards
+    assert len(compared) <= len(rows)
+    assert in_section(body).trace(rows, rows[::-1]).hazards  # Two names for one memory.

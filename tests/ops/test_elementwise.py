@@ -232,3 +232,10 @@ def test_bad_arguments(call, error, words):
 def test_instances_name_every_kernel():
     declared = {each.name for kernel in kernels.instances() for each in mk.runtime.source.declarations(kernel.source)}
     assert {kernel.name.split("<")[0] for kernel in kernels.instances()} == declared
+
+
+def test_python_values_that_are_no_array_or_number_are_named():
+    with pytest.raises(ValueError, match="y must have rows of one length"):
+        ops.logaddexp2(1, [[1], [1, 2]])
+    with pytest.raises(TypeError, match="scale must be one real number"):
+        ops.masked_scale(np.ones(2, np.float32), np.ones(2, np.uint8), 10**400)

@@ -34,7 +34,13 @@ def is_whole(value: Any) -> bool:
     return isinstance(value, int | np.integer) and not isinstance(value, bool)
 
 
+def _plain(value: Any) -> Any:
+    """NumPy's arrays and integers as Python's lists and ints, whose sums cannot wrap round."""
+    return value.tolist() if isinstance(value, np.ndarray | np.integer) else value
+
+
 def pair(name: str, value: Any, lowest: int = 0) -> Shape:
+    value = _plain(value)
     if not (isinstance(value, Sequence) and len(value) == 2 and all(is_whole(n) and n >= lowest for n in value)):
         raise TileError(f"{name} must be two whole numbers, [rows, columns], of {lowest} or more, not {value!r}")
     return int(value[0]), int(value[1])
@@ -75,6 +81,9 @@ class Tile:
     def __str__(self) -> str:
         return f"{self.name} ({self.address:#06x} to {self.address + self.nbytes:#06x})"
 
+    def __bool__(self) -> bool:
+        raise TileError(f"a program cannot branch on {self.name}, which holds no data until later: use pl.select")
+
     def within(self, buffer: Array, valid: Shape, dtype: np.dtype) -> Array:
         """A corner of this tile, as an array over the buffer's bytes. `dtype` has the size of the tile's own."""
         elements = buffer[self.address : self.address + self.nbytes].view(dtype)
@@ -103,10 +112,11 @@ class TileGroup:
             raise TileError(f"{name}: type must be a TileType, not {type!r}")
         if type.target_memory is not MemorySpace.Vec:
             raise TileError(f"{name}: the vector unit's tiles must be in the unified buffer, MemorySpace.Vec")
+        addrs, mutex_ids = _plain(addrs), _plain(mutex_ids)
         ids = mutex_ids if isinstance(mutex_ids, Sequence) else ()
         if not ids or not all(is_whole(mutex) and 0 <= mutex < MUTEXES for mutex in ids):
             raise TileError(f"{name}: mutex_ids must list an id from 0 to {MUTEXES - 1} for each tile: {mutex_ids!r}")
-        if isinstance(addrs, int | np.integer):
+        if isinstance(addrs, int):
             addrs = [addrs + slot * _aligned(type.nbytes) for slot in range(len(ids))]
         if not isinstance(addrs, Sequence) or len(addrs) != len(ids) or not all(map(is_whole, addrs)):
             raise TileError(f"{name}: addrs must be one address, or one for each mutex id, not {addrs!r}")

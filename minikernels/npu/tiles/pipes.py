@@ -1,8 +1,11 @@
 """Three pipes that run side by side. Each keeps its own instructions in order; only a wait orders two pipes."""
 
-from collections.abc import Callable, Sequence
+import heapq
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
+from itertools import takewhile
 
 import numpy as np
 
@@ -35,6 +38,7 @@ class Region:
 
     name: str
     array: np.ndarray
+    whole: np.ndarray
 
 
 Place = Tile | Region
@@ -94,6 +98,9 @@ class Schedule:
         self.instructions: list[Instruction] = []
         self.hazards: list[Hazard] = []
         self._queues: list[list[Instruction]] = [[] for _ in PipeType]
+        # For a pipe, a tile or a tensor's name, and whether it is written: where in the queue each such use is.
+        self._uses: dict[tuple[PipeType, Tile | str, bool], list[int]] = defaultdict(list)
+        self._tensors: dict[str, np.ndarray] = {}
         self._ready = [Moment() for _ in PipeType]
         self._released: dict[int, Moment] = {}
         self._signals: dict[tuple[PipeType, PipeType, int], Moment] = {}
@@ -105,19 +112,43 @@ class Schedule:
         for mutex in mutexes & self._released.keys():
             start = start.after(self._released[mutex])
         if len(self.hazards) < _MOST_HAZARDS:
-            unfinished = (queue[count:] for queue, count in zip(self._queues, start.finished, strict=True))
-            found = filter(None, (_hazard(each, instruction) for each in unfinished))
+            others = (other for other in PipeType if start.finished[other] < len(self._queues[other]))
+            suspects = (self._suspects(instruction, other, start.finished[other]) for other in others)
+            found = filter(None, (_hazard(each, instruction) for each in suspects))
             # The nearest first, since a wait for that one often cures the other too.
             self.hazards += sorted(found, key=lambda hazard: -self.instructions.index(hazard.earlier))
 
         latency, rate = COSTS[pipe]
         instruction.start, instruction.end = start.cycle, start.cycle + latency + -(-nbytes // rate)
         self.instructions.append(instruction)
+        for place, writes in _accesses(instruction):
+            if isinstance(place, Region):
+                self._tensors[place.name] = place.whole
+            self._uses[pipe, place.name if isinstance(place, Region) else place, writes].append(len(self._queues[pipe]))
         self._queues[pipe].append(instruction)
         counts = list(start.finished)
         counts[pipe] += 1
         self._ready[pipe] = Moment(instruction.end, tuple(counts))
         self._released |= dict.fromkeys(mutexes, self._ready[pipe])
+
+    def _suspects(self, later: Instruction, pipe: PipeType, finished: int) -> Iterator[Instruction]:
+        """A pipe's unfinished instructions that could collide with `later`, the nearest first.
+
+        A pipe that nothing waits for may have thousands, so only those on the same tile or tensor are looked at.
+        """
+        uses = [
+            takewhile(lambda position: position >= finished, reversed(self._uses[pipe, memory, theirs]))
+            for place, writes in _accesses(later)
+            for memory in self._sharing(place)
+            for theirs in (True, False)
+            if writes or theirs
+        ]
+        return (self._queues[pipe][position] for position in heapq.merge(*uses, reverse=True))
+
+    def _sharing(self, place: Place) -> Sequence[Tile | str]:
+        if isinstance(place, Tile):
+            return [place]
+        return [name for name, whole in self._tensors.items() if np.may_share_memory(whole, place.array)]
 
     def signal(self, source: PipeType, waiter: PipeType, event: int) -> None:
         if (source, waiter, event) in self._signals:
@@ -130,8 +161,12 @@ class Schedule:
         self._ready[waiter] = self._ready[waiter].after(self._signals.pop((source, waiter, event)))
 
 
-def _hazard(unfinished: Sequence[Instruction], later: Instruction) -> Hazard | None:
-    for earlier in reversed(unfinished):
+def _accesses(instruction: Instruction) -> list[tuple[Place, bool]]:
+    return [(place, False) for place in instruction.reads] + [(place, True) for place in instruction.writes]
+
+
+def _hazard(suspects: Iterable[Instruction], later: Instruction) -> Hazard | None:
+    for earlier in suspects:
         for ours, theirs, problem in (
             (later.reads, earlier.writes, "read {place} before {earlier} has written it"),
             (later.writes, earlier.reads, "overwrite {place} before {earlier} has read it"),

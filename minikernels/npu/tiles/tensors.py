@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ...ops.rules import unwritable
 from ...runtime import Array, Call
 from . import core
 from .buffer import Tile, TileError, pair, tile_dtype
@@ -60,8 +61,8 @@ def load(tile: Tile, tensor: Tensor, offsets: Sequence[int]) -> None:
 def store(tensor: Tensor, tile: Tile, offsets: Sequence[int]) -> None:
     """Writes the tile's valid shape to the tensor, starting at its [row, column] `offsets`."""
     region, valid = _region("store", tile, tensor, offsets), tile.valid_shape
-    if not region.array.flags.writeable:
-        raise TileError(f"store: {tensor.name} is read-only")
+    if reason := unwritable(tensor.name, region.whole):
+        raise TileError(f"store: {reason}")
 
     def action(call: Call, buffer: Array) -> None:
         bits = _bits(region.array)
@@ -73,7 +74,8 @@ def store(tensor: Tensor, tile: Tile, offsets: Sequence[int]) -> None:
 def _region(name: str, tile: Tile, tensor: Tensor, offsets: Sequence[int]) -> Region:
     core.current().check_tiles(name, tile=tile)
     if not isinstance(tensor, Tensor):
-        raise TileError(f"{name}: tensor must be one of the program's arguments, not a {type(tensor).__name__}")
+        kind = type(tensor).__name__
+        raise TileError(f"{name}: tensor must be a NumPy array that is one of the program's arguments, not a {kind}")
     if tile.dtype != tensor.dtype:
         raise TileError(f"{name} does not convert: {tile.name} is {tile.dtype}, and {tensor.name} is {tensor.dtype}")
     (row, col), (rows, cols) = pair(f"{name}: offsets", offsets), tile.valid_shape
@@ -82,7 +84,7 @@ def _region(name: str, tile: Tile, tensor: Tensor, offsets: Sequence[int]) -> Re
             f"{name}: {[rows, cols]} of {tile.name} at {[row, col]} runs off {tensor.name}, which is "
             f"{list(tensor.shape)}. At a ragged edge, shrink the tile with set_validshape"
         )
-    return Region(tensor.name, tensor._array[row : row + rows, col : col + cols])
+    return Region(tensor.name, tensor._array[row : row + rows, col : col + cols], tensor._array)
 
 
 def _bits(array: np.ndarray) -> np.ndarray:

@@ -5,16 +5,29 @@ A source has the result's valid shape, or is a number, or is a tile of one row o
 
 import math
 import struct
-from numbers import Real
 
 import numpy as np
 
 from ... import ops
+from ...ops.rules import is_number
 from ...runtime import Array, Call
 from .. import products
 from ..kernels import VECTOR_UNIT
 from . import core
-from .buffer import DT_BF16, DT_FP16, DT_FP32, DT_INT32, DT_UINT8, DT_UINT32, TYPES, Shape, Tile, TileError, is_whole
+from .buffer import (
+    DT_BF16,
+    DT_FP16,
+    DT_FP32,
+    DT_INT32,
+    DT_UINT8,
+    DT_UINT32,
+    TYPES,
+    Shape,
+    Tile,
+    TileError,
+    TileGroup,
+    is_whole,
+)
 from .pipes import PipeType
 
 Source = Tile | float
@@ -139,10 +152,12 @@ def _compare(name: str, out: Tile, a: Tile, b: Source) -> None:
 
 def _of_type(name: str, source: Source, dtype: np.dtype) -> Source:
     """Nothing converts a tile but `cast`. A number takes the type of the tiles beside it."""
-    if isinstance(source, Tile) or not isinstance(source, Real):
+    if isinstance(source, Tile | TileGroup):
         core.current().check_tiles(name, source=source)
-        _check_type(name, source, dtype)  # type: ignore[arg-type]
+        _check_type(name, source, dtype)
         return source
+    if not is_number(source):
+        raise TileError(f"{name}: source must be a tile in the unified buffer or a number, not {source!r:.60}")
     if dtype not in _FLOATS and not (np.iinfo(dtype).min <= source <= np.iinfo(dtype).max and source == int(source)):
         raise TileError(f"{name}: {source!r} is not a value of {dtype}")
     with np.errstate(over="ignore"):
