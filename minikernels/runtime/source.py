@@ -22,17 +22,25 @@ _HOST_HEADERS = """
 """
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*[<"]([^>"\n]+)[>"]', re.M)
 _COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.S)
-_HOST_CODE = re.compile(r"\bmain\s*\(|<<<|\bcuda(?:Malloc|Memcpy|Free|Error_t)")
+_HOST_CODE = re.compile(r"\bmain\s*\(|<<<|\bcuda(?:Malloc|Memcpy|Free|Error_t)|\b(?:torch|at)::Tensor")
+# What to do about the errors whose wording helps a beginner least.
+_ADVICE = {
+    r"file not found|(?:not|cannot) open source file": "Delete an #include that the kernel itself does not need.",
+    r"variable.length array": "An array's size must be a constant. For a size given at launch, use extern __shared__.",
+    r"\b__(?:shfl\w*|ballot|any|all)(?<!_sync)\b": "Warp functions end in _sync, and take a mask first: 0xffffffff.",
+    r"^no .*function.*\batomic": "An atomic takes an address, as in &x[i]. atomicMax and atomicMin take only integers.",
+    r"pointer to a reference": "A kernel's parameter cannot be a reference: make it a pointer.",
+}
 _ATTRIBUTE = re.compile(r"\b(?:__launch_bounds__|__cluster_dims__|__maxnreg__)\s*\((?:[^()]|\([^()]*\))*\)")
 _KERNEL = re.compile(
     r"(?P<template>\btemplate\s*<[^;{}]*?>[^;{}()]*?)?\b__global__\b[\w\s]*?(?P<name>\w+)\s*(?:<[^<>()]*>\s*)?"
-    r"\((?P<parameters>(?:[^()]|\([^()]*\))*)\)"
+    r"\((?P<parameters>(?:[^()]|\([^()]*\))*)\)\s*(?P<end>[{;])?"
 )
 
 
 @dataclass(frozen=True)
 class Declaration:
-    """A `__global__` function, as far as it can be read without a compiler."""
+    """A `__global__` function with a body, as far as it can be read without a compiler."""
 
     name: str
     is_template: bool
@@ -92,22 +100,34 @@ class Source:
 
     def compile_error(self, errors: list[tuple[str, int, str]], log: str) -> KernelError:
         """Turns a compiler's errors (file, line, message) into one that leads with the reader's line."""
+        code = without_comments(self.text)
+        unclosed = _unclosed_brace(code)
         if errors and errors[0][0] == EPILOGUE_FILE:
+            if unclosed:
+                return self.error("does not compile: a } is missing between here and the end", unclosed)
+            if errors[0][2].startswith(("expected", "linkage")) and "<" not in self.name:
+                last = code.rstrip().count("\n") + 1
+                return self.error("does not compile: the last declaration is unfinished. Is a ; missing?", last)
             found = declarations(self.text)
+            if "overloaded" in errors[0][2] and any(each.name == self.name and not each.is_template for each in found):
+                return self.error("another function has this name, perhaps one of CUDA's own. Rename the kernel.")
             known = ", ".join(dict.fromkeys(each.name + "<...>" * each.is_template for each in found)) or "none"
             return self.error(f"not a kernel of this source ({errors[0][2]}). Its __global__ functions: {known}")
         own = list(dict.fromkeys((line, message) for file, line, message in errors if file == MAIN_FILE))
+        advice = [text for pattern, text in _ADVICE.items() if any(re.search(pattern, each[2]) for each in errors)]
+        advice += [f"A }} is missing between line {unclosed} and the end."] * bool(unclosed)
         if not own:
-            return self.error(f"does not compile:\n{log.strip()}")
+            return self.error("\n".join(["does not compile:", log.strip(), *advice]))
         shown = "\n".join(f"line {line}: {message}\n{self.quote(line)}" for line, message in own[:5])
-        if _HOST_CODE.search(without_comments(self.text)):
-            shown += "\nLeave out main() and other host code: Python makes the arrays and launches the kernel."
-        return KernelError(f"{self.name} does not compile.\n{shown}", own[0][0])
+        if _HOST_CODE.search(code):
+            advice.append("Leave out main() and other host code: Python makes the arrays and launches the kernel.")
+        return KernelError("\n".join([f"{self.name} does not compile.", shown, *advice]), own[0][0])
 
 
 def tidy(text: str) -> str:
     """Undoes what editors and web pages do to pasted code."""
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
+    visible = re.sub("[\ufeff\u200b]", "", text)
+    return visible.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
 
 
 def read(path: Path) -> tuple[str, dict[str, str]]:
@@ -131,16 +151,33 @@ def read(path: Path) -> tuple[str, dict[str, str]]:
 
 def without_comments(text: str) -> str:
     """Comments and strings become spaces, so every other character keeps its line and column."""
-    return _COMMENT_OR_STRING.sub(lambda match: re.sub(r"[^\n]", " ", match[0]), text)
+    return _COMMENT_OR_STRING.sub(_blanked, text)
+
+
+def _blanked(match: re.Match[str]) -> str:
+    return re.sub(r"[^\n]", " ", match[0])
+
+
+def kernel_heads(text: str) -> list[re.Match[str]]:
+    """Where each `__global__` function is declared, up to and with the `{` or `;` that is its `end`."""
+    return list(_KERNEL.finditer(_ATTRIBUTE.sub(_blanked, without_comments(text))))
 
 
 def declarations(text: str) -> list[Declaration]:
     found = []
-    for match in _KERNEL.finditer(_ATTRIBUTE.sub(" ", without_comments(text))):
+    for match in (head for head in kernel_heads(text) if head["end"] != ";"):
         flat = re.sub(r"\[[^\]]*\]|<[^<>]*>|=[^,]*|[()]", " ", match["parameters"])
         names = [words[-1] for part in flat.split(",") if (words := re.findall(r"\w+", part)) and words != ["void"]]
         found.append(Declaration(match["name"], bool(match["template"]), tuple(names)))
     return found
+
+
+def _unclosed_brace(code: str) -> int | None:
+    """The line of the last { that nothing closes."""
+    opened: list[int] = []
+    for brace in re.finditer(r"(?<!')[{}]", code):
+        opened = [*opened, brace.start()] if brace[0] == "{" else opened[:-1]
+    return code.count("\n", 0, opened[-1]) + 1 if opened else None
 
 
 def _without_host_headers(text: str) -> str:

@@ -10,7 +10,7 @@ from ..runtime import Kernel, KernelError
 from ..runtime.arrays import interceptor
 from ..runtime.kernel import Dimensions
 from ..runtime.launch import call_for
-from ..runtime.source import declarations, tidy
+from ..runtime.source import declarations, tidy, without_comments
 from ..xray import TooLarge
 from . import exercises, verdicts
 
@@ -57,12 +57,15 @@ def cuda(line: str, cell: str) -> None:
     source = "\n" + tidy(cell)
     found = declarations(source)
     if not found:
+        if broken := re.search(r"__global__[\w\s]*?([A-Za-z_]\w*)\s*\(", without_comments(source)):
+            Kernel(source, broken[1]).compile()  # The compiler says what is wrong with its first line.
         raise UsageError("%%cuda: this cell has no __global__ function")
-    names = re.findall(r"\w+(?:<.*?>(?![\s]*[>,]))?", line) or [each.name for each in found if not each.is_template]
+    names = re.findall(r"\w+(?:::\w+)*(?:<.*?>(?![\s]*[>,]))?", line)
+    names = names or [each.name for each in found if not each.is_template]
     if not names:
         raise UsageError(f"%%cuda: {found[0].name} is a template, so name an instance: %%cuda {found[0].name}<float>")
     namespace = get_ipython().user_ns
-    kernels = {name.split("<")[0]: CheckedKernel(source, name) for name in names}
+    kernels = {name.split("<")[0].split("::")[-1]: CheckedKernel(source, name) for name in names}
     namespace.update(kernels)  # First, so that a failed edit cannot leave the old kernel running in silence.
     for kernel in kernels.values():
         kernel.compile()

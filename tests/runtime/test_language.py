@@ -79,6 +79,65 @@ def test_recursion_tables_and_the_standard_library():
     assert out.T.tolist() == [[0, 1, 1, 2, 3, 5, 8, 13], [2, 3, 5, 7] * 2, [1] * 8, [0, 1, 2, 3, 3, 3, 3, 3]]
 
 
+FILL = "(int* out) { auto seven = [] { return 7; }; out[threadIdx.x] = seven(); }"
+
+
+@pytest.mark.parametrize(
+    ("source", "name"),
+    [
+        (f"__global__ void k(int*);\n__global__ void k{FILL}", "k"),
+        (f'extern "C" __global__ void __launch_bounds__(32) k(int*);\nextern "C" __global__ void k{FILL}', "k"),
+        (f"template <int N> __global__ void k{FILL}\ntemplate __global__ void k<2>(int*);", "k<2>"),
+        (f"template <int N> __global__ void k(int*);\ntemplate <> __global__ void k<2>{FILL}", "k<2>"),
+        (f"\u200b__global__ void k{FILL}\u200b", "k"),
+        ("__global__ void k(int* out) { for (int n : {1, 2, 4}) out[threadIdx.x] += std::move(n); }", "k"),
+        (
+            "struct Shape { virtual int sides() { return 0; } };\n"
+            "struct Heptagon : Shape { int sides() override { return 7; } };\n"
+            "__global__ void k(int* out) { Heptagon one; Shape* shape = &one; out[threadIdx.x] = shape->sides(); }",
+            "k",
+        ),
+    ],
+)
+def test_ways_to_write_a_kernel(source, name):
+    kernel, out = mk.Kernel(source, name), np.zeros(2, np.int32)
+    assert kernel.xray(1, 2, (out,)).findings == []
+    kernel(1, 2, (out,))
+    assert out.tolist() == [7, 7]
+
+
+def test_a_prototype_in_a_header(tmp_path):
+    (tmp_path / "k.cuh").write_text("__global__ void k(int*);")
+    (tmp_path / "k.cu").write_text(f'#include "k.cuh"\n__global__ void k{FILL}')
+    mk.Kernel.from_file(tmp_path / "k.cu", "k")(1, 1, (out := np.zeros(1, np.int32),))
+    assert out[0] == 7
+
+
+@pytest.mark.parametrize(
+    ("source", "line", "words"),
+    [
+        ("\n__global__ void k(float* x) {\nif (x) {\nx[0] = '}';\n}", 2, "} is missing"),
+        ("__global__ void k(float* x) {\n__global__ void other() {}", 2, "} is missing between line 1"),
+        ("__global__ void k(float* x) {}\nstruct Pair { int a, b; }\n", 2, "Is a ; missing"),
+        ("__global__ void k(float* x) {}\n__global__ void k(int* x) {}", None, "Rename the kernel"),
+        ("__global__ void k(float& x) {}", None, "make it a pointer"),
+        ("__global__ void k(float* x) {\n__shared__ float tile[blockDim.x]; }", 2, "extern __shared__"),
+        ("__global__ void k(float* x) {\n*x = __shfl_down(*x, 1); }", 2, "end in _sync"),
+        ("__global__ void k(float* x) {\natomicMax(x, 1.0f); }", 2, "only integers"),
+        ("__global__ void k(float* x) {\nx = new float[3]; }", 2, "only a GPU can allocate"),
+        ('#include "../common/book.h"\n__global__ void k(float* x) {}', 1, "Delete an #include"),
+        ("__global__ void k(float* x) {}\ntorch::Tensor launch(torch::Tensor x);", 2, "host code"),
+        ("float f(float v) {\nif (v > 0) return v; }\n__global__ void k(float* x) { *x = f(*x); }", 2, "without one"),
+    ],
+)
+def test_a_beginners_error_says_what_to_do(source, line, words, on_cpu):
+    kernel = mk.Kernel(source, "k")
+    for launch in (kernel, kernel.xray):
+        with pytest.raises(mk.KernelError, match=words) as raised:
+            launch(1, 1, (np.zeros(1, np.float32),))
+        assert raised.value.line == line
+
+
 def test_three_dimensional_indices():
     source = """__global__ void k(int* out) {
         int block = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
@@ -140,11 +199,13 @@ def test_math_functions(rng):
     functions |= {"rsqrt": lambda x: x**-0.5, "__exp": np.exp, "exp10": lambda x: 10**x}
     functions |= {"sinpi": lambda x: np.sin(np.pi * x)}
     calls = [f"{name}f(x)" for name in functions] + ["powf(x, 1.5f)", "fmodf(x, .3f)", "fmaxf(x, NAN)", "ldexpf(x, 3)"]
+    calls += ["norm3df(x, 1, 2)", "rnorm3df(x, 1, 2)", "llroundf(x)", "__sad(x, 2, 1) + __usad(x, 2, 1)"]
     body = "".join(f"out[{row} * 64 + threadIdx.x] = {call};" for row, call in enumerate(calls))
     x, out = rng.uniform(0.1, 4, 64).astype(np.float32), np.zeros((len(calls), 64), np.float32)
     mk.Kernel(f"__global__ void k(float* in, float* out) {{ float x = in[threadIdx.x]; {body} }}", "k")(1, 64, (x, out))
     wide = x.astype(np.float64)
     expected = [f(wide) for f in functions.values()] + [wide**1.5, np.fmod(x, np.float32(0.3)), x, 8 * x]
+    expected += [(wide**2 + 5) ** 0.5, (wide**2 + 5) ** -0.5, wide.round(), 2 * abs(np.floor(wide) - 2) + 2]
     np.testing.assert_allclose(out, expected, rtol=3e-6, atol=1e-6)
 
 
@@ -184,6 +245,15 @@ def test_half2(rng):
     expected = (x.astype(np.float64) * [2, 3] + y).astype(np.float16)
     mk.Kernel(source, "k")(1, 40, (x, y))
     np.testing.assert_array_equal(x, expected)
+
+
+def test_halves_of_pairs(rng):
+    source = """__global__ void k(const half2* x, half2* y) {
+        y[0] = __low2half2(x[0]), y[1] = __high2half2(x[0]);
+        y[2] = __lows2half2(x[0], x[1]), y[3] = __highs2half2(x[0], x[1]); }"""
+    x, y = rng.normal(size=4).astype(np.float16), np.zeros(8, np.float16)
+    mk.Kernel(source, "k")(1, 1, (x, y))
+    np.testing.assert_array_equal(y, x[[0, 0, 1, 1, 0, 2, 1, 3]])
 
 
 def test_printf(capsys):

@@ -88,6 +88,14 @@ def test_templates_need_an_instance(shell):
         shell.run_cell_magic("cuda", "", "int x;")
 
 
+def test_a_cell_with_a_namespace_or_a_broken_first_line(shell):
+    shell.run_cell_magic("cuda", "mine::twice", f"namespace mine {{ {DOUBLE} }}")
+    shell.user_ns["twice"](1, 32, (x := np.ones(3, np.float32), 3))
+    assert x.tolist() == [2, 2, 2]
+    with pytest.raises(mk.KernelError, match="line 2: expected"):
+        shell.run_cell_magic("cuda", "", DOUBLE.replace("int n)", "int n"))
+
+
 def test_a_verdict_folds_hints_and_the_solution(shell, tmp_path, monkeypatch):
     task = exercises.ALL["add_bias"]
     failed, passed = verdict(shell, "add_bias", task.starter), verdict(shell, " Add_Bias ", task.solution)

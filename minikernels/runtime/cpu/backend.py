@@ -83,7 +83,7 @@ class CpuProgram:
         why, block, thread, line, text = outcome["stop"]
         who = f"thread {index_text(thread, geometry.block)} of block {index_text(block, geometry.grid)}"
         if why == FAILED:
-            raise self.source.error(f"{text.decode(errors='replace')} failed in {who}", line)
+            raise self.source.error(f"{text.decode(errors='replace')} in {who}", line)
         if why == DEADLOCK:
             raise CrashError(f"{self.source.name} is stuck: {who} waits for lanes of its warp that will never come.")
 

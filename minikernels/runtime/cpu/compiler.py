@@ -6,6 +6,7 @@ import platform
 import re
 import subprocess
 import sys
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -17,7 +18,7 @@ import numpy as np
 
 from .. import cache as disk
 from ..errors import KernelError
-from ..source import EPILOGUE_FILE, MAIN_FILE, Source
+from ..source import EPILOGUE_FILE, MAIN_FILE, Source, kernel_heads
 from . import lowering
 from .ir import Module
 
@@ -75,12 +76,25 @@ def zig(work: Path, *arguments: object) -> subprocess.CompletedProcess[str]:
     return subprocess.run(command, cwd=work, env=environment, capture_output=True, encoding="utf-8", errors="replace")
 
 
+def _redeclarable(files: dict[str, str]) -> dict[str, str]:
+    """mk_cuda.h makes every function device code, and clang then refuses a kernel that is declared twice: by a
+    prototype, an explicit instance or a specialisation. So that rule is lifted for the heads of such kernels."""
+    heads = [(name, head) for name, text in files.items() for head in kernel_heads(text) if head["end"]]
+    times = Counter(head["name"] for _, head in heads)
+    edited = dict(files)
+    for name, head in reversed(heads):
+        if times[head["name"]] > 1:
+            text, start, end = edited[name], head.start("name"), head.end()
+            edited[name] = f"{text[:start]} MK_DEVICE_CODE_ENDS {text[start:end]} MK_DEVICE_CODE_BEGINS {text[end:]}"
+    return edited
+
+
 def front_end(source: Source, target: Target, work: Path) -> tuple[str, list[tuple[int, str]]]:
     """Returns the GPU's IR, and the lines where a variable is certainly read before it is set."""
     (work / "beside").mkdir()
-    for name, text in source.header_units().items():
-        (work / "beside" / name).write_text(text, encoding="utf-8")
-    (work / "unit.cu").write_text(source.unit(lowering.epilogue(source)), encoding="utf-8")
+    files = {f"beside/{name}": text for name, text in source.header_units().items()}
+    for name, text in _redeclarable(files | {"unit.cu": source.unit(lowering.epilogue(source))}).items():
+        (work / name).write_text(text, encoding="utf-8")
     options = [*_FRONT_END.split(), "-I", HERE / "include", "-I", HERE.parent, "-iquote", "beside"]
     options += ["-DMK_HAS_FMA"] * (target.cpu != "x86_64_v2")
     done = zig(work, "clang", *options, "unit.cu", "-o", "unit.ll")

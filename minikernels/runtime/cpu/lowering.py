@@ -12,7 +12,7 @@ from ..backend import MAX_THREADS
 from ..errors import LaunchError
 from ..source import MAIN_FILE, Source
 from .arena import ARENA_BYTES, SHARED_OFFSET
-from .ir import ALLOCA, GLOBAL, Module, round_up, split
+from .ir import ALLOCA, GLOBAL, Module, Variable, round_up, split
 
 ENTRY = "@mk_entry"
 IMPORT = "@mk_import_"
@@ -22,6 +22,8 @@ SHARED, CONSTANT = 3, 4
 _MAX_CONSTANT_BYTES = 64 * 1024
 _SPARE_STACK = 32 * 1024  # For spilled registers, the host's math functions and some recursion.
 _PAUSE = f"  call void {IMPORT}mk_wait(i32 4, i32 0, i64 0)"
+_NO_HEAP = "only a GPU can allocate inside a kernel; use an array of fixed size, or pass one in"
+_NO_RETURN = "a function that should return a value ended without one"
 _CONSTANT_EXPRESSION = re.compile(
     r"\b(getelementptr[a-z ]*|ptrtoint|inttoptr|(?:add|sub|xor|trunc)[a-z ]*) \(([^()]*%mk\.g[^()]*)\)"
 )
@@ -71,7 +73,11 @@ def prepare(module: Module, source: Source) -> dict[str, Any]:
         if re.search(r"\bcall\b.* asm ", line):
             raise source.error("inline PTX runs only on a GPU; put it under #ifndef MK_CPU", reader_line(module, line))
         if missing and (used := set(re.findall(GLOBAL, line)).intersection(missing)):
-            raise source.error(f"{used.pop()[1:]} is declared but never defined", reader_line(module, line))
+            name = used.pop()[1:]
+            is_heap = re.match("_Z(n[wa]|d[la])|malloc$|free$", name)
+            problem = _NO_HEAP if is_heap else f"{name} is declared but never defined"
+            raise source.error(problem, reader_line(module, line))
+    _explain_traps(module)
 
     constant = sum(module.layout(each.type)[0] for each in module.variables.values() if each.space == CONSTANT)
     if constant > _MAX_CONSTANT_BYTES:
@@ -79,6 +85,21 @@ def prepare(module: Module, source: Source) -> dict[str, Any]:
         raise source.error(problem, kind=LaunchError)
     bound = re.search(r'"nvvm.maxntid"="(\d+)', module.attributes[re.findall(r" (#\d+)", kernel.header)[0]])
     return {"static_shared": shared_offsets(module)[1], "max_threads": int(bound[1]) if bound else MAX_THREADS}
+
+
+def _explain_traps(module: Module) -> None:
+    """Clang ends a function that lacks a `return` with a trap, which would kill the worker and name no line."""
+    if "@llvm.trap" not in module.declarations:
+        return
+    text = Variable(0, f"[{len(_NO_RETURN) + 1} x i8]", f'c"{_NO_RETURN}\\00"', 1, True, None)
+    module.variables["@mk_no_return"] = text
+    for function in module.functions.values():
+        function.body = [
+            f"  call void {IMPORT}mk_fail(ptr @mk_no_return, i32 {reader_line(module, line)})"
+            if "@llvm.trap(" in line
+            else line
+            for line in function.body
+        ]
 
 
 def _alignment(module: Module, type_: str, declared: int) -> int:
@@ -165,7 +186,7 @@ def _bare(line: str) -> str:
     """
     line = re.sub(r"\bgetelementptr(?: inbounds| nusw| nuw)+", "getelementptr", line)
     line = re.sub(r",? ![\w.]+ !\d+|(?<=\)) #\d+| comdat(\([^)]*\))?(?=[ ,]|$)|\bptx_kernel ", "", line)
-    return re.sub(r' syncscope\("\w*"\)| range\([^)]*\)', "", line)
+    return re.sub(r' syncscope\("\w*"\)| (?:in)?range\([^)]*\)', "", line)
 
 
 def lower(module: Module, places: Mapping[str, str] | None = None) -> tuple[str, dict[str, Any]]:

@@ -20,5 +20,5 @@ inline unsigned short narrow_half(float x) {
 }  // namespace mk
 
 MK_16_BIT_FLOAT(__half, __half2, half, mk::narrow_half, mk::widen_half)
-typedef __half half;
-typedef __half2 half2;
+typedef __half half, nv_half, __nv_half;
+typedef __half2 half2, nv_half2, __nv_half2;

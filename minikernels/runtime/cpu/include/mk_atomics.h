@@ -23,7 +23,8 @@ template <class Bits, class Change> Bits atomic_update(Bits* address, Change cha
 
 #define MK_ATOMIC(NAME, T, ...)                                              \
   inline T NAME(T* address, T value) { return __VA_ARGS__; }                 \
-  inline T NAME##_block(T* address, T value) { return NAME(address, value); }
+  inline T NAME##_block(T* address, T value) { return NAME(address, value); } \
+  inline T NAME##_system(T* address, T value) { return NAME(address, value); }
 #define MK_FETCH(OPERATION) __atomic_fetch_##OPERATION(address, value, __ATOMIC_SEQ_CST)
 #define MK_INTEGER_ATOMICS(T)                                                                                \
   MK_ATOMIC(atomicMin, T, MK_FETCH(min)) MK_ATOMIC(atomicMax, T, MK_FETCH(max))                              \

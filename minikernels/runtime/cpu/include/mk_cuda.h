@@ -18,7 +18,9 @@
 typedef decltype(sizeof 0) size_t;
 
 // A function with no qualifier is device code, as under NVRTC's -default-device.
-#pragma clang force_cuda_host_device begin
+#define MK_DEVICE_CODE_BEGINS _Pragma("clang force_cuda_host_device begin")
+#define MK_DEVICE_CODE_ENDS _Pragma("clang force_cuda_host_device end")
+MK_DEVICE_CODE_BEGINS
 
 #include "mk_context.h"
 #include "mk_vectors.h"
@@ -34,7 +36,7 @@ extern "C" {
 void mk_import_mk_wait(mk::Wait reason, unsigned mask, mk::u64 value);
 void mk_import_mk_fence();
 void mk_import_mk_print(const char* format, const mk::u64* values, int count);
-void mk_import_mk_fail(const char* condition, int line);
+void mk_import_mk_fail(const char* what_happened, int line);
 }
 
 #include "mk_math.h"
@@ -62,15 +64,31 @@ template <class... A> void call(void (*kernel)(A...), void** arguments) {
 }
 }  // namespace mk
 
+// NVRTC has these three built in.
+namespace std {
+template <class T> constexpr __remove_reference_t(T)&& move(T&& value) { return static_cast<__remove_reference_t(T)&&>(value); }
+template <class T> constexpr T&& forward(__remove_reference_t(T)& value) { return static_cast<T&&>(value); }
+template <class T> class initializer_list {
+  const T* first;
+  size_t count;
+
+ public:
+  constexpr size_t size() const { return count; }
+  constexpr const T* begin() const { return first; }
+  constexpr const T* end() const { return first + count; }
+};
+}  // namespace std
+
 template <class... A> int printf(const char* format, A... arguments) {
   mk::u64 values[] = {mk::printable(arguments)..., 0};
   mk_import_mk_print(format, values, sizeof...(A));
   return sizeof...(A);
 }
 
-inline void __trap(int line = __builtin_LINE()) { mk_import_mk_fail("__trap()", line); }
+inline void __trap(int line = __builtin_LINE()) { mk_import_mk_fail("__trap() was called", line); }
+#define __builtin_trap __trap  // lowering.py takes any trap of clang's own for a missing return.
 #ifdef NDEBUG
 #define assert(...) ((void)0)
 #else
-#define assert(...) ((__VA_ARGS__) ? (void)0 : mk_import_mk_fail("assert(" #__VA_ARGS__ ")", __LINE__))
+#define assert(...) ((__VA_ARGS__) ? (void)0 : mk_import_mk_fail("assert(" #__VA_ARGS__ ") failed", __LINE__))
 #endif

@@ -45,6 +45,7 @@ inline float round_to_odd(double x) {
   inline H __float2##WORD##_rn(float x) { return x; }                                                 \
   inline H __double2##WORD(double x) { return x; }                                                    \
   inline H __int2##WORD##_rn(int x) { return x; }                                                     \
+  inline H __uint2##WORD##_rn(unsigned x) { return x; }                                               \
   inline float __##WORD##2float(H a) { return a; }                                                    \
   inline int __##WORD##2int_rn(H a) { return __float2int_rn(a); }                                     \
   inline int __##WORD##2int_rz(H a) { return __float2int_rz(a); }                                     \
@@ -63,6 +64,10 @@ inline float round_to_odd(double x) {
   inline H __high2##WORD(H2 a) { return a.y; }                                                        \
   inline float __low2float(H2 a) { return a.x; }                                                      \
   inline float __high2float(H2 a) { return a.y; }                                                     \
+  inline H2 __low2##WORD##2(H2 a) { return {a.x, a.x}; }                                              \
+  inline H2 __high2##WORD##2(H2 a) { return {a.y, a.y}; }                                             \
+  inline H2 __lows2##WORD##2(H2 a, H2 b) { return {a.x, b.x}; }                                       \
+  inline H2 __highs2##WORD##2(H2 a, H2 b) { return {a.y, b.y}; }                                      \
   inline H2 __lowhigh2highlow(H2 a) { return {a.y, a.x}; }                                            \
   MK_16_ARITHMETIC(H, H2, add, +) MK_16_ARITHMETIC(H, H2, sub, -)                                     \
   MK_16_ARITHMETIC(H, H2, mul, *) MK_16_ARITHMETIC(H, H2, div, /)                                     \
@@ -73,6 +78,7 @@ inline float round_to_odd(double x) {
   MK_16_FUNCTION(H, H2, sin) MK_16_FUNCTION(H, H2, cos) MK_16_FUNCTION(H, H2, tanh)                   \
   MK_16_FUNCTION(H, H2, floor) MK_16_FUNCTION(H, H2, ceil) MK_16_FUNCTION(H, H2, rint)                \
   inline H hrcp(H a) { return 1 / float(a); }                                                         \
+  inline H2 h2rcp(H2 a) { return {hrcp(a.x), hrcp(a.y)}; }                                            \
   inline H2 __h2div(H2 a, H2 b) { return a / b; }                                                     \
   inline H __hfma(H a, H b, H c) { return double(float(a)) * float(b) + float(c); }                   \
   inline H2 __hfma2(H2 a, H2 b, H2 c) { return {__hfma(a.x, b.x, c.x), __hfma(a.y, b.y, c.y)}; }      \

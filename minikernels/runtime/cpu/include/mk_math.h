@@ -69,6 +69,15 @@ inline void sincos(double x, double* sine, double* cosine) { *sine = sin(x), *co
 inline void sincosf(float x, float* sine, float* cosine) { *sine = sinf(x), *cosine = cosf(x); }
 inline long lrintf(float x) { return rintf(x); }
 inline long lroundf(float x) { return roundf(x); }
+inline long lrint(double x) { return rint(x); }
+inline long lround(double x) { return round(x); }
+inline long long llrintf(float x) { return rintf(x); }
+inline long long llroundf(float x) { return roundf(x); }
+inline double modf(double x, double* whole) { return x - (*whole = trunc(x)); }
+inline void sincospif(float x, float* sine, float* cosine) { *sine = sinpif(x), *cosine = cospif(x); }
+inline float norm3df(float x, float y, float z) { return hypot(hypot((double)x, y), z); }
+inline float rnorm3df(float x, float y, float z) { return 1 / hypot(hypot((double)x, y), z); }
+inline float nanf(const char*) { return __builtin_nanf(""); }
 
 inline bool isnan(double x) { return x != x; }
 inline bool isinf(double x) { return __builtin_isinf(x); }
@@ -80,6 +89,7 @@ template <class A, class B, class R = mk::IfNumbers<A, B>> constexpr R max(A a, 
 template <class T> constexpr mk::IfInteger<T, decltype(+T())> abs(T x) { return x < 0 ? -x : x; }
 inline float abs(float x) { return fabsf(x); }
 inline double abs(double x) { return fabs(x); }
+inline long labs(long x) { return abs(x); }
 inline long long llabs(long long x) { return abs(x); }
 inline unsigned umin(unsigned a, unsigned b) { return min(a, b); }
 inline unsigned umax(unsigned a, unsigned b) { return max(a, b); }
@@ -93,6 +103,7 @@ inline float __log10f(float x) { return log10f(x); }
 inline float __sinf(float x) { return sinf(x); }
 inline float __cosf(float x) { return cosf(x); }
 inline float __tanf(float x) { return tanf(x); }
+inline float __tanhf(float x) { return tanhf(x); }
 inline float __powf(float x, float y) { return powf(x, y); }
 inline void __sincosf(float x, float* sine, float* cosine) { sincosf(x, sine, cosine); }
 inline float __fdividef(float x, float y) { return x / y; }
@@ -133,6 +144,8 @@ inline int __ffs(int x) { return __builtin_ffs(x); }
 inline int __ffsll(long long x) { return __builtin_ffsll(x); }
 inline unsigned __brev(unsigned x) { return __builtin_bitreverse32(x); }
 inline mk::u64 __brevll(mk::u64 x) { return __builtin_bitreverse64(x); }
+inline unsigned __sad(int a, int b, unsigned sum) { return sum + max(a, b) - min(a, b); }
+inline unsigned __usad(unsigned a, unsigned b, unsigned sum) { return sum + max(a, b) - min(a, b); }
 inline int __mulhi(int a, int b) { return (long long)a * b >> 32; }
 inline unsigned __umulhi(unsigned a, unsigned b) { return (mk::u64)a * b >> 32; }
 inline mk::u64 __umul64hi(mk::u64 a, mk::u64 b) { return (unsigned __int128)a * b >> 64; }

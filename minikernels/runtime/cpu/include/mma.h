@@ -121,7 +121,7 @@ void mma_sync(fragment<accumulator, kM, kN, 16, Sum>& d, const fragment<matrix_a
   mk::Shares shares;
   mk::fill_share(shares.a, a), mk::fill_share(shares.b, b), mk::fill_share(shares.c, c);
   mk::Meeting meeting = mk::meet(~0u, &shares);
-  if (meeting.present != ~0u) mk_import_mk_fail("mma_sync, which needs all 32 lanes of a warp,", line);
+  if (meeting.present != ~0u) mk_import_mk_fail("mma_sync, which needs all 32 lanes of a warp, failed", line);
   if (mk::lane() == 0) mk_multiply(meeting, kM, kN);
   mk::meet(~0u, 0);
   for (int i = 0; i < 8; i++) d.x[i] = shares.c.value[i];
