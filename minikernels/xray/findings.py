@@ -28,10 +28,19 @@ class Narrator:
         # A read that lost a race with the first write finds nothing there. The race is the fault, so say only that.
         races = incidents[incidents["problem"] == Problem.RACE]
         raced = set(zip(races["first"]["site"].tolist(), races["region"].tolist(), strict=True))
+        # An index that leaves its row may leave the array too, and a lane outside its mask meets no other.
+        restated = {
+            (problem, self.sites[site]["access"])
+            for site in incidents["first"]["site"][incidents["problem"] == Problem.OUTSIDE_ROW]
+            for problem in (Problem.OUT_OF_BOUNDS, Problem.LOCAL_OVERRUN)
+        }
+        outside = incidents["first"]["site"][incidents["problem"] == Problem.OUTSIDE_MASK]
+        restated |= {(Problem.EXITED_LANES, site) for site in outside}
         merged: dict[tuple[Any, ...], Finding] = {}
         for incident in incidents:
             problem, region = Problem(incident["problem"]), int(incident["region"])
-            if problem == Problem.UNINITIALIZED and (incident["first"]["site"], region) in raced:
+            site = incident["first"]["site"]
+            if (problem, site) in restated or (problem == Problem.UNINITIALIZED and (site, region) in raced):
                 continue
             finding = self._finding(problem, incident)
             key = (
@@ -54,7 +63,8 @@ class Narrator:
         site = self.sites[row["site"]]
         thread = index_text(int(row["thread"]), self.geometry.block)
         block = index_text(int(row["block"]), self.geometry.grid)
-        return Access(thread, block, site["line"], _VERBS[site["action"]], self.sites[row["barrier"]]["line"])
+        verb = _VERBS[site.get("does", site["action"])]
+        return Access(thread, block, site["line"], verb, self.sites[row["barrier"]]["line"])
 
     def _finding(self, problem: Problem, incident: np.void) -> Finding:
         first, second = self._access(incident["first"]), self._access(incident["second"])
@@ -93,6 +103,12 @@ class Narrator:
                     )
                 wide = f"{site['width']} bytes at " if site.get("width", 0) > array.element else ""
                 message = f"{one} {first.action} {wide}{element}, but {array.size_text()}. {cure}"
+            case Problem.OUTSIDE_ROW:
+                kind, element = "out-of-bounds", site["element"]
+                message = (
+                    f"{one} {first.action} {element or 'an array'} with an index of {offset}, in a dimension that has "
+                    f"{site['extent']} elements. Check each index against the size of its own dimension."
+                )
             case Problem.MISALIGNED:
                 kind, width = "misaligned", site["width"]
                 message = (
@@ -133,6 +149,12 @@ class Narrator:
                 message = (
                     f"{one} makes this call, and {other}, which is in its mask, never does. A value read from that "
                     "lane is undefined. Keep a shuffle out of any if, and put no return before it."
+                )
+            case Problem.OUTSIDE_MASK:
+                kind = "barrier"
+                message = (
+                    f"{one} makes this call with the mask {offset:#x}, which leaves out its own lane. Name every lane "
+                    "that makes the call: a whole warp is 0xffffffff, with eight f's."
                 )
             case Problem.ENDLESS:
                 kind = "endless"

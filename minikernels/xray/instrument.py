@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from .widths import WIDEST, Widths
 
 _LOCAL = r"%[\w.]+"
 _COMPARING_ATOMIC = re.compile(r"= (cmpxchg|atomicrmw [uf]?(min|max)) ")
+_SUBSCRIPTED = re.compile(rb"(?:(?:[\w.]|->)+(?:\[(?:[^][]|\[[^][]*\])*\])+)+")
 _ORDERINGS = r"(?: syncscope\(\S*\))?(?: (?:monotonic|acquire|release|acq_rel|seq_cst))*$"
 
 # Checks that are cheap enough to make in place. Once they are inlined, the optimiser removes most of them.
@@ -33,6 +35,15 @@ fine:
 stray:
   %instead = call ptr {IMPORT}mk_overruns(i64 %offset, i64 %size, i32 %site)
   ret ptr %instead
+}}
+define void @mk_checked_index(i64 %index, i64 %extent, i32 %site) {{
+  %inside = icmp ult i64 %index, %extent
+  br i1 %inside, label %done, label %report
+report:
+  call void {IMPORT}mk_leaves_row(i64 %index, i32 %site)
+  br label %done
+done:
+  ret void
 }}
 define void @mk_checked_divisor(i1 %zero, i32 %site) {{
   br i1 %zero, label %report, label %done
@@ -113,6 +124,8 @@ class _Instrumenter:
         # Setting a bit field reads its neighbours.
         self.masked = set(re.findall(rf"= and i\d+ ({_LOCAL}), -?\d+(?=.*\n.* = or )", text))
         self.held: dict[str, Private] = {}
+        self.arguments: dict[str, str] = {}  # What each pointer parameter of an inlined function was given.
+        self.passed: dict[str, str] = {}  # The same, by the values that are loaded from those parameters.
 
     @staticmethod
     def _pointers_set_once(text: str) -> set[str]:
@@ -146,8 +159,37 @@ class _Instrumenter:
         if (owner := self._owner(pointer)) and self.unset.watches(owner.pointer, self.line):
             self.unset.read(owner.pointer, pointer, self._local_site(Action.LOAD, owner), value)
 
-    def _checked(self, action: Action, pointer: str, size: int | str, width: int) -> str:
+    def _checked(self, action: Action, pointer: str, size: int | str, width: int, is_mixed: bool = False) -> str:
         """The pointer through which the access should go."""
+        checked = self._bounded(action, pointer, size, width, is_mixed)
+        access = len(self.sites) - 1 if checked != pointer else 0
+        for index, extent, instruction in self._inner_indices(pointer):
+            if written := written_at(self.module, self.files, instruction):
+                element = (match := _SUBSCRIPTED.match(written)) and match[0].decode()
+                site = self._site(Action.OTHER, does=action, access=access, extent=extent, element=element)
+                self.out.append(f"  call void @mk_checked_index({index}, i64 {extent}, i32 {site})")
+        return checked
+
+    def _inner_indices(self, pointer: str) -> Iterator[tuple[str, int, str]]:
+        """The subscripts that could leave their row, or a struct's array, and still be inside the whole variable."""
+        instruction = self.line
+        while True:
+            while pointer in self.passed:
+                pointer = self.passed[pointer]
+            step = self.widths.last_step(pointer)
+            if len(step) != 4 or not step[2].endswith(" 0"):  # Arithmetic on a pointer may cross rows on purpose.
+                return
+            instruction = self.widths.made_by.get(pointer, instruction)
+            type_, pointer, index = step[0], step[1].removeprefix("ptr "), step[3]
+            whole = self.module.variables.get(pointer) or self.private.get(pointer)
+            is_whole = whole and whole.type == type_ and not self.widths.last_step(pointer)
+            # An array of one element, or of none, is how C ends a struct with an array of any length.
+            extent = (shape_of(self.module, type_)[0] or [0])[0]
+            is_safe = index[4:].isdigit() and int(index[4:]) < extent
+            if extent > 1 and index.startswith("i64 ") and not (is_whole or is_safe):
+                yield index, extent, instruction
+
+    def _bounded(self, action: Action, pointer: str, size: int | str, width: int, is_mixed: bool) -> str:
         owner = self._owner(pointer)
         if owner and owner.name and action != Action.LOAD:
             self.unset.write(owner.pointer, owner.type, pointer, size, self.line)
@@ -161,7 +203,7 @@ class _Instrumenter:
             )
         else:
             facts = {"is_volatile": " volatile " in self.line, "compares": bool(_COMPARING_ATOMIC.search(self.line))}
-            site = self.last_shared_site = self._site(action, width=width, **facts)
+            site = self.last_shared_site = self._site(action, width=width, is_mixed=is_mixed, **facts)
             self.out.append(f"  %mk.p{site} = call ptr {IMPORT}mk_access(ptr {pointer}, i64 {size}, i32 {site})")
         return f"%mk.p{site}"
 
@@ -213,6 +255,8 @@ class _Instrumenter:
             self._follow(parts[0].removeprefix(f"{type_} "), pointer)
         elif opcode == "load" and result and pointer in self.held:
             self.private[result] = self.held[pointer]
+        if opcode == "load" and result and pointer in self.arguments:
+            self.passed[result] = self.arguments[pointer]
         if opcode == "load" and type_ not in self.module.types and result not in self.masked:
             self._read(pointer, result)
         alignment = next(int(part.split()[1]) for part in parts if part.startswith("align "))
@@ -227,6 +271,8 @@ class _Instrumenter:
 
     def _follow(self, value: str, pointer: str) -> None:
         """Notes where a stored value goes."""
+        if pointer in self.set_once and pointer in self.parameters:
+            self.arguments[pointer] = value
         if pointed_at := self._owner(value):
             if pointer in self.set_once:
                 self.held[pointer] = pointed_at
@@ -248,10 +294,11 @@ class _Instrumenter:
         is_struct = kind == "cpy" and size.isdigit() and not called
         if is_struct and not self._owner(sides[0][0]):
             self._read(sides[1][0])
+        is_mixed = is_struct and any(self.widths.is_mixed(pointer, int(size)) for pointer, _ in sides)
         for place, (pointer, alignment) in reversed(list(enumerate(sides))):
             width = math.gcd(int(size) if size.isdigit() else 1, alignment, WIDEST)
             width = self.widths.of_copy(sides, int(size)) if is_struct else width
-            checked = self._checked(Action.LOAD if place else Action.STORE, pointer, size, width)
+            checked = self._checked(Action.LOAD if place else Action.STORE, pointer, size, width, is_mixed)
             parts[place] = parts[place] if checked == pointer else f"ptr {checked}"
         return ", ".join(parts)
 

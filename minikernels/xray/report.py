@@ -96,6 +96,7 @@ class Report:
     counters: Counters
     lines: dict[int, Counters] = field(repr=False)
     requests: list[Request] = field(repr=False)
+    _thread_stores: int = field(default=0, repr=False)  # To global memory, counted for each thread and not each warp.
 
     def title(self) -> str:
         grid, block = (

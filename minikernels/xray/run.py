@@ -108,7 +108,7 @@ def _watch(
 ) -> tuple[Report, dict[str, Any]]:
     described = program.facts["sites"]
     rows = np.zeros(len(described), tables.SITE)
-    for field in ("action", "width", "is_volatile", "compares", "order"):
+    for field in ("action", "width", "is_volatile", "compares", "is_mixed", "order"):
         rows[field] = [site.get(field, 0) for site in described]
     sizes = len(rows), len(memory.names), memory.shadow_bytes, memory.shared_bytes
     shared = [
@@ -134,8 +134,9 @@ def _watch(
     total, lines = _counters(described, sites)
     requests = list(_requests(described, samples, regions, memory, geometry))
     source = program.source
+    stores = int(sites["lanes"][sites["action"] == Action.STORE].sum())
     return Report(
-        source.name, source.text, geometry.grid, geometry.block, findings, warnings, total, lines, requests
+        source.name, source.text, geometry.grid, geometry.block, findings, warnings, total, lines, requests, stores
     ), outcome
 
 

@@ -21,7 +21,7 @@ class Space(IntEnum):
 class Problem(IntEnum):
     RACE, SAME_VALUE, OUT_OF_BOUNDS, LOCAL_OVERRUN, MISALIGNED, UNINITIALIZED = range(6)
     OTHER_BARRIER, SKIPPED_BARRIER, RETURNED_EARLY, MISSING_LANES, ENDLESS, DIVISION_BY_ZERO, UNSET = range(6, 13)
-    EXITED_LANES = 13
+    EXITED_LANES, OUTSIDE_MASK, OUTSIDE_ROW = range(13, 16)
 
 
 def _words(names: str) -> list[tuple]:
@@ -30,10 +30,10 @@ def _words(names: str) -> list[tuple]:
 
 SITE = np.dtype(
     [
-        *_words("action width is_volatile compares order"),
+        *_words("action width is_volatile compares is_mixed order"),
         ("requests", "i8", 2),
         ("cost", "i8", 2),
-        *_words("events lowest highest"),
+        *_words("events lanes lowest highest"),
     ]
 )
 REGION = np.dtype(_words("space size phase argument variable shadow poison_width memory"))

@@ -39,18 +39,27 @@ class Widths:
                 return math.gcd(size, self.declared.get((name, size), max(alignment, 1)), WIDEST)
         return math.gcd(size, max(alignments, default=WIDEST), WIDEST)
 
+    def is_mixed(self, pointer: str, size: int) -> bool:
+        """Whether it points to a struct with fields of several types, which may have padding between them."""
+        path = self._path(pointer)
+        struct = self._struct_at(path[-1], size) if path else None
+        return struct is not None and len(set(split(self.module.types[struct].strip("<{}>")))) > 1
+
+    def last_step(self, pointer: str) -> list[str]:
+        """The type, the base and the indices from which a pointer was worked out. Empty for any other pointer."""
+        made = self.made_by.get(pointer, pointer)
+        match = re.match(r"getelementptr(?: inbounds| nuw| nusw)* (?:\((.*)\)$|(.*))", made)
+        return [part for part in split(match[1] or match[2]) if not part.startswith("!")] if match else []
+
     def _path(self, pointer: str) -> list[str]:
         """The types that a pointer's last step went through, ending with the one that it points to."""
         if pointer in self.module.variables:
             return [self.module.variables[pointer].type]
-        made = self.made_by.get(pointer, pointer)
-        if match := ALLOCA.match(f"= {made}"):
+        if match := ALLOCA.match(f"= {self.made_by.get(pointer)}"):
             return [match[1]]
-        if not (match := re.match(r"getelementptr(?: inbounds| nuw| nusw)* (?:\((.*)\)$|(.*))", made)):
-            return []
-        type_, _, _, *indices = (part for part in split(match[1] or match[2]) if not part.startswith("!"))
-        path = [type_]
-        for index in indices:
+        step = self.last_step(pointer)
+        path = step[:1]
+        for index in step[3:]:
             path.append(self._member(path[-1], index.split()[-1]) or "i8")
         return path
 

@@ -176,6 +176,60 @@ def test_a_fault_in_a_device_function_is_at_the_functions_line():
     assert [(each.line, each.element) for each in kernel.xray(1, 1, (x, 0, 1)).findings] == [(2, "x[1]")]
 
 
+ROWS = """__shared__ float tile[4][8], cube[2][4][8]; __shared__ struct { float a[8], b[8]; } both;
+for (int i = 0; i < 32; i++) (&tile[0][0])[i] = ((float*)cube)[i] = (cube[1][0] + i)[0] = both.a[i % 8] = 0;
+"""
+
+
+@pytest.mark.parametrize(
+    ("access", "element", "last"),
+    [
+        ("x[0] = tile[1][n];", "tile[1][n]", 7),
+        ("tile[0][n] = 1;", "tile[0][n]", 7),
+        ("tile[t + 3][n] += 1;", "tile[t + 3][n]", 7),
+        ("atomicAdd(&tile[1][n], 1);", "tile[1][n]", 7),
+        ("x[0] = cube[0][n][2];", "cube[0][n][2]", 3),
+        ("float mine[4][8] = {}; x[0] = mine[2][n];", "mine[2][n]", 7),
+        ("both.a[n] = 1;", "both.a[n]", 7),
+        ("auto rows = (float(*)[8])x; rows[2][n] = 1;", "rows[2][n]", 7),
+    ],
+)
+def test_an_index_is_held_to_its_own_dimension(access, element, last):
+    assert xray(ROWS + access, block=1, n=0).findings == xray(ROWS + access, block=1, n=last).findings == []
+    for index in (-1, last + 1):
+        (finding,) = xray(ROWS + access, block=1, n=index).findings
+        assert (finding.kind, finding.line, finding.element) == ("out-of-bounds", 4, element)
+        assert f"index of {index}, in a dimension that has {last + 1} elements" in finding.message
+
+
+def test_the_end_of_a_row_may_be_pointed_at():
+    assert xray(ROWS + "float* end = &tile[1][n]; x[0] = end[-1] + (&tile[1][n])[-1];", block=1, n=8).findings == []
+
+
+def test_a_structs_padding_need_not_be_written():
+    body = """struct Best { double value; int index; }; __shared__ Best all[64];
+    if (t < n) all[t].value = x[t], all[t].index = t;
+    Best mine = all[t]; x[t] = mine.index;"""
+    assert xray(body, n=64).findings == []
+    assert places(xray(body, n=63).findings) == [("uninitialized", 4)]
+
+
+@pytest.mark.parametrize("call", ["x[t] = __shfl_down_sync(n, x[t], 1);", "__syncwarp(n);"])
+def test_a_mask_must_name_the_lane_that_passes_it(call):
+    report = xray(call, n=0xFFFFFFF)
+    assert (places(report.findings), report.warnings) == ([("barrier", 2)], [])
+    assert "Thread 28 of block 0 makes this call with the mask 0xfffffff," in report.findings[0].message
+    assert xray(call, n=-1).findings == []
+
+
+def test_a_fence_for_the_block_orders_nothing_between_blocks():
+    body = """int me = blockIdx.x + t; x[1 + me] = 7;
+    if (n) __threadfence(); else __threadfence_block();
+    if (atomicAdd((int*)x, 1) == 1) x[3] = x[2 - me];"""
+    assert xray(body, grid=2, block=1, n=1).findings == xray(body, grid=1, block=2).findings == []
+    assert [each.kind for each in xray(body, grid=2, block=1).findings] == ["race"]
+
+
 def test_an_index_far_outside_still_names_its_array():
     (finding,) = xray("x[n] = 1;", block=1, n=-2_000_000_000).findings
     assert finding.element == "x[-2000000000]"

@@ -20,7 +20,10 @@ struct Ordering {
   unsigned* block_fenced;
 
   void start_block(unsigned number) { block = number, block_start = last_barrier = ++clock, block_acquired = 0; }
-  void fence(unsigned thread) { fenced[thread] = block_fenced[block] = ++clock; }
+  void fence(unsigned thread, bool for_all_blocks) {
+    fenced[thread] = ++clock;
+    if (for_all_blocks) block_fenced[block] = clock;
+  }
   // The thread has seen another's atomic, and so, as in the "last block done" idiom, all that was fenced before it.
   void acquire(unsigned thread) { acquired[thread] = ++clock; }
 

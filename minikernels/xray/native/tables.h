@@ -16,6 +16,7 @@ enum Space : i64 { kGlobal, kShared, kConstant };
 enum Problem : i64 {
   kRace, kSameValue, kOutOfBounds, kLocalOverrun, kMisaligned, kUninitialized,
   kOtherBarrier, kSkippedBarrier, kReturnedEarly, kMissingLanes, kEndless, kDivisionByZero, kUnset, kExitedLanes,
+  kOutsideMask, kOutsideRow,
 };
 
 // A place in the program. Sites are numbered from 1 in program order.
@@ -23,9 +24,11 @@ struct Site {
   Action action;
   i64 width, is_volatile;
   i64 compares;              // It is an atomicCAS, atomicMin or atomicMax.
+  i64 is_mixed;              // It copies a struct that may have padding, which nothing ever writes.
   i64 order;                 // Lanes at the lowest order go first. Only a loop's differs from its number.
   i64 requests[2], cost[2];  // By space. The cost is in sectors or wavefronts.
   i64 events;                // Barriers passed, or recent turns of a loop.
+  i64 lanes;                 // How many threads have taken part in its global requests.
   u64 lowest, highest;       // The global addresses that it has reached.
 };
 

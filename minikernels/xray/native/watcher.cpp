@@ -81,11 +81,13 @@ struct Xray {
   }
 
   void exited(S&) { settle(); }
-  void fence(S& s) { order->fence(s.context.thread); }
+  void fence(S& s, bool for_all_blocks) { order->fence(s.context.thread, for_all_blocks); }
 
-  bool waits(S& s, Wait reason) {
+  bool waits(S& s, Wait reason, unsigned mask) {
     settle();
     Lane& lane = lanes[s.context.thread];
+    if ((reason == kExchange || reason == kSyncWarp) && !(mask & s.lane_bit()))
+      report(kOutsideMask, now(s, s.context.thread, lane.site), {}, 0, mask);
     lane.returned_at = 0, lane.polling |= reason == kPause, block_work += kStepCost;
     return reason != kPause;
   }
@@ -162,6 +164,7 @@ struct Xray {
     i64 earlier = site.requests[kGlobal] + site.requests[kShared];
     site.requests[space]++, site.cost[space] += cost;
     if (space == kGlobal) {
+      site.lanes += __builtin_popcount(active);
       u64 reached = wanted[__builtin_ctz(active)];
       if (reached > site.highest) site.highest = reached, advanced = true;
       if (reached < site.lowest || !site.lowest) site.lowest = reached, advanced = true;
@@ -235,7 +238,7 @@ struct Xray {
       hold(s, number, held);
     }
     lanes[thread].polling |= site.is_volatile && site.action == kLoad;
-    if (site.action != kStore && region.space == kGlobal) check_written(s, number, index, offset, size);
+    if (site.action != kStore && region.space == kGlobal) check_written(s, number, index, offset, site.is_mixed ? 1 : size);
     if (region.shadow >= 0) check_races(s, number, index, offset, size);
     return region.memory + offset;
   }
@@ -287,7 +290,8 @@ struct Xray {
         pair[0] = touch;
       };
 
-      if (site.action != kStore && region.space == kShared) {  // Padding inside a word may stay unwritten.
+      // Padding may stay unwritten: inside a word, or anywhere after a struct's first word.
+      if (site.action != kStore && region.space == kShared && (done < 4 || !site.is_mixed)) {
         word_written |= cell->write.time >= order->block_start || cell->atomics[0].time >= order->block_start;
         if ((done + covered) % 4 == 0 || done + covered >= size) {
           if (!word_written) report(kUninitialized, then(touch), {}, index, offset + (done & -4));
@@ -345,6 +349,7 @@ MK_EXPORT void mk_at(int site) { S::here().watcher.lanes[S::here().context.threa
 MK_EXPORT void mk_returns(int site) { S::here().watcher.lanes[S::here().context.thread].returned_at = site; }
 MK_EXPORT void mk_divides_by_zero(int site) { S::here().watcher.stray(S::here(), kDivisionByZero, site, 0, 0, 0); }
 MK_EXPORT void mk_reads_unset(i64 offset, int site) { S::here().watcher.stray(S::here(), kUnset, site, 0, offset, 0); }
+MK_EXPORT void mk_leaves_row(i64 index, int site) { S::here().watcher.stray(S::here(), kOutsideRow, site, 0, index, 0); }
 MK_EXPORT char* mk_overruns(i64 offset, u64 size, int site) {
   return S::here().watcher.stray(S::here(), kLocalOverrun, site, 0, offset, size);
 }

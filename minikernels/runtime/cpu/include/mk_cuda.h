@@ -34,7 +34,7 @@ constexpr int warpSize = 32;
 // A function named mk_import_X is X in the scheduler or in the host's C library, bound when the kernel is loaded.
 extern "C" {
 void mk_import_mk_wait(mk::Wait reason, unsigned mask, mk::u64 value);
-void mk_import_mk_fence();
+void mk_import_mk_fence(int for_all_blocks);
 void mk_import_mk_print(const char* format, const mk::u64* values, int count);
 void mk_import_mk_fail(const char* what_happened, int line);
 }

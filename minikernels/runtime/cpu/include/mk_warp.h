@@ -45,9 +45,9 @@ inline int __syncthreads_or(int predicate) { return __syncthreads_count(predicat
 inline int __syncthreads_and(int predicate) { return __syncthreads_count(!predicate) == 0; }
 inline void __syncwarp(unsigned mask = ~0u) { mk_import_mk_wait(mk::kSyncWarp, mask, 0); }
 inline void __nanosleep(unsigned) { mk_import_mk_wait(mk::kPause, 0, 0); }
-inline void __threadfence() { mk_import_mk_fence(); }
-inline void __threadfence_block() { mk_import_mk_fence(); }
-inline void __threadfence_system() { mk_import_mk_fence(); }
+inline void __threadfence() { mk_import_mk_fence(true); }
+inline void __threadfence_block() { mk_import_mk_fence(false); }
+inline void __threadfence_system() { mk_import_mk_fence(true); }
 
 template <class T> T __shfl_sync(unsigned mask, T value, int source, int width = 32) {
   return mk::meet(mask, value).template from<T>((mk::lane() & -width) | (source & (width - 1)));

@@ -7,11 +7,11 @@ struct Unwatched {
   void block_starts(S&) {}
   void block_ends(S&) {}
   void exited(S&) {}
-  void fence(S&) {}
+  void fence(S&, bool) {}
   void barrier(S&) {}
   void deadlock(S&, unsigned) {}
   void lanes_met(S&, unsigned, unsigned) {}
-  bool waits(S&, Wait) { return true; }
+  bool waits(S&, Wait, unsigned) { return true; }
   bool release_lanes(S&, unsigned) { return false; }
 };
 

@@ -87,7 +87,7 @@ template <class Watcher> struct Scheduler {
   MK_INLINE void wait(Wait reason, unsigned mask, u64 value) {
     Thread& thread = threads[context.thread];
     thread.reason = reason, thread.mask = mask | lane_bit(), thread.value = value;
-    if (!watcher.waits(*this, reason)) return;
+    if (!watcher.waits(*this, reason, mask)) return;
     (reason == kBarrier ? warp().at_barrier : reason == kPause ? warp().ready : warp().at_exchange) |= lane_bit();
     leave();
   }
@@ -218,9 +218,9 @@ template <class Watcher> struct Scheduler {
   MK_EXPORT void mk_run(Launch* launch, S* arena) { arena->run(launch); }                                         \
   MK_EXPORT void mk_wait(Wait reason, unsigned mask, u64 value) { S::here().wait(reason, mask, value); }          \
   MK_EXPORT void mk_print(const char* format, const u64* values, int count) { S::here().print(format, values, count); } \
-  MK_EXPORT void mk_fence() {                                                                                     \
+  MK_EXPORT void mk_fence(int for_all_blocks) {                                                                   \
     __atomic_thread_fence(__ATOMIC_SEQ_CST);                                                                      \
-    S::here().watcher.fence(S::here());                                                                           \
+    S::here().watcher.fence(S::here(), for_all_blocks);                                                           \
   }                                                                                                               \
   MK_EXPORT void mk_fail(const char* condition, int line) {                                                       \
     S& self = S::here();                                                                                          \
