@@ -1,6 +1,7 @@
 import pytest
 
 from minikernels.workbook import exercises
+from minikernels.workbook.exercises import edited
 
 
 @pytest.mark.parametrize("name", exercises.ALL)
@@ -15,3 +16,26 @@ def test_only_the_solution_passes(name):
         verdict = exercise.check(source)
         assert not verdict.passed, source
         assert words in verdict.message
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("relu", "y[i] = fmaxf(x[i], 0.0f);", "if (x[i] > 0) y[i] = x[i]; else y[i] = 0;"),
+        (
+            "linear_relu",
+            "y[row * outputs + col] = fmaxf(sum + bias[col], 0.0f);",
+            "float& out = y[row * outputs + col]; if (sum > -bias[col]) out = sum + bias[col]; else out = 0;",
+        ),
+        (
+            "gemm_epilogue",
+            "c[row * n + col] = (sum < 0 ? 0 : sum) + skip[row * n + col];",
+            "int i = row * n + col; if (sum > 0) c[i] = sum + skip[i]; else if (sum <= 0) c[i] = skip[i];"
+            "else c[i] = NAN;",
+        ),
+    ],
+)
+def test_a_store_may_stand_in_each_arm_of_an_if(name, old, new):
+    exercise = exercises.ALL[name]
+    verdict = exercise.check(edited(exercise.solution, old, new))
+    assert verdict.passed, verdict.message

@@ -16,6 +16,7 @@ from ._exercise import Exercise, Verdict, first_difference, written
 UNWRITTEN = object()
 _SHOWN_ELEMENTS = 12
 _SHOWN_LINES = 12
+_MOST_ARMS = 3
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Trial:
 
     An argument that is `UNWRITTEN` gets fresh memory of its expected shape and type. `budget` caps counters.
     `scratch` names the arrays that the kernel may use as it likes, and `advice` is for an answer that is over budget.
+    With `may_branch`, a store may stand in each arm of an `if`, as long as no element is stored twice.
     """
 
     grid: Dimensions
@@ -34,6 +36,7 @@ class Trial:
     budget: Mapping[str, int] = field(default_factory=dict)
     scratch: tuple[str, ...] = ()
     advice: str = ""
+    may_branch: bool = False
 
     def __str__(self) -> str:
         lines = [f"grid {self.grid}, block {self.block}" + f", shared_mem {self.shared_mem}" * bool(self.shared_mem)]
@@ -124,10 +127,13 @@ def _fault(kernel: Kernel, report: Report, problem: str) -> str:
 
 
 def _over_budget(report: Report, trial: Trial) -> Verdict | None:
+    allowed = dict(trial.budget)
+    if trial.may_branch and report._thread_stores <= sum(array.size for array in trial.expected.values()):
+        allowed["global_store_requests"] *= _MOST_ARMS  # Each arm makes a request of its own.
     over = [
         f"{report.counters[counter]:,} {counter.replace('_', ' ')}, where the budget is {most:,}"
         for counter, most in trial.budget.items()
-        if report.counters[counter] > most
+        if report.counters[counter] > allowed[counter]
     ]
     if not over:
         return None

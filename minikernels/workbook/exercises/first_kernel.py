@@ -52,7 +52,7 @@ def _relu_trials(rng: np.random.Generator) -> Iterator[Trial]:
         arguments = {"x": x, "y": UNWRITTEN, "n": n}
         budget = {"global_store_requests": 3 * visits // 2 + 1}
         advice = "the work is not shared out: some elements are written more than once, or a few threads do them all."
-        yield Trial(grid, block, arguments, {"y": np.maximum(x, 0)}, budget=budget, advice=advice)
+        yield Trial(grid, block, arguments, {"y": np.maximum(x, 0)}, budget=budget, advice=advice, may_branch=True)
 
 
 RELU = KernelExercise(

@@ -196,6 +196,7 @@ LAST_BLOCK = _InEitherOrder(
     mistakes={
         edited(_LAST, _ARRIVAL, "    if (atomicAdd(arrived, 1) < gridDim.x - 1) return;\n"): "race",
         edited(_LAST, "atomicAdd(arrived, 1)", "(*arrived)++"): "race",
+        _LAST.replace("__threadfence", "__threadfence_block"): "race",
         edited(_LAST, "if (atomicAdd(arrived, 1) <", "atomicAdd(arrived, 1);\n    if (blockIdx.x <"): "in order",
     },
     trials=_last_trials,

@@ -159,7 +159,8 @@ def _epilogue_trials(rng: np.random.Generator) -> Iterator[Trial]:
             bias[7] = np.nan
         expected = {"c": np.maximum(plain.expected["c"] + bias, 0) + skip}
         budget = {"global_store_requests": m * -(-n // 32)}
-        yield Trial(plain.grid, plain.block, {**plain.args, "bias": bias, "skip": skip}, expected, budget=budget)
+        args = {**plain.args, "bias": bias, "skip": skip}
+        yield Trial(plain.grid, plain.block, args, expected, budget=budget, may_branch=True)
 
 
 EPILOGUE = KernelExercise(

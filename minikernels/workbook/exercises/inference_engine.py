@@ -21,6 +21,10 @@ _THREE_STORES = """\
     y[row * outputs + col] += bias[col];
     y[row * outputs + col] = fmaxf(y[row * outputs + col], 0.0f);
 """
+_STORE_THEN_MEND = """\
+    y[row * outputs + col] = sum + bias[col];
+    if (sum + bias[col] < 0) y[row * outputs + col] = 0;
+"""
 
 
 def _random(rng: np.random.Generator, *shapes: int | tuple[int, ...]) -> list[np.ndarray]:
@@ -32,8 +36,8 @@ def _linear_relu_trials(rng: np.random.Generator) -> Iterator[Trial]:
         x, w, bias = _random(rng, (batch, inputs), (inputs, outputs), outputs)
         arguments = {"x": x, "w": w, "bias": bias, "y": UNWRITTEN, "inputs": inputs, "outputs": outputs}
         warps = -(-outputs // 32)
-        expected = {"y": np.maximum(x @ w + bias, 0)}
-        yield Trial((warps, batch), 32, arguments, expected, budget={"global_store_requests": warps * batch})
+        expected, budget = {"y": np.maximum(x @ w + bias, 0)}, {"global_store_requests": warps * batch}
+        yield Trial((warps, batch), 32, arguments, expected, budget=budget, may_branch=True)
 
 
 LINEAR_RELU = KernelExercise(
@@ -47,6 +51,7 @@ LINEAR_RELU = KernelExercise(
     mistakes={
         edited(_FUSED, "fmaxf(sum + bias[col], 0.0f)", "fmaxf(sum, 0.0f) + bias[col]"): "should be",
         edited(_FUSED, "bias[col]", "bias[row]"): "should be",
+        edited(_FUSED, _EPILOGUE, _STORE_THEN_MEND): "budget",
     },
     trials=_linear_relu_trials,
 )

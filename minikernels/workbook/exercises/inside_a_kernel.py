@@ -97,7 +97,7 @@ _SIDE_BY_SIDE = "for (int col = threadIdx.x; col < width; col += 32)"
 
 def _row_sums_trials(rng: np.random.Generator) -> Iterator[Trial]:
     for rows, width in ((1, 5), (3, 45), (5, 1003)):
-        x = rng.integers(-50, 50, (rows, width)).astype(np.float32)
+        x = rng.integers(-50, 50, (rows, width)).astype(np.float32) / 4  # Sums of quarters are exact.
         budget = {"global_load_sectors": 5 * rows * -(-width // 32)} if width > 1000 else {}
         yield Trial(rows, 32, {"x": x, "sums": UNWRITTEN, "width": width}, {"sums": x.sum(axis=1)}, budget=budget)
 
@@ -117,6 +117,7 @@ ROW_SUMS = KernelExercise(
     ],
     mistakes={
         edited(_ROW_SUMS, "col += 32", "col++"): "sums[0] is",
+        edited(_ROW_SUMS, "float sum =", "int sum ="): "sums[0] is",
         edited(_ROW_SUMS, _SIDE_BY_SIDE, "if (threadIdx.x == 0) for (int col = 0; col < width; col++)"): "budget",
     },
     trials=_row_sums_trials,

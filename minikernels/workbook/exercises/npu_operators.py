@@ -20,6 +20,7 @@ __global__ void logaddexp(const float* x, const float* y, float* out, int n) {
 
 def _logaddexp_trials(rng: np.random.Generator) -> Iterator[Trial]:
     cases = [([0, 1, -2], [0, 3, 5]), ([100, -200, 500], [99, -201, -500]), ([-np.inf, -np.inf], [2, -np.inf])]
+    cases += [([1000, -1000], [999, -1001])]  # Past the range of exp in double precision too.
     for x, y in [*(np.array(case, np.float32) for case in cases), 80 * rng.standard_normal((2, 300), np.float32)]:
         args = {"x": x, "y": y, "out": UNWRITTEN, "n": x.size}
         yield Trial(-(-x.size // 64), 64, args, {"out": np.logaddexp(x.astype(float), y).astype(np.float32)})
@@ -42,6 +43,7 @@ LOGADDEXP = KernelExercise(
     mistakes={
         edited(_LOGADDEXP, "x[i] == y[i] ? 0.0f : ", ""): "should be -inf",
         edited(_LOGADDEXP, "expf(-gap)", "exp2f(-gap)"): "out[1] is",
+        edited(_LOGADDEXP, "fmaxf(x[i], y[i]) + log1pf(expf(-gap))", "log(exp(1.0 * x[i]) + exp(1.0 * y[i]))"): "inf",
     },
     trials=_logaddexp_trials,
 )

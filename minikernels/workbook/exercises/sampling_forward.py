@@ -53,7 +53,8 @@ __global__ void keep_top_k(const float* logits, float* kept, int k, int n) {
 
 
 def _top_k_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    rows = [(rng.normal(0, 3, 5).round(1), 2), (np.array([1, 3, 3, 3]), 2), (rng.integers(-9, 0, 70), 20)]
+    rows = [(rng.normal(0, 3, 5).round(1), 2), (np.array([1, 3, 3, 3]), 2), (np.array([1, 2, 3]), 1)]
+    rows += [(rng.integers(-9, 0, 70), 20)]
     for values, k in (*rows, (rng.normal(-60, 3, 150), 151)):
         logits = values.astype(np.float32)
         arguments = {"logits": logits, "kept": UNWRITTEN, "k": k, "n": len(logits)}
@@ -76,6 +77,7 @@ __global__ void keep_top_k(const float* logits, float* kept, int k, int n) {
     mistakes={
         edited(_KEEP_TOP_K, " || (logits[other] == logits[token] && other < token)", ""): "kept[3] is 3",
         edited(_KEEP_TOP_K, "other < token", "other > token"): "kept[1] is -inf",
+        edited(_KEEP_TOP_K, "other < n;", "other < n - 1;"): "kept[1] is 2",
     },
     trials=_top_k_trials,
 )
