@@ -1,6 +1,7 @@
 """The `minikernels` command."""
 
 import argparse
+import io
 import os
 import subprocess
 import sys
@@ -11,18 +12,28 @@ from . import bench
 from .lm import command as generate
 from .workbook import doctor, grading, handout
 
+_JUPYTER_SWITCHES = ("--no-browser", "--allow-root", "--debug")  # The usual options that take no value.
+
+
+def _folder_and_rest(words: Sequence[str]) -> tuple[str, list[str]]:
+    """The folder is the first word that is neither one of Jupyter's options nor the value of one."""
+    is_value = False
+    for index, word in enumerate(words):
+        if not word.startswith("-") and not is_value:
+            return word, [*words[:index], *words[index + 1 :]]
+        is_value = word.startswith("-") and "=" not in word and word not in _JUPYTER_SWITCHES
+    return "minikernels-book", list(words)
+
 
 def _lab(options: argparse.Namespace, rest: Sequence[str]) -> int:
-    # Only the first word can be the folder: a later one may be the value of one of Jupyter's options.
-    has_folder = bool(rest) and not rest[0].startswith("-")
-    folder = Path(rest[0] if has_folder else "minikernels-book").expanduser().resolve()
+    folder = Path(options.folder).expanduser().resolve()
     for note in handout.copy_book(folder, solutions=not options.no_solutions):
         print(note, flush=True)
     if options.copy_only:
         return 0
-    command = [sys.executable, "-m", "jupyterlab", f"--LabApp.default_url=/lab/tree/{handout.FIRST_PAGE}"]
-    command += [f"--ServerApp.root_dir={folder}", *rest[has_folder:]]  # The reader's own settings may name another.
-    os.chdir(folder)
+    # Without -P, a reader's own random.py in the current folder would take the place of Python's.
+    command = [sys.executable, "-P", "-m", "jupyterlab", f"--LabApp.default_url=/lab/tree/{handout.FIRST_PAGE}"]
+    command += [f"--ServerApp.root_dir={folder}", *rest]  # The reader's own settings may name another.
     if os.name == "nt":  # There, exec would hand the console back while Jupyter still runs.
         return subprocess.call(command)
     os.execv(sys.executable, command)
@@ -73,10 +84,19 @@ def _parser() -> argparse.ArgumentParser:
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = _parser()
     options, rest = parser.parse_known_args(arguments)
-    if rest and options.command != "lab":
+    if options.command == "lab":
+        options.folder, rest = _folder_and_rest(rest)
+    if rest and (options.command != "lab" or options.copy_only):  # Only Jupyter takes further options.
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # File names and a model's text hold characters that a console lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        return _lab(options, rest) if options.command == "lab" else options.run(options)
+        status = _lab(options, rest) if options.command == "lab" else options.run(options)
+        print(end="", flush=True)  # So that a failed write is handled here, and not as Python exits.
+        return status
+    except BrokenPipeError:  # As after `| head`: the reader has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except (MemoryError, OSError, RuntimeError, ValueError) as error:
         print(f"minikernels {options.command}: {error}", file=sys.stderr)
         return 1

@@ -1,7 +1,6 @@
 """`minikernels generate`."""
 
 import argparse
-import io
 import sys
 import time
 
@@ -42,8 +41,6 @@ def main(options: argparse.Namespace) -> int:
     print(f"Loading {options.model}. The first run also compiles the kernels.", file=sys.stderr, flush=True)
     model = LanguageModel.load(options.model, options.dtype)
     tokens = model.stream(options.prompt, params, options.max_new_tokens)
-    if isinstance(sys.stdout, io.TextIOWrapper):  # The model can write any character, and not every console can.
-        sys.stdout.reconfigure(errors="replace")
     print(options.prompt, end="", flush=True)
     times = []
     try:
