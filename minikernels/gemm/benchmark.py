@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..runtime import Array, Call, Timer, asnumpy, device, empty, measure
+from ..runtime.checks import dtype_of
 from .checks import MAX_SIDE, check_kernel, whole_number
 from .kernels import C_TYPES
 from .launch import matmul, plan_for
@@ -66,16 +67,6 @@ def check_product(a: Array, b: Array, c: Array) -> None:
         raise ValueError(f"kernel is wrong: [{rows[i]}, {cols[j]}] is {got[i, j]:.6g}, not {expected[i, j]:.6g}")
 
 
-def _type_name(dtype: DTypeLike) -> str:
-    try:
-        name = str(dtype).removeprefix("torch.") if type(dtype).__module__ == "torch" else np.dtype(dtype).name
-    except TypeError:
-        name = repr(dtype)
-    if name not in C_TYPES:
-        raise TypeError(f"dtype must be float32, float16 or bfloat16, not {name}")
-    return name
-
-
 def benchmark_kernel(
     kernel: str | Callable[[Array, Array, Array], object],
     m: int,
@@ -95,7 +86,8 @@ def benchmark_kernel(
     warmup, iterations = whole_number("warmup", warmup, 0), whole_number("iterations", iterations, 1)
     if max(m, n, k) > MAX_SIDE:
         raise ValueError(f"m, n and k are {m:,}, {n:,} and {k:,}, and a side may be at most {MAX_SIDE:,}")
-    dtype = _type_name(dtype)
+    if (dtype := dtype_of(dtype).name) not in C_TYPES:
+        raise TypeError(f"dtype must be float32, float16 or bfloat16, not {dtype}")
     if not callable(kernel):
         check_kernel(kernel)
         plan_for(Call(), kernel, m, n, dtype, None)  # Refuses what cannot run here before the matrices are made.

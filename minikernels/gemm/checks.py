@@ -7,6 +7,7 @@ import numpy as np
 
 from ..runtime import Array
 from ..runtime.arrays import library_of, view
+from ..runtime.checks import check_writable
 from ..runtime.launch import address_of
 from .kernels import C_TYPES, KERNELS
 
@@ -27,17 +28,6 @@ def whole_number(name: str, value: object, least: int) -> int:
     if int(value) < least:
         raise ValueError(f"{name} must be a whole number, {least} or more, not {value}")
     return int(value)
-
-
-def check_writable(name: str, array: Array) -> None:
-    """Raises unless each element has memory of its own, which may be written."""
-    if array.size and isinstance(array, np.ndarray) and not array.flags.writeable:
-        raise ValueError(f"{name} is read-only")
-    reach = array.itemsize
-    for stride, size in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
-        if array.size and size > 1 and stride < reach:
-            raise ValueError(f"the axes of {name} overlap (its strides are {array.strides}), so results could collide")
-        reach += stride * (size - 1)
 
 
 def overlap(a: Array, b: Array) -> bool:

@@ -19,6 +19,7 @@ from .. import ops
 from ..ops import layout, rules
 from ..runtime import Array, Call
 from ..runtime.arrays import library_of, view
+from ..runtime.checks import dtype_of
 from ..runtime.launch import address_of, bytes_of
 from . import products
 
@@ -68,7 +69,7 @@ class Tensor:
 def create_tensor(buffer: Any, shape: Sequence[int], dtype: DTypeLike, strides: Sequence[int] | None = None) -> Tensor:
     """Describes the bytes of a contiguous array, or of a bytearray. It believes `dtype`, whatever they really hold."""
     with _checking(buffer=buffer, shape=shape, dtype=dtype):
-        buffer, dtype, shape = _memory("buffer", buffer), rules.dtype_of(dtype), _counts("shape", shape)
+        buffer, dtype, shape = _memory("buffer", buffer), dtype_of(dtype), _counts("shape", shape)
         if dtype.kind in "OSUT" or not dtype.itemsize:
             raise TypeError(f"dtype must be a type of number, not {dtype}")
         if strides is None:

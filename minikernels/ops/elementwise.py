@@ -7,6 +7,7 @@ import numpy as np
 
 from ..runtime import Array, Call
 from ..runtime.arrays import library_of, view
+from ..runtime.checks import dtype_of
 from ..runtime.launch import address_of
 from . import layout, rules
 from .kernels import kernel, pack_size
@@ -47,7 +48,7 @@ def _view_of_output(out: Array | None) -> Array | None:
 def _result_type(dtype: Any, out: Array | None) -> np.dtype:
     if dtype is None:
         return np.dtype(np.float32) if out is None else out.dtype
-    wanted = rules.dtype_of(dtype)
+    wanted = dtype_of(dtype)
     rules.check_type("the result (dtype)", wanted, rules.FLOAT_TYPES)
     if out is not None and out.dtype.name != wanted.name:
         raise TypeError(f"dtype is {wanted.name}, but out holds {out.dtype.name}")

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..runtime import Array
 from ..runtime.arrays import view
+from ..runtime.checks import check_writable
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 FLOAT_TYPES: tuple[np.dtype, ...] = (np.dtype("float32"), np.dtype("float16"), BFLOAT16)
@@ -25,14 +26,6 @@ def array_of(name: str, value: Any) -> Array:
         return view(value)
     except ValueError:
         raise ValueError(f"{name} must have rows of one length") from None
-
-
-def dtype_of(dtype: Any) -> np.dtype:
-    """NumPy's type for a name, or for a type of NumPy's or PyTorch's."""
-    try:
-        return np.dtype(str(dtype).removeprefix("torch.") if type(dtype).__module__ == "torch" else dtype)
-    except TypeError:
-        raise TypeError(f"dtype must be a type such as float32, float16 or bfloat16, not {dtype!r}") from None
 
 
 def is_number(value: Any) -> bool:
@@ -90,17 +83,4 @@ def _check_ranks(limit: int, **arrays: Array | None) -> None:
 def _check_output(out: Array, shape: tuple[int, ...]) -> None:
     if out.shape != shape:
         raise ValueError(f"out must have the result's shape, {shape}, not {out.shape}")
-    if reason := unwritable("out", out):
-        raise ValueError(reason)
-
-
-def unwritable(name: str, out: Array) -> str | None:
-    """Why an array cannot hold a result, or None if it can."""
-    if isinstance(out, np.ndarray) and not out.flags.writeable:
-        return f"{name} is read-only"
-    reach = out.itemsize
-    for stride, size in sorted(zip(map(abs, out.strides), out.shape, strict=True)):
-        if out.size and size > 1 and stride < reach:
-            return f"the axes of {name} overlap (its strides are {out.strides}), so results could collide"
-        reach += stride * (size - 1)
-    return None
+    check_writable("out", out)

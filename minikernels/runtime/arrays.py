@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 
 from . import devices
 from .backend import Array, backend_of
+from .checks import check_unmasked
 from .signature import BFLOAT16
 
 # While this is set, it runs every launch in the device's place. The X-ray sets it.
@@ -73,6 +74,8 @@ class Call:
 
     def __init__(self, **arrays: Any) -> None:
         given = {name: value for name, value in arrays.items() if library_of(value)}
+        for name, value in given.items():
+            check_unmasked(name, value)
         cards = {name: card_of(value) for name, value in given.items()}
         if len(set(cards.values())) > 1:
             places = (f"{name} is on {'the host' if card is None else f'GPU {card}'}" for name, card in cards.items())
@@ -157,6 +160,7 @@ def _download(array: Array) -> np.ndarray:
 
 def asarray(x: Any, dtype: DTypeLike | None = None) -> Array:
     """`x` as a contiguous array on the device. An array that is there already is not copied."""
+    check_unmasked("x", x)
     with Call(**({"x": x} if devices.device().kind == "gpu" else {})) as call:
         return call.input(x, dtype)
 

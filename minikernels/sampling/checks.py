@@ -8,6 +8,7 @@ import numpy as np
 
 from ..runtime import Array, asnumpy
 from ..runtime.arrays import library_of, view
+from ..runtime.checks import check_unmasked
 from .kernels import TYPES
 
 MAX_VOCABULARY = 2**20
@@ -33,8 +34,7 @@ _RANGES: dict[str, tuple[float, float, str]] = {
 
 
 def _array(name: str, value: Any) -> Array:
-    if isinstance(value, np.ma.MaskedArray):
-        raise TypeError(f"{name} must not be a masked array, whose mask would be lost: use its .filled")
+    check_unmasked(name, value)
     try:
         array = view(value)
     except ValueError:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..runtime import Array, Call, Device, asnumpy
 from ..runtime.arrays import library_of, view
+from ..runtime.checks import check_writable
 from . import checks, staged
 from .fused import forward as fused_forward
 from .params import SamplingParams, columns_of
@@ -55,9 +56,8 @@ class Sampler:
             raise TypeError(f"out must be an int32 array, not {getattr(out, 'dtype', type(out).__name__)}")
         if tuple(out.shape) != (self.batch_size,):
             raise ValueError(f"out must have the shape ({self.batch_size},), not {tuple(out.shape)}")
-        if isinstance(out, np.ndarray) and not out.flags.writeable:
-            raise ValueError("out must not be read-only")
-        return view(out)
+        check_writable("out", target := view(out))
+        return target
 
     def _prepare(self, call: Call, logits: Any, history: Any, step: Any) -> tuple[Workspace, Step]:
         logits, space = checks.logits_of(logits), self._space(call)

@@ -176,7 +176,7 @@ def test_numpy_integers_do_not_wrap_round():
     ("change", "words"),
     [
         ({"kernel": "tensor_core"}, "float16 or bfloat16"),
-        ({"dtype": "fp16"}, "dtype must be float32, float16 or bfloat16, not 'fp16'"),
+        ({"dtype": "fp16"}, "dtype must be a type such as float32.*not 'fp16'"),
         ({"k": 2**31}, "a side may be at most"),
         ({"iterations": 2.5}, "iterations must be a whole number"),
     ],

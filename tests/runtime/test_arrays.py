@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import minikernels as mk
+from minikernels import gemm, ops
 from minikernels.runtime import Call, Graph, Timer, measure
 from minikernels.runtime.cpu.memory import Pool
 
@@ -118,3 +119,12 @@ def test_timing_runs_the_work():
     assert x[0] == 8 and isinstance(timer.ms, float)
     measure(work, warmup=1, iterations=2, calls=3)
     assert x[0] == 8 * 2 ** (3 + 12 * (mk.device().kind == "gpu"))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [mk.asarray, lambda x: gemm.matmul(x, x), lambda x: ops.argmax(x, 0), lambda x: ops.logaddexp2(1.0, x)],
+)
+def test_a_mask_is_never_dropped_in_silence(call):
+    with pytest.raises(TypeError, match="masked array"):
+        call(np.ma.masked_equal(np.eye(2, dtype=np.float32), 1))

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ...ops.rules import unwritable
 from ...runtime import Array, Call
+from ...runtime.checks import check_writable
 from . import core
 from .buffer import Tile, TileError, pair, tile_dtype
 from .pipes import PipeType, Region
@@ -61,8 +61,10 @@ def load(tile: Tile, tensor: Tensor, offsets: Sequence[int]) -> None:
 def store(tensor: Tensor, tile: Tile, offsets: Sequence[int]) -> None:
     """Writes the tile's valid shape to the tensor, starting at its [row, column] `offsets`."""
     region, valid = _region("store", tile, tensor, offsets), tile.valid_shape
-    if reason := unwritable(tensor.name, region.whole):
-        raise TileError(f"store: {reason}")
+    try:
+        check_writable(tensor.name, region.whole)
+    except ValueError as error:
+        raise TileError(f"store: {error}") from None
 
     def action(call: Call, buffer: Array) -> None:
         bits = _bits(region.array)
