@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from minikernels.workbook import exercises
@@ -39,3 +41,9 @@ def test_a_store_may_stand_in_each_arm_of_an_if(name, old, new):
     exercise = exercises.ALL[name]
     verdict = exercise.check(edited(exercise.solution, old, new))
     assert verdict.passed, verdict.message
+
+
+@pytest.mark.parametrize("name", ["Relu", "two words", ""])
+def test_a_name_that_the_magic_could_never_find_is_refused(name):
+    with pytest.raises(ValueError, match="one word in lower case"):
+        exercises.add(replace(exercises.ALL["relu"], name=name))

@@ -22,6 +22,8 @@ def add(exercise: Exercise) -> None:
     """Makes an exercise of your own known to `%%exercise`. It replaces one of the same name."""
     if not isinstance(exercise, Exercise):
         raise TypeError(f"exercise must be an Exercise, not {type(exercise).__name__}")
+    if exercise.name.lower().split() != [exercise.name]:  # The magic folds the case of what a reader types.
+        raise ValueError(f"an exercise's name must be one word in lower case, not {exercise.name!r}")
     _all()[exercise.name] = exercise
 
 

@@ -46,7 +46,7 @@ LINEAR_RELU = KernelExercise(
     starter=edited(_FUSED, _EPILOGUE, _THREE_STORES),
     hints=[
         "`sum` is in a register. Do everything to it there, and store it last.",
-        "A store in each arm of an `if` makes two requests. Choose the value first, and then store it.",
+        "Add the bias, take the larger of that and zero with `fmaxf`, and store the result.",
     ],
     mistakes={
         edited(_FUSED, "fmaxf(sum + bias[col], 0.0f)", "fmaxf(sum, 0.0f) + bias[col]"): "should be",
