@@ -14,6 +14,8 @@ from .presets import Preset
 _BUSY = 0.7  # Blocks for this share of the multiprocessors beat twice as many blocks of half the size.
 # For hopper: rows, columns, stages and the blocks in a cluster; then the time that one such tile takes.
 _HOPPER_TILES = {(128, 256, 4, 2): 1.0, (128, 128, 6, 2): 0.53, (64, 128, 8, 1): 0.36, (64, 64, 12, 1): 0.25}
+# For one_row: the threads across a strip, a block's warps, and the rows that take half of a thread's registers.
+_ROW_LANES, _ROW_WARPS, _ROW_DEPTH = (1, 2, 4, 8), 16, 16
 
 
 @lru_cache(maxsize=4096)
@@ -32,6 +34,20 @@ def choose(m: int, n: int, dtype: str, preset: Preset | None, device: Device) ->
     if m > 8 and _load(m, n, 32, 32, device) >= 1:
         return kernels.patched(rung, Preset(32, 32, 32, 4, 4), stages)
     return _skinny(m, n, dtype, device)
+
+
+@lru_cache(maxsize=256)
+def for_one_token(k: int, n: int, dtype: str, device: Device) -> Plan | None:
+    """The kernel that fetches its weights early, if this card can start it early and the weights fit in registers.
+
+    Its strips are the narrowest that give no multiprocessor a second block.
+    """
+    wide = kernels.wide(dtype)
+    lanes = next((lanes for lanes in _ROW_LANES if _load(1, n, 1, lanes * wide, device) <= 1), None)
+    if device.arch < 90 or n % wide or lanes is None:
+        return None
+    depth = -(-k * lanes // (32 * _ROW_WARPS))
+    return kernels.one_row(dtype, lanes, _ROW_WARPS, depth) if depth <= _ROW_DEPTH else None
 
 
 def _load(m: int, n: int, rows: int, cols: int, device: Device) -> float:

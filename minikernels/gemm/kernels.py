@@ -125,6 +125,12 @@ def skinny(dtype: str, rows: int, lanes: int, aligned: bool, warps: int = 8, dep
 
 
 @cache
+def one_row(dtype: str, lanes: int, warps: int, depth: int) -> Plan:
+    kernel = _kernel("one_row", ELEMENT=C_TYPES[dtype], LANES=lanes, WARPS=warps, DEPTH=depth)
+    return Plan(kernel, dtype, 1, lanes * wide(dtype), (32 * warps,))
+
+
+@cache
 def skinny_tensor(dtype: str, rows: int, cols: int, depth: int, slices: int, aligned: bool, blocks: int = 1) -> Plan:
     sizes = {"BM": rows, "BN": cols, "BK": depth, "SLICES": slices, "ALIGNED": aligned}
     kernel = _kernel("skinny_tensor", tensor_arch(dtype), ELEMENT=C_TYPES[dtype], BLOCKS_PER_SM=blocks, **sizes)
@@ -177,6 +183,7 @@ def instances() -> list[Kernel]:
     """Every kernel, with every element type at least once."""
     plans = [plan_of(name, "float32", None, ANY_CARD) for name in SIMPLE + PATCHED]
     plans += [strips("float32"), skinny("float32", 4, 8, False)]
+    plans += [one_row("float32", 8, 16, 12), one_row("float16", 1, 16, 6)]
     for dtype in ("float16", "bfloat16"):
         plans += [patched("tensor_core", TILES["tensor_core"], 3, dtype), hopper(dtype), skinny(dtype, 1, 4, True)]
         plans.append(skinny_tensor(dtype, 32, 32, 384, 8, aligned=dtype == "float16"))

@@ -8,7 +8,7 @@
 #include "common.cuh"
 
 using T = ELEMENT;
-constexpr int N = HEAD * sizeof(T) % 16 == 0 ? 16 / sizeof(T) : 4, PACKS = HEAD / N;
+constexpr int N = HEAD * sizeof(T) % 16 == 0 ? 16 / sizeof(T) : 4, PACKS = HEAD / N, AHEAD = 4;
 using Part = Pack<T, N>;
 
 // This block's places. A token's row of qkv holds the queries of all heads, then their keys, then their values.
@@ -31,6 +31,14 @@ struct Head {
     keys[pack * capacity + position] = new_key;
     values[position * PACKS + pack] = new_value;
   }
+
+  // Only the first positions, so that a large batch does not push its own hints out of L2.
+  __device__ void prefetch_cache() const {
+    int count = min(position, 4 * blockDim.x);
+    for (int seen = threadIdx.x; seen < count; seen += blockDim.x)
+      for (int pack = 0; pack < PACKS; pack++)
+        prefetch(&keys[pack * capacity + seen]), prefetch(&values[pack * count + seen]);
+  }
 };
 
 // A prompt's tokens go through together, and one block cannot wait for another. So this fills the cache beforehand.
@@ -44,7 +52,9 @@ attention(const T* qkv, T* keys, T* values, const int* texts, const int* positio
   extern __shared__ float weights[];  // One for each position.
   __shared__ float partial[512 * N], maxima[32], totals[32];
   __shared__ Part query[PACKS];
-  take_turn();
+  take_turn([&] {  // The position may still be the last step's, which is good enough for a hint.
+    if (is_new) Head(qkv, keys, values, texts, positions, capacity).prefetch_cache();
+  });
 
   Head head(qkv, keys, values, texts, positions, capacity);
   if (threadIdx.x < PACKS) {
@@ -77,14 +87,18 @@ attention(const T* qkv, T* keys, T* values, const int* texts, const int* positio
   }
   total = block_sum(total, totals);
 
-  // The weighted sum of the values.
+  // The weighted sum of the values. A thread asks for AHEAD of them before it uses any, so that their waits overlap.
   int slices = min(blockDim.x / PACKS, head.position + 1), slice = threadIdx.x / PACKS, pack = threadIdx.x % PACKS;
   if (slice < slices) {
     float sum[N] = {};
-#pragma unroll 4
-    for (int seen = slice; seen <= head.position; seen += slices) {
-      Part value = head.values[seen * PACKS + pack];
-      for (int i = 0; i < N; i++) sum[i] += weights[seen] * float(value.at[i]);
+    for (int first = slice; first <= head.position; first += AHEAD * slices) {
+      Part value[AHEAD];
+      for (int turn = 0, seen = first; turn < AHEAD; turn++, seen += slices)
+        value[turn] = head.values[min(seen, head.position) * PACKS + pack];
+      for (int turn = 0, seen = first; turn < AHEAD; turn++, seen += slices) {
+        float weight = seen <= head.position ? weights[seen] : 0.0f;
+        for (int i = 0; i < N; i++) sum[i] += weight * float(value[turn].at[i]);
+      }
     }
     for (int i = 0; i < N; i++) partial[slice * HEAD + pack * N + i] = sum[i];
   }

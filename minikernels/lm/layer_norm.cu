@@ -13,12 +13,14 @@ add_layer_norm(float* x, const T* update, const T* gain, const T* bias, T* y, in
   int col = 4 * threadIdx.x;
   size_t at = (size_t)blockIdx.x * width + col;
   bool inside = col < width;
-  take_turn();
+  Four gains = {}, biases = {};
+  take_turn([&] {
+    if (inside) gains = *(const Four*)&gain[col], biases = *(const Four*)&bias[col];
+  });
 
-  // Every load is asked for before any is used, so that they all wait for memory together.
+  // Both loads are asked for before either is used, so that they wait for memory together.
   Pack<float, 4> mine = inside ? *(Pack<float, 4>*)&x[at] : Pack<float, 4>{};
   Four added = inside && update ? *(const Four*)&update[at] : Four{};
-  Four gains = inside ? *(const Four*)&gain[col] : Four{}, biases = inside ? *(const Four*)&bias[col] : Four{};
 
   float sum = 0, square = 0;
   for (int i = 0; i < 4; i++) {

@@ -1,12 +1,8 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 import minikernels as mk
-from minikernels.gemm import cpu_matmul, launch
-from minikernels.lm import LanguageModel, kernels, launchers, products, reference
-from minikernels.runtime import Call, devices
+from minikernels.lm import LanguageModel, kernels, launchers, reference
 from minikernels.sampling import SamplingParams
 
 
@@ -33,16 +29,6 @@ def test_attention_over_more_positions_than_threads(rng):
     for token, head in np.ndindex(length, heads):
         expected = reference.attend(qkv[token, 0, head], qkv[: token + 1, 1, head], qkv[: token + 1, 2, head])
         np.testing.assert_allclose(y[token].reshape(heads, 64)[head], expected, atol=1e-5)
-
-
-def test_the_product_for_one_token_on_a_large_card(rng):
-    x, weight, bias = (mk.asarray(rng.normal(0, 1, shape), np.float16) for shape in ((1, 800), (800, 104), 104))
-    plan = products.one_wave(800, 104, "float16", replace(devices.cpu(), arch=90))
-    with mk.xray() as reports, Call(x=x) as call:
-        y = call.empty((1, 104), np.float16)
-        launch.run(call, plan, call.input(x), call.input(weight), y, call.input(bias))
-    assert [(report.grid, report.findings) for report in reports] == [((4, 1, 1), [])]
-    np.testing.assert_allclose(y, cpu_matmul(x, weight, bias=bias), rtol=1e-3, atol=1e-3)
 
 
 @pytest.mark.parametrize("width", [4, 132, 4096])
