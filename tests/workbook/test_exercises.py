@@ -47,3 +47,9 @@ def test_a_store_may_stand_in_each_arm_of_an_if(name, old, new):
 def test_a_name_that_the_magic_could_never_find_is_refused(name):
     with pytest.raises(ValueError, match="one word in lower case"):
         exercises.add(replace(exercises.ALL["relu"], name=name))
+
+
+def test_may_branch_needs_no_budget_of_stores():
+    relu = exercises.ALL["relu"]
+    unbudgeted = replace(relu, trials=lambda rng: (replace(trial, budget={}) for trial in relu.trials(rng)))
+    assert unbudgeted.check(relu.solution).passed

@@ -127,13 +127,12 @@ def _fault(kernel: Kernel, report: Report, problem: str) -> str:
 
 
 def _over_budget(report: Report, trial: Trial) -> Verdict | None:
-    allowed = dict(trial.budget)
-    if trial.may_branch and report._thread_stores <= sum(array.size for array in trial.expected.values()):
-        allowed["global_store_requests"] *= _MOST_ARMS  # Each arm makes a request of its own.
+    stores_once = report._thread_stores <= sum(array.size for array in trial.expected.values())
+    arms = _MOST_ARMS if trial.may_branch and stores_once else 1  # Each arm makes a request of its own.
     over = [
         f"{report.counters[counter]:,} {counter.replace('_', ' ')}, where the budget is {most:,}"
         for counter, most in trial.budget.items()
-        if report.counters[counter] > allowed[counter]
+        if report.counters[counter] > most * (arms if counter == "global_store_requests" else 1)
     ]
     if not over:
         return None
