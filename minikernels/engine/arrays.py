@@ -3,14 +3,11 @@
 from typing import Any
 
 from ..runtime import Array
-from ..runtime.arrays import view
+from ..runtime.arrays import array_of
 
 
 def real_array(name: str, value: Any) -> Array:
-    try:
-        array = view(value)
-    except ValueError:
-        raise ValueError(f"{name} must have rows of one length") from None
+    array = array_of(name, value)
     if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
         raise TypeError(f"{name} must be an array of real numbers, not of {array.dtype}")
     return array

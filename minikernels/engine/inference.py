@@ -8,11 +8,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..gemm.checks import whole_number
 from ..runtime import Array, Call, Device, Timing, asnumpy, measure, use
 from ..runtime.arrays import library_of, view
 from ..runtime.cards import clear_cache, room_for
-from ..runtime.checks import check_writable
+from ..runtime.checks import check_writable, whole_number
 from . import logs, weights
 from .arrays import real_array
 from .config import Config

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from ..gemm import PRESETS, Preset, auto
-from ..gemm.checks import whole_number
 from ..runtime import Device, device
 from ..runtime.cards import card
+from ..runtime.checks import whole_number
 from .config import Config
 
 TRACE = 5

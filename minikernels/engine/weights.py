@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from ..gemm.checks import whole_number
+from ..runtime.checks import whole_number
 
 FilePath = str | os.PathLike[str]
 

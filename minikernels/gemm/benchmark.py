@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..runtime import Array, Call, Timer, asnumpy, device, empty, measure
-from ..runtime.checks import dtype_of
-from .checks import MAX_SIDE, check_kernel, whole_number
+from ..runtime.checks import dtype_of, whole_number
+from .checks import MAX_SIDE, check_kernel
 from .kernels import C_TYPES
 from .launch import matmul, plan_for
 from .reference import cpu_matmul, random_init

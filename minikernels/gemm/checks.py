@@ -1,6 +1,5 @@
 """What `matmul` refuses, and the words in which it does."""
 
-from numbers import Integral
 from types import SimpleNamespace
 
 import numpy as np
@@ -19,15 +18,6 @@ def check_kernel(kernel: object) -> None:
     if not isinstance(kernel, str) or kernel not in names:
         error = ValueError if isinstance(kernel, str) else TypeError
         raise error(f"kernel must be one of {', '.join(names)}, not {kernel!r}")
-
-
-def whole_number(name: str, value: object, least: int) -> int:
-    """The value as Python's int, since products of NumPy's integers wrap round."""
-    if not isinstance(value, Integral) or isinstance(value, bool):
-        raise TypeError(f"{name} must be a whole number, not {value!r}")
-    if int(value) < least:
-        raise ValueError(f"{name} must be a whole number, {least} or more, not {value}")
-    return int(value)
 
 
 def overlap(a: Array, b: Array) -> bool:

@@ -4,8 +4,7 @@ import numpy as np
 
 from ..runtime import Array, Call, asnumpy
 from ..runtime.arrays import library_of, view
-from ..runtime.checks import check_writable
-from .checks import whole_number
+from ..runtime.checks import check_writable, whole_number
 
 
 def cpu_matmul(a: Array, b: Array, *, bias: Array | None = None, relu: bool = False) -> np.ndarray:

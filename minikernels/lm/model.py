@@ -11,8 +11,9 @@ from numpy.typing import DTypeLike
 
 from ..runtime import Array, Call, asnumpy, device, use
 from ..runtime.cards import room_for
+from ..runtime.checks import whole_number
 from ..sampling import SamplingParams
-from ..sampling.checks import MAX_BATCH, whole_number
+from ..sampling.checks import MAX_BATCH
 from .checkpoint import Checkpoint
 from .decoder import Decoder, Processor
 from .kernels import C_TYPES

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..runtime import Array, Call
-from ..runtime.arrays import library_of, view
+from ..runtime.arrays import array_of, library_of, view
 from ..runtime.checks import dtype_of
 from ..runtime.launch import address_of
 from . import layout, rules
@@ -21,7 +21,7 @@ def logaddexp2(x: Array, y: Array, *, dtype: Any = None, out: Array | None = Non
     The result is float32 unless `dtype` or `out` makes it float16 or bfloat16.
     """
     with Call(x=x, y=y, out=out) as call:
-        x, y, target = rules.array_of("x", x), rules.array_of("y", y), _view_of_output(out)
+        x, y, target = array_of("x", x), array_of("y", y), _view_of_output(out)
         shape = rules.check_logaddexp2(x, y, target)
         result_type = _result_type(dtype, target)
         # One kernel for each pair of types would be 507 kernels. The strided kernel converts as it reads.
@@ -33,7 +33,7 @@ def logaddexp2(x: Array, y: Array, *, dtype: Any = None, out: Array | None = Non
 def masked_scale(x: Array, mask: Array, scale: float, *, out: Array | None = None) -> Array:
     """x * mask * scale, in the type of x. The mask has the shape of x, and is uint8, int8, float16 or float32."""
     with Call(x=x, mask=mask, out=out) as call:
-        x, mask, target = rules.array_of("x", x), rules.array_of("mask", mask), _view_of_output(out)
+        x, mask, target = array_of("x", x), array_of("mask", mask), _view_of_output(out)
         rules.check_masked_scale(x, mask, scale, target)
         result = _apply(call, "masked_scale", x, mask, target, x.shape, x.dtype, True, scale)
         return call.result(result) if out is None else out

@@ -6,6 +6,7 @@ from numbers import Integral
 import numpy as np
 
 from ..runtime import Array, Call
+from ..runtime.arrays import array_of
 from ..runtime.launch import address_of
 from . import rules
 from .kernels import PACK_BYTES, kernel, pack_size
@@ -23,7 +24,7 @@ def argmax(x: Array, axis: int) -> Array:
     As in NumPy, the first of equal values wins, and NaN is larger than everything.
     """
     with Call(x=x) as call:
-        x = rules.array_of("x", x)
+        x = array_of("x", x)
         axis = _checked_axis(x, axis)
         out = call.empty(x.shape[:axis] + x.shape[axis + 1 :], np.int32)
         if x.ndim == 2 and not x.flags.c_contiguous and x.flags.f_contiguous:

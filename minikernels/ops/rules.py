@@ -8,7 +8,6 @@ import ml_dtypes
 import numpy as np
 
 from ..runtime import Array
-from ..runtime.arrays import view
 from ..runtime.checks import check_writable
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
@@ -19,13 +18,6 @@ ARGMAX_TYPES = FLOAT_TYPES[:2]
 
 MAX_BROADCAST_RANK = 8  # LogAddExp2's page sets this limit.
 MAX_AXES = 32  # MaskedScale's page sets none, and this is what strided.cuh has room for.
-
-
-def array_of(name: str, value: Any) -> Array:
-    try:
-        return view(value)
-    except ValueError:
-        raise ValueError(f"{name} must have rows of one length") from None
 
 
 def is_number(value: Any) -> bool:

@@ -54,6 +54,15 @@ def view(value: Any) -> Array:
     return array.view(BFLOAT16) if is_bfloat16 else array
 
 
+def array_of(name: str, value: Any) -> Array:
+    """`view` of an argument, with errors that name it."""
+    check_unmasked(name, value)
+    try:
+        return view(value)
+    except ValueError:
+        raise ValueError(f"{name} must have rows of one length") from None
+
+
 def _as_tensor(array: Array) -> Array:
     torch = sys.modules["torch"]
     if array.dtype == BFLOAT16:

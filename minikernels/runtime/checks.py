@@ -1,10 +1,21 @@
 """Checks of arguments that every topic needs."""
 
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from .backend import Array
+
+
+def whole_number(name: str, value: object, low: int, high: int | None = None) -> int:
+    """The value as Python's int, since products of NumPy's integers wrap round."""
+    if not isinstance(value, Integral) or isinstance(value, bool):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    if int(value) < low or (high is not None and int(value) > high):
+        allowed = f"a whole number, {low} or more" if high is None else f"from {low:,} to {high:,}"
+        raise ValueError(f"{name} must be {allowed}, not {value}")
+    return int(value)
 
 
 def dtype_of(dtype: Any) -> np.dtype:

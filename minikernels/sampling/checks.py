@@ -1,14 +1,13 @@
 """What the sampling functions accept, and the errors for what they do not."""
 
 from collections.abc import Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from ..runtime import Array, asnumpy
-from ..runtime.arrays import library_of, view
-from ..runtime.checks import check_unmasked
+from ..runtime.arrays import array_of, library_of
+from ..runtime.checks import whole_number
 from .kernels import TYPES
 
 MAX_VOCABULARY = 2**20
@@ -34,11 +33,7 @@ _RANGES: dict[str, tuple[float, float, str]] = {
 
 
 def _array(name: str, value: Any) -> Array:
-    check_unmasked(name, value)
-    try:
-        array = view(value)
-    except ValueError:
-        raise ValueError(f"{name} must have rows of one length") from None
+    array = array_of(name, value)
     if array.dtype.kind not in "iuf" and array.dtype not in TYPES:
         raise TypeError(f"{name} must hold real numbers, not {array.dtype if library_of(value) else repr(value)[:60]}")
     return array
@@ -82,14 +77,6 @@ def logits_of(logits: Any) -> Array:
         limits = f"at most {MAX_BATCH:,} rows, of 1 to {MAX_VOCABULARY:,} tokens"
         raise ValueError(f"logits may have {limits}, not the shape {array.shape}")
     return array
-
-
-def whole_number(name: str, value: Any, low: int, high: int) -> int:
-    if not isinstance(value, Integral) or isinstance(value, bool):
-        raise TypeError(f"{name} must be a whole number, not {value!r}")
-    if not low <= int(value) <= high:
-        raise ValueError(f"{name} must be from {low:,} to {high:,}, not {value}")
-    return int(value)
 
 
 def vocab_size_of(vocab_size: Any, width: int) -> int:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..runtime.checks import whole_number
 from . import checks
 
 _TYPES = {
@@ -44,7 +45,7 @@ class SamplingParams:
             object.__setattr__(self, name, value.item())
         object.__setattr__(self, "end_ids", checks.end_ids_of(self.end_ids))
         if self.seed is not None:
-            object.__setattr__(self, "seed", checks.whole_number("seed", self.seed, -(2**63), 2**64 - 1))
+            object.__setattr__(self, "seed", whole_number("seed", self.seed, -(2**63), 2**64 - 1))
 
 
 def columns_of(params: Any, rows: int) -> dict[str, np.ndarray]:

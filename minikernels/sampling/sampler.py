@@ -8,7 +8,7 @@ import numpy as np
 
 from ..runtime import Array, Call, Device, asnumpy
 from ..runtime.arrays import library_of, view
-from ..runtime.checks import check_writable
+from ..runtime.checks import check_writable, whole_number
 from . import checks, staged
 from .fused import forward as fused_forward
 from .params import SamplingParams, columns_of
@@ -25,7 +25,7 @@ class Sampler:
     """
 
     def __init__(self, params: Params, batch_size: int, *, bias: Any = None, vocab_size: int | None = None) -> None:
-        self.batch_size = checks.whole_number("batch_size", batch_size, 0, checks.MAX_BATCH)
+        self.batch_size = whole_number("batch_size", batch_size, 0, checks.MAX_BATCH)
         self._vocab_size = None if vocab_size is None else checks.vocab_size_of(vocab_size, checks.MAX_VOCABULARY)
         self._columns = columns_of(params, self.batch_size)
         self._last_end_id = self._columns["end_ids"].max(initial=-1, keepdims=True)
