@@ -18,7 +18,7 @@ __device__ void read_flat_row(const Row<T>& row, float largest, int cutoff_bin,
   int stride = gridDim.x * SELECT_WARPS * PIECE;
   for (int first = warp * PIECE; first < row.vocab_size; first += stride) {
     Piece<T, PER_LANE> piece(row, first);
-    piece.adjust(row);
+    piece.adjust(row, piece.load_seen(row));
     // A token's bin, before `bin_of` rounds it down.
     auto distance = [&](int i) { return (largest - piece.logits[i]) * BINS_PER_UNIT; };
     unsigned listed = 0;  // A bit for each of this lane's tokens.

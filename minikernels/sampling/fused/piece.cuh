@@ -28,11 +28,16 @@ struct Piece {
     }
   }
 
-  // Fills `logits`. It needs what `group_maxima` wrote.
-  __device__ void adjust(const Row<T>& row) {
+  // Lane i gets the `seen` of the piece's group i, which `group_maxima` wrote.
+  __device__ unsigned load_seen(const Row<T>& row) const {
     int lane = threadIdx.x % 32;
     int group = first / GROUP + lane;
-    unsigned seen = lane < N && group < row.group_count ? row.groups[group].seen : 0;
+    return lane < N && group < row.group_count ? row.groups[group].seen : 0;
+  }
+
+  // Fills `logits`.
+  __device__ void adjust(const Row<T>& row, unsigned seen) {
+    int lane = threadIdx.x % 32;
     row.scale(stored, [&](int i) { return token(i); }, logits);
     if (unsigned groups_seen = __ballot_sync(FULL_MASK, seen)) {
 #pragma unroll
@@ -42,6 +47,7 @@ struct Piece {
         if (is_seen) logits[i] = row.penalized(logits[i], token(i));
       }
     }
+#pragma unroll 1
     for (int end = 0; end < row.masked_ends(); end++) {
       unsigned place = row.end_ids[end] - first;
       if (place >= GROUP * N) continue;

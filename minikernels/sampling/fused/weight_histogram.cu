@@ -36,23 +36,25 @@ __global__ void __launch_bounds__(TILE_THREADS, 4)
   Row<T> row(y, logits, bias, settings, steps, end_ids, groups, counts, shape);
   if (row.has_small_k()) return;
   Piece<T, PER_LANE> piece(row, blockIdx.x * CHUNK + threadIdx.x / 32 * 32 * PER_LANE);
+#pragma unroll 1
   for (int bin = threadIdx.x; bin <= BINS; bin += TILE_THREADS) {
     lows[bin] = highs[bin] = 0;
   }
   int last_bin = row.has_k() ? BINS - 1 : last_bin_for(row.top_p, row.vocab_size);
   pdl_wait();
 
+  unsigned seen = piece.load_seen(row);  // It travels together with the maxima.
   int warp_count = (row.group_count + 31) / 32;
   float largest = -INFINITY;
   for_each<1>(warp_maxima + y * warp_count, warp_count,
               [&](float maximum, int) { largest = fmaxf(largest, maximum); });
-  piece.adjust(row);
+  piece.adjust(row, seen);
   largest = block_max(largest);  // Its barrier also completes the clearing of the bins.
   if (!isfinite(largest)) return;
 
   float threshold = logit_at(last_bin + 2, largest);
-  unsigned left =
-      0;  // A bit for each of this lane's tokens that is still to be binned.
+  // A bit for each of this lane's tokens that is still to be binned.
+  unsigned left = 0;
 #pragma unroll
   for (int i = 0; i < PER_LANE; i++) {
     tile[i][threadIdx.x] = piece.logits[i];
@@ -60,9 +62,11 @@ __global__ void __launch_bounds__(TILE_THREADS, 4)
   }
 
   u64 total = 0;
-  bool is_flat = !row.has_k() && __any_sync(FULL_MASK, __popc(left) > PER_LANE / 2);
-  if (row.top_p ==
-      1.0) {  // Min-p comes after top-p, so only then can it be applied here.
+  // With few tokens to a lane, the loop below is as quick as the path for flat rows.
+  bool is_flat = PER_LANE > 4 && !row.has_k() &&
+                 __any_sync(FULL_MASK, __popc(left) > PER_LANE / 2);
+  if (row.top_p == 1.0) {
+    // Min-p comes after top-p, so only with no top-p can it be applied here.
     is_flat = false;
 #pragma unroll
     for (float logit : piece.logits) {
@@ -85,6 +89,11 @@ __global__ void __launch_bounds__(TILE_THREADS, 4)
       if (atomicAdd(&lows[bin], amount) + amount < amount) left |= 1u << i;
     }
   }
+  total = warp_sum(total);
+  Sums sums(all_sums, y, row.segment_count);
+  if (threadIdx.x % 32 == 0 && total) {
+    atomicAdd(&sums.by_segment[piece.first / SEGMENT], total);
+  }
 
   // As a rule few tokens are left, so they get a loop of their own. Each turn clears
   // the lowest bit. With a k, the histogram is of counts.
@@ -95,12 +104,8 @@ __global__ void __launch_bounds__(TILE_THREADS, 4)
     if (is_flat || atomicAdd(&lows[bin], amount) + amount < amount)
       atomicAdd(&highs[bin], 1);
   }
-  total = warp_sum(total);
-  Sums sums(all_sums, y, row.segment_count);
-  if (threadIdx.x % 32 == 0 && total) {
-    atomicAdd(&sums.by_segment[piece.first / SEGMENT], total);
-  }
   __syncthreads();
+#pragma unroll 1
   for (int bin = threadIdx.x; bin <= last_bin; bin += TILE_THREADS) {
     u64 sum = (u64(highs[bin]) << 32 | lows[bin]) << (row.has_k() ? 0 : zeros_in(bin));
     if (sum) atomicAdd(&sums.by_bin[bin], sum);
