@@ -7,6 +7,7 @@ import pytest
 
 import minikernels as mk
 from minikernels.lm import OPERATIONS, LanguageModel, launchers, reference
+from minikernels.lm.checkpoints import Shape
 from minikernels.lm.tuned import launchers as tuned
 from minikernels.lm.tuned import one_token
 from minikernels.sampling import SamplingParams
@@ -177,3 +178,22 @@ def test_the_fused_gemvs_of_one_token(
     assert found[1].probability == pytest.approx(
         expected[1].probability, rel=5 * TOLERANCE[dtype]
     )
+
+
+@pytest.mark.parametrize("width", [48, 768, 1600])
+@pytest.mark.parametrize(
+    ("mean", "spread", "first"),
+    [(0, 1, 0), (300, 1, 0), (0, 1, 3000), (7.3, 0, 0)],
+    ids=["usual", "far from zero", "the first is an outlier", "constant"],
+)
+def test_the_fused_layer_norm_keeps_its_precision(rng, width, mean, spread, first):
+    residual = rng.normal(mean, spread, (1, width)).astype(np.float32)
+    residual[0, 0] += first
+    gain, shift = rng.normal(1, 1, (2, width)).astype(np.float32)
+    weights = rng.normal(0, width**-0.5, (width, 32)).astype(np.float32)
+    shape = Shape(width=width, heads=width // 16, inner=32)
+    plans = one_token.plans_for(shape, residual.dtype, mk.device())
+    y = np.zeros((1, 32), np.float32)
+    run_clean(plans.up, residual, gain, shift, 1e-5, weights, None, y)
+    normed = reference.layer_norm(residual.astype(float), gain, shift, 1e-5)
+    np.testing.assert_allclose(y, reference.gelu(normed @ weights), atol=3e-4)

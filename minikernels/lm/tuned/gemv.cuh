@@ -53,6 +53,32 @@ __device__ inline int paired_column(int col, int gap) {
   return pair / gap * 2 * gap + pair % gap + col / (BN / 2) * gap;
 }
 
+struct Moments {
+  float mean;
+  float variance;
+};
+
+// A layer norm's two reductions at once, since nothing hides the time that they take.
+// Each thread brings the sum of its inputs' distances from `pivot`, and of their
+// squares.
+//
+// The variance is the mean square less the squared mean. Those two would cancel if the
+// distances were from a point far outside the row, so the pivot is one of the inputs.
+__device__ inline Moments block_moments(float sum, float squares, float pivot) {
+  __shared__ float2 by_warp[WARPS];
+  sum = warp_sum(sum);
+  squares = warp_sum(squares);
+  if (threadIdx.x % 32 == 0) by_warp[threadIdx.x / 32] = {sum, squares};
+  __syncthreads();
+  float mean = 0;
+  float mean_square = 0;
+  for (float2 sums : by_warp) {
+    mean += sums.x * (1.0f / IN_FEATURES);
+    mean_square += sums.y * (1.0f / IN_FEATURES);
+  }
+  return {pivot + mean, mean_square - mean * mean};
+}
+
 struct Gemv {
   int rank = blockIdx.x % CLUSTER;
   int split = threadIdx.x / LANES;
@@ -149,6 +175,7 @@ struct Gemv {
       if (LAYER_NORM) shifts[pack] = load_pack<4>(&shift[at(pack)]);
     }
     pdl_wait();
+    float pivot = LAYER_NORM ? residual[0] : 0.0f;
     Pack<float, 4> inputs[PACKS];
 #pragma unroll
     for (int pack = 0; pack < PACKS; pack++) {
@@ -164,15 +191,15 @@ struct Gemv {
     };
 
     float sum = 0;
-    for_each_input([&](float input, int, int) { sum += input; });
-    float mean = LAYER_NORM ? block_sum(sum) / IN_FEATURES : 0.0f;
     float squares = 0;
-    for_each_input(
-        [&](float input, int, int) { squares += (input - mean) * (input - mean); });
-    float scale =
-        LAYER_NORM ? rsqrtf(block_sum(squares) / IN_FEATURES + epsilon) : 1.0f;
+    for_each_input([&](float input, int, int) {
+      sum += input - pivot;
+      squares += (input - pivot) * (input - pivot);
+    });
+    Moments row = LAYER_NORM ? block_moments(sum, squares, pivot) : Moments{};
+    float scale = LAYER_NORM ? rsqrtf(row.variance + epsilon) : 1.0f;
     for_each_input([&](float& input, int pack, int i) {
-      input = (input - mean) * scale * float(gains[pack].at[i]);
+      input = (input - row.mean) * scale * float(gains[pack].at[i]);
       if (LAYER_NORM) input += float(shifts[pack].at[i]);
       if (i == 3) store_pack(&x[row_of(pack)], inputs[pack]);
     });
