@@ -53,6 +53,8 @@ def plans_for(shape: Shape, dtype: np.dtype, device: Device) -> Plans | None:
         # A layer norm needs the whole of its input in one block.
         has_clusters = device.arch == 90 and not layer_norm
         lanes, cluster = _sizes(k, row_bytes, has_clusters, device.multiprocessors)
+        if name == "gemv_add" and k * row_bytes < 2**21 and row_bytes % 64 == 0:
+            lanes = max(lanes, 4)  # So small a matrix needs few blocks.
         threads = 128 if name == "gemv_qkv" and k <= 1024 and lanes == 2 else 256
         rows = ceil_div(k // cluster * lanes, threads)
         kernel = kernels.get(
