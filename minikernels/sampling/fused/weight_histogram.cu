@@ -63,11 +63,10 @@ __global__ void __launch_bounds__(TILE_THREADS, 4)
 
   u64 total = 0;
   // With few tokens to a lane, the loop below is as quick as the path for flat rows.
-  bool is_flat = PER_LANE > 4 && !row.has_k() &&
+  bool is_flat = PER_LANE > 4 && !row.has_k() && row.top_p != 1.0 &&
                  __any_sync(FULL_MASK, __popc(left) > PER_LANE / 2);
   if (row.top_p == 1.0) {
     // Min-p comes after top-p, so only with no top-p can it be applied here.
-    is_flat = false;
 #pragma unroll
     for (float logit : piece.logits) {
       total += weight_after(row.min_p, logit, largest);
@@ -89,6 +88,7 @@ __global__ void __launch_bounds__(TILE_THREADS, 4)
       if (atomicAdd(&lows[bin], amount) + amount < amount) left |= 1u << i;
     }
   }
+  // These atomics queue up on a few addresses, and drain while the bins are filled.
   total = warp_sum(total);
   Sums sums(all_sums, y, row.segment_count);
   if (threadIdx.x % 32 == 0 && total) {
