@@ -7,12 +7,9 @@ The tests hold these figures beside the X-ray's.
 """
 
 import copy
-import csv
-import hashlib
 import json
 import math
 import re
-import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -22,9 +19,9 @@ import numpy as np
 import minikernels as mk
 from minikernels.gemm import kernels, launch
 from minikernels.runtime import Call
-from minikernels.runtime.scanner import without_comments
 from minikernels.workbook import outside
 
+from .nsight import hash_of, profile
 from .record_nsight import METRICS
 
 FILE = Path(__file__).parents[1] / "tests" / "gemm" / "nsight.json"
@@ -51,14 +48,13 @@ def plans() -> dict[str, kernels.Plan]:
 
 
 def fingerprint() -> str:
-    """A hash of what the rungs compile from. Layout and comments do not count."""
+    """A hash of what the rungs compile from."""
     parts = []
     for plan in plans().values():
         unit = plan.kernel.unit
         headers = [text for _, text in unit.headers]
         parts += [unit.text, str(unit.defines), *headers]
-    tokens = re.findall(r"\w+|\S", without_comments("\n".join(parts)))
-    return hashlib.sha256(" ".join(tokens).encode()).hexdigest()
+    return hash_of(parts)
 
 
 def launch_all() -> None:
@@ -70,35 +66,21 @@ def launch_all() -> None:
 
 def counters(values: dict[str, str], plan: kernels.Plan) -> dict[str, int]:
     found = {
-        counter: round(float(values[metric].split()[0].replace(",", "")))
+        counter: round(float(values[metric].split()[0]))
         for counter, metric in METRICS.items()
     }
     # One for each warp of a block.
-    arrivals = re.search(r"\bBAR: ([\d,]+)", values[OPCODES])
-    return found | {
-        "barriers": (
-            int(arrivals[1].replace(",", "")) * 32 // math.prod(plan.block)
-            if arrivals
-            else 0
-        )
-    }
+    arrivals = re.search(r"\bBAR: (\d+)", values[OPCODES])
+    barriers = int(arrivals[1]) * 32 // math.prod(plan.block) if arrivals else 0
+    return found | {"barriers": barriers}
 
 
 def main(log_file: str | None = None) -> None:
-    ncu = ["ncu", "--csv", "--print-units", "base", "--clock-control", "none"]
-    ncu += ["--print-metric-instances", "details"]
-    ncu += ["--kernel-name", f"regex:^({'|'.join(kernels.KERNELS)})"]
-    ncu += ["--metrics", ",".join([*METRICS.values(), OPCODES])]
+    options = ["--print-metric-instances", "details"]
+    options += ["--kernel-name", f"regex:^({'|'.join(kernels.KERNELS)})"]
     program = [sys.executable, "-m", "tools.record_gemm_counters", "--launch"]
-    log = subprocess.check_output([*ncu, *program], text=True)
-    if log_file:
-        Path(log_file).write_text(log, encoding="utf-8")
-    launches: dict[str, dict[str, str]] = {}
-    for row in csv.DictReader(
-        line for line in log.splitlines() if line.startswith('"')
-    ):
-        launches.setdefault(row["ID"], {})[row["Metric Name"]] = row["Metric Value"]
-    pairs = zip(plans().items(), launches.values(), strict=True)
+    launches = profile([*METRICS.values(), OPCODES], [*options, *program], log_file)
+    pairs = zip(plans().items(), launches, strict=True)
     rungs = {name: counters(values, plan) for (name, plan), values in pairs}
     record = {
         "device": mk.device().name,

@@ -6,12 +6,13 @@ Writes profiled.json beside them. Needs a GPU, and the right to read its counter
 LOG gets all that the profiler printed.
 """
 
-import csv
 import re
 import subprocess
 import sys
-from pathlib import Path
 
+import minikernels as mk
+
+from .nsight import profile
 from .xray_cases import command, read, record
 
 FILE = "profiled.cu"
@@ -29,37 +30,24 @@ METRICS = {
 LDMATRIX_REQUESTS = "smsp__inst_executed_op_ldsm.sum"
 
 
-def counters(log: str, names: list[str]) -> dict[str, dict[str, int]]:
-    values = {}
-    lines = [line for line in log.splitlines() if line.startswith('"')]
-    for row in csv.DictReader(lines):
-        name = row["Kernel Name"].split("(")[0]
-        values[name, row["Metric Name"]] = row["Metric Value"].replace(",", "")
-    found = {}
-    for name in names:
-        found[name] = {
-            counter: round(float(values[name, metric]))
-            for counter, metric in METRICS.items()
-        }
-        ldmatrix = round(float(values[name, LDMATRIX_REQUESTS]))
-        found[name]["shared_load_requests"] += ldmatrix
+def counters(values: dict[str, str]) -> dict[str, int]:
+    found = {
+        counter: round(float(values[metric])) for counter, metric in METRICS.items()
+    }
+    found["shared_load_requests"] += round(float(values[LDMATRIX_REQUESTS]))
     return found
 
 
 def main(log_file: str | None = None) -> None:
     names = list(read(FILE))
-    ncu = ["ncu", "--csv", "--print-units", "base", "--clock-control", "none"]
-    ncu += ["--metrics", ",".join([*METRICS.values(), LDMATRIX_REQUESTS])]
-    done = subprocess.run([*ncu, *command(FILE, names)], capture_output=True, text=True)
-    if log_file:
-        Path(log_file).write_text(done.stdout + done.stderr, encoding="utf-8")
-    if done.returncode:
-        sys.exit(done.stdout + done.stderr)
+    metrics = [*METRICS.values(), LDMATRIX_REQUESTS]
+    launches = profile(metrics, command(FILE, names), log_file)
+    by_name = {each["Kernel Name"].split("(")[0]: each for each in launches}
     about = subprocess.check_output(["ncu", "--version"], text=True)
     record(
         FILE,
-        counters(done.stdout, names),
-        device=re.findall(r"device: (.*)", done.stdout)[0],
+        {name: counters(by_name[name]) for name in names},
+        device=mk.device().name,
         version=re.findall(r"Version (\S+)", about)[0],
     )
 

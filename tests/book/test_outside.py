@@ -16,6 +16,7 @@ import pytest
 
 from minikernels.lm import kernels, reference
 from minikernels.workbook import handout, ladder, outside
+from tools import record_speed_of_light
 from tools.record_nsight import METRICS
 
 ROOT = Path(__file__).parents[2]
@@ -264,6 +265,17 @@ def test_the_shipped_counters_are_the_recorded_ones():
     side = recorded["side"]
     report = ladder.examine(shipped["rung"])
     assert report.arrays["c"].bytes_written == 4 * side * side
+
+
+def test_the_profile_is_of_this_program_and_shows_what_the_chapter_says():
+    recorded = json.loads(outside.SPEED_OF_LIGHT.read_bytes())
+    advice = "run python -m tools.record_speed_of_light on an H100"
+    assert recorded["source"] == record_speed_of_light.fingerprint(), advice
+    assert "H100" in recorded["device"], advice
+    prompt, one_row = (launch["percent"] for launch in recorded["launches"])
+    assert prompt["DRAM"] < prompt["L2"]
+    assert max(prompt.values()) < 70
+    assert max(one_row.values()) < 10
 
 
 def test_the_chapter_needs_neither_pytorch_nor_triton():

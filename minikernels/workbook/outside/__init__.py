@@ -15,6 +15,18 @@ PROGRAM = _FOLDER / "program.cu"
 TORCH_OPERATOR = _FOLDER / "torch_operator.py"
 TRITON_KERNEL = _FOLDER / "triton_kernel.py"
 NSIGHT = _FOLDER / "nsight.json"
+SPEED_OF_LIGHT = _FOLDER / "speed_of_light.json"
+
+
+def speed_of_light() -> Table:
+    """Nsight Compute's recorded throughputs for the program, as shares of the peak."""
+    launches = json.loads(SPEED_OF_LIGHT.read_bytes())["launches"]
+    rows = []
+    for launch in launches:
+        shares = [f"{percent:.0f}%" for percent in launch["percent"].values()]
+        rows.append([f"{launch['rows']:,}", f"{launch['microseconds']:.0f}", *shares])
+    parts = launches[0]["percent"]
+    return Table(["rows", "measured µs", *parts], rows)
 
 
 def nsight_beside_xray() -> Table:
