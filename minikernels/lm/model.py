@@ -2,8 +2,8 @@
 
 import os
 from collections import deque
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -21,7 +21,7 @@ from .checkpoints import ChatTemplate, Checkpoint, Messages
 from .comparison import Comparison, compare
 from .generation import Processor, Token
 from .models import Network
-from .operations import Function, check_overrides
+from .operations import Function, Overrides, check_overrides
 from .progress import progress
 from .runner import Runner
 from .text import Text
@@ -195,12 +195,16 @@ class LanguageModel:
         A thread that is started afresh does not see them.
         """
         check_overrides(overrides)
-        current = self.network.overrides
-        before = current.set({**current.get({}), **overrides})
-        try:
+        with self._using_only({**self.network.overrides.get({}), **overrides}):
             yield self
+
+    @contextmanager
+    def _using_only(self, overrides: Overrides) -> Iterator[None]:
+        before = self.network.overrides.set(overrides)
+        try:
+            yield
         finally:
-            current.reset(before)
+            self.network.overrides.reset(before)
 
     def compare(self, prompt: Any, **overrides: Function) -> Comparison:
         """Puts a text or token ids through the model with these functions, and checks
@@ -227,19 +231,22 @@ class LanguageModel:
         """It keeps the overrides of this moment, wherever it is read."""
         overrides = self.network.overrides.get({})
 
-        def tokens() -> Iterator[Token]:
+        def tokens() -> Generator[Token, None, None]:
             with generation.generating(
                 self, [prompt], params, limit, processor
             ) as running:
-                stream = running.tokens()
+                yield from running.tokens()
+
+        def with_overrides() -> Iterator[Token]:
+            with closing(tokens()) as stream:
                 while True:
-                    with self.using(**overrides):
+                    with self._using_only(overrides):
                         token = next(stream, None)
                     if token is None:
                         return
                     yield token
 
-        return tokens()
+        return with_overrides()
 
 
 def _checked_limit(max_new_tokens: object, processor: object) -> int:

@@ -2,6 +2,7 @@
 
 import copy
 import secrets
+import threading
 from array import array
 from collections.abc import Sequence
 
@@ -10,11 +11,9 @@ import numpy as np
 from ..sampling import SamplingParams
 from ..sampling.checks import ids_fit
 from .batch import Chunk, Draws
+from .detokenizer import Detokenizer
 from .pages import hash_of
 from .text import Text
-
-_UNFINISHED = "\ufffd"  # What the first bytes of a character decode to.
-_CONTEXT = 4
 
 
 class Request:
@@ -54,8 +53,8 @@ class Request:
         self.may_share = True  # Whether its pages may go into the prefix cache.
         self._hashes: list[bytes] = []
         self._text = text
-        self._taken = len(prompt)
-        self._context = self._prompt_context = max(0, len(prompt) - _CONTEXT)
+        self._detokenizer: Detokenizer | None = None
+        self._taking = threading.Lock()
 
     def __repr__(self) -> str:
         state = self.finish_reason or "unfinished"
@@ -72,27 +71,29 @@ class Request:
     @property
     def token_ids(self) -> list[int]:
         """The new tokens so far."""
-        return self.tokens[self.prompt_length :].tolist()
+        return self._ids_after(0)
 
     @property
     def text(self) -> str:
-        return self._text_after(self._prompt_context, self.prompt_length)
-
-    def _text_after(self, context: int, start: int) -> str:
-        """A token's text can depend on those before, as a word's first space does."""
-        old = self._text.decode(self.tokens[context:start].tolist())
-        if old.endswith(_UNFINISHED):
-            return self._text.decode(self.tokens[start:].tolist())
-        return self._text.decode(self.tokens[context:].tolist())[len(old) :]
+        return self._new_detokenizer().whole_text(self.token_ids)
 
     def take_text(self) -> str:
         """The text that is new since the last call. A character comes whole."""
-        new = self._text_after(self._context, self._taken)
-        if not new or (new.endswith(_UNFINISHED) and not self.is_finished):
-            return ""
-        self._context = self._taken
-        self._taken = len(self.tokens)
-        return new
+        with self._taking:
+            # This is read first, since another thread may add the last token meanwhile.
+            is_finished = self.is_finished
+            if self._detokenizer is None:
+                self._detokenizer = self._new_detokenizer()
+            new = self._detokenizer.add(self._ids_after(self._detokenizer.count))
+            return new + self._detokenizer.finish() if is_finished else new
+
+    def _ids_after(self, count: int) -> list[int]:
+        """The new tokens from `count` on, without overlap scheduling's placeholder."""
+        ids = self.tokens[self.prompt_length + count :]
+        return [token for token in ids if token >= 0]
+
+    def _new_detokenizer(self) -> Detokenizer:
+        return Detokenizer(self._text.decode, self.tokens[: self.prompt_length])
 
     def append(self, token: int) -> None:
         if token < 0:

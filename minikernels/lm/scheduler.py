@@ -1,5 +1,6 @@
 """The decode loop: many sequences at once, which join and leave at any step."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any, Protocol
@@ -9,7 +10,7 @@ from ..runtime.checks import whole_number
 from ..sampling import SamplingParams
 from ..sampling.checks import MAX_BATCH
 from .batch import Chunk
-from .batcher import Batcher, Plan
+from .batcher import Batcher
 from .models import Network
 from .progress import progress
 from .request import Request, draws_for
@@ -33,6 +34,9 @@ class Scheduler:
     A step has at most `max_batch` requests, and `prefill_tokens` tokens of prompts. The
     cache holds `cache_tokens`, in whole pages. `speculate` is how many tokens to draft
     for a request in each step: by looking back in its text, or from `draft_model`.
+
+    Threads may share a scheduler. One of them steps at a time, and the others can add
+    and cancel while the model runs.
     """
 
     _batcher_class = Batcher
@@ -64,6 +68,11 @@ class Scheduler:
         if model.network.device.kind == "cpu":
             self.batcher.shortest_chunk = 1
         self._model = model
+        self._stepping = threading.RLock()  # Held for the whole of a step.
+        self._lock = threading.RLock()  # Held for bookkeeping, never for the model.
+        # Each request, until it is cancelled or a step has returned it as finished.
+        self._open: dict[Request, None] = {}
+        self._missed: list[Request] = []  # They finished in an interrupted step.
         self._prefix_cache = bool(prefix_cache)
         self._speculate = speculate
         self._drafter = LookBack() if speculate else Drafter()
@@ -82,7 +91,7 @@ class Scheduler:
 
     @property
     def is_idle(self) -> bool:
-        return self.batcher.is_idle
+        return not self._open
 
     def add(
         self,
@@ -92,11 +101,6 @@ class Scheduler:
     ) -> Request:
         """Queues a prompt, which is a str or token ids."""
         batcher = self.batcher
-        if len(batcher.waiting) >= MAX_WAITING:
-            raise ValueError(
-                f"the queue is full: {MAX_WAITING:,} requests are waiting. Step, or"
-                " cancel some"
-            )
         limit = whole_number("max_new_tokens", max_new_tokens, 0, 2**31 - 1)
         text = self._model.text
         request = Request(text.prompt(prompt, limit), params, limit, text)
@@ -107,62 +111,100 @@ class Scheduler:
                 f" {limit:,}, but the whole KV cache holds {capacity:,}: ask for fewer,"
                 " or give the scheduler more cache_tokens"
             )
-        if limit:
-            batcher.waiting[request] = None
-        else:
+        if not limit:
             request.finish_reason = "length"
+            return request
+        with self._lock:
+            if len(batcher.waiting) >= MAX_WAITING:
+                raise ValueError(
+                    f"the queue is full: {MAX_WAITING:,} requests are waiting. Step, or"
+                    " cancel some"
+                )
+            batcher.waiting[request] = None
+            self._open[request] = None
         return request
 
     def cancel(self, request: Request) -> None:
         """Its tokens so far stay. A request that has finished is left as it is."""
         if not isinstance(request, Request):
             raise TypeError(f"request must be what add returned, not {request!r:.60}")
-        if request.is_finished:
-            return
-        if request not in self.batcher.waiting and request not in self.batcher.running:
-            raise ValueError("this request belongs to another scheduler")
-        request.finish_reason = "cancelled"
-        self.batcher.remove(request)
+        with self._lock:
+            if request.is_finished:
+                return
+            if request not in self._open:
+                raise ValueError("this request belongs to another scheduler")
+            request.finish_reason = "cancelled"
+            del self._open[request]
+            # A step that is under way may still write to its pages. That does no harm,
+            # since only a later step can give them to another request.
+            self.batcher.remove(request)
 
     def step(self) -> list[Request]:
-        """One forward pass. Returns the requests that it gave tokens, or ended."""
+        """One forward pass. Returns the requests that it gave tokens, or ended.
+
+        Those that ended in an interrupted step come with the next.
+        """
         with self._guarded():
-            return [] if self.is_idle else self._step(self.batcher.plan())
+            return self._hand_over(self._step())
 
     def run(self) -> None:
         """Steps until every request has finished."""
-        total = len(self.batcher.running) + len(self.batcher.waiting)
         with (
-            progress("Writing", total, unit="request", miniters=0) as bar,
+            progress("Writing", len(self._open), unit="request", miniters=0) as bar,
             closing(self._steps()) as steps,
         ):
             for advanced in steps:
-                bar.update(sum(request.is_finished for request in advanced))
+                finished = sum(request.is_finished for request in advanced)
+                bar.total = bar.n + finished + len(self._open)
+                bar.update(finished)
 
-    def _step(self, plan: Plan) -> list[Request]:
+    def _step(self) -> list[Request]:
         batcher = self.batcher
-        prefills = list(plan.prefills.values())
-        room = [batcher.room_for_draft(each, self._speculate) for each in plan.ready]
-        drafts = self._drafter.draft(plan.ready, room, prefills)
-        decodes = [
-            request.newest(draft)
-            for request, draft in zip(plan.ready, drafts, strict=True)
-        ]
-        logits = self._forward(decodes, prefills)
-        for request, chunk in plan.prefills.items():
-            batcher.advance(request, chunk.end)
-        if plan.ready:
-            tokens = iter(self._draw(plan.ready, drafts, logits))
-            for request, draft in zip(plan.ready, drafts, strict=True):
+        with self._lock:
+            if batcher.is_idle:
+                return []
+            prefills, ready = batcher.plan()
+            chunks = list(prefills.values())
+            room = [batcher.room_for_draft(each, self._speculate) for each in ready]
+            drafts = self._drafter.draft(ready, room, chunks)
+            pairs = list(zip(ready, drafts, strict=True))
+            decodes = [request.newest(draft) for request, draft in pairs]
+
+        logits = self._forward(decodes, chunks)
+        tokens = iter(self._draw(ready, drafts, logits) if ready else [])
+
+        # A request that has finished by now was cancelled while the model ran.
+        advanced = []
+        with self._lock:
+            for request, chunk in prefills.items():
+                if not request.is_finished:
+                    batcher.advance(request, chunk.end)
+            for request, draft in pairs:
                 drawn = [next(tokens) for _ in range(len(draft) + 1)]
-                batcher.accept(request, draft, drawn)
-        return plan.ready
+                if not request.is_finished:
+                    batcher.accept(request, draft, drawn)
+                    advanced.append(request)
+        return advanced
+
+    def _hand_over(self, advanced: list[Request]) -> list[Request]:
+        """What a step returns. The scheduler forgets those that have finished."""
+        with self._lock:
+            advanced = self._missed + advanced
+            finished = [request for request in advanced if request.is_finished]
+            self._missed = []
+            for request in finished:
+                self._open.pop(request, None)
+        return advanced
 
     def _steps(self) -> Any:
         """Yields what each step returns, until there is nothing to do."""
         if self._can_overlap():
-            with self._guarded():
-                yield from overlapped_steps(self.batcher, self._runner, self._forward)
+            steps = overlapped_steps(
+                self.batcher, self._runner, self._forward, self._lock
+            )
+            with self._guarded(), closing(steps):
+                for landed in steps:
+                    yield self._hand_over(landed)
         while not self.is_idle:
             yield self.step()
 
@@ -173,16 +215,21 @@ class Scheduler:
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
-        """After an error or an interruption, the requests go on from their tokens."""
-        # A reader's operations may give other keys and values than ours.
-        has_overrides = self._model.network.overrides.get(None)
-        self.batcher.prefix_cache = self._prefix_cache and not has_overrides
-        try:
-            with use(self._model.network.device):
+        """Lets one thread step.
+
+        After an error or an interruption, the requests go on from their tokens.
+        """
+        with self._stepping, use(self._model.network.device):
+            # A reader's operations may give other keys and values than ours.
+            has_overrides = self._model.network.overrides.get(None)
+            self.batcher.prefix_cache = self._prefix_cache and not has_overrides
+            try:
                 yield
-        except BaseException:
-            self.batcher.restart()
-            raise
+            except BaseException:
+                with self._lock:
+                    self.batcher.restart()
+                    self._missed = [each for each in self._open if each.is_finished]
+                raise
 
     def _new_runner(self, page_size: int, pages: int) -> Runner:
         runner = Runner(self._model.network, page_size)

@@ -164,6 +164,23 @@ def test_two_streams_at_once_and_a_cache_that_grows(make_folder, monkeypatch):
     assert model.spare_runners[0].kv_cache.pages == 2
 
 
+def test_a_stream_keeps_the_overrides_that_it_was_made_with(llama):
+    def unturned(x, *_):
+        return x
+
+    def start():
+        return llama.stream("Hello there", GREEDY, 4)
+
+    expected = [token.id for token in start()]
+    plain = start()
+    with llama.using(rope=unturned):
+        changed = [token.id for token in start()]
+        overridden = start()
+        assert [token.id for token in plain] == expected != changed
+    with llama.using(swiglu=lambda x: 1 / 0):
+        assert [token.id for token in overridden] == changed
+
+
 def test_sequences_finish_one_by_one(model):
     say = scripted([*model.encode("Hi. Bye"), 256, *model.encode("never")])
     params = [replace(GREEDY, end_ids=model.encode(".")), GREEDY]

@@ -4,6 +4,8 @@ import gc
 import sys
 import tracemalloc
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache
 
@@ -197,7 +199,7 @@ def test_an_interruption_before_a_request_is_marked_as_finished(cpu_llama):
     request = scheduler.add([5], GREEDY, 1)
     request.tokens.append(7)
     scheduler.batcher.restart()
-    assert (request.finish_reason, scheduler.is_idle) == ("length", True)
+    assert (request.finish_reason, scheduler.batcher.is_idle) == ("length", True)
 
 
 @pytest.mark.parametrize("steps", [0, 1, 4])
@@ -217,31 +219,164 @@ def test_cancelled_while_waiting_in_prefill_or_decoding(cpu_llama, steps):
     assert_as_alone(cpu_llama, [other])
 
 
+@contextmanager
+def interrupted_at(place):
+    """Raises KeyboardInterrupt at that line of the bookkeeping, counting from here."""
+    files = ("batcher.py", "pages.py", "overlap.py", "request.py")
+    lines = iter(range(place, -1, -1))
+
+    def trace(frame, event, _):
+        if event == "line" and not next(lines):
+            raise KeyboardInterrupt
+        return trace if frame.f_code.co_filename.endswith(files) else None
+
+    before = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        yield
+    finally:
+        sys.settrace(before)
+
+
 @pytest.mark.parametrize("padded", [False, True])
 def test_an_interruption_anywhere_loses_nothing(request, cpu_llama, padded):
     if padded:
         request.getfixturevalue("as_on_a_gpu")
-    files = ("batcher.py", "pages.py", "overlap.py", "request.py")
     for place in range(1, 1100, 43):
         scheduler = Scheduler(cpu_llama, cache_tokens=16, page_size=4)
         requests = [scheduler.add([i, 8, 9], SEEDED, 6) for i in range(3)]
-        lines = iter(range(place, -1, -1))
-
-        def trace(frame, event, _, lines=lines):
-            if event == "line" and not next(lines):
-                raise KeyboardInterrupt
-            return trace if frame.f_code.co_filename.endswith(files) else None
-
-        before = sys.gettrace()
-        with pytest.raises(KeyboardInterrupt):
-            sys.settrace(trace)
-            try:
-                scheduler.run()
-            finally:
-                sys.settrace(before)
+        with pytest.raises(KeyboardInterrupt), interrupted_at(place):
+            scheduler.run()
         assert_no_page_is_lost_or_held_twice(scheduler)
         scheduler.run()
         assert_as_alone(cpu_llama, requests)
+
+
+def test_a_request_that_ends_in_an_interrupted_step_comes_with_the_next(cpu_llama):
+    missed = 0
+    for place in range(1, 400, 3):
+        scheduler = Scheduler(cpu_llama, cache_tokens=16, page_size=4)
+        requests = [scheduler.add([i], GREEDY, 1) for i in range(3)]
+        returned = []
+        with suppress(KeyboardInterrupt), interrupted_at(place):
+            returned += scheduler.step()
+        missed += not returned and requests[0].is_finished
+        while not scheduler.is_idle:
+            returned += scheduler.step()
+        assert returned == requests
+        assert scheduler.step() == []
+    assert missed
+
+
+@pytest.mark.usefixtures("as_on_a_gpu")
+def test_a_request_that_ends_in_an_interrupted_run_comes_with_the_next_step(
+    cpu_llama, monkeypatch
+):
+    scheduler = Scheduler(cpu_llama)
+    short, long = scheduler.add([5], GREEDY, 1), scheduler.add([6], GREEDY, 9)
+    start_draw = Runner.start_draw
+
+    def interrupted(self, draws):
+        if short.is_finished:
+            raise KeyboardInterrupt
+        return start_draw(self, draws)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Runner, "start_draw", interrupted)
+        scheduler.run()
+    assert scheduler.step() == [short, long]
+    assert scheduler.step() == [long]
+
+
+@pytest.fixture(params=["plain", "overlapped", "drafted"])
+def shared(request, cpu_llama):
+    """A scheduler that is short of pages, for threads that switch often."""
+    if request.param == "overlapped":
+        request.getfixturevalue("as_on_a_gpu")
+    speculate = 2 if request.param == "drafted" else 0
+    before = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    yield Scheduler(cpu_llama, 3, 36, 4, True, speculate, prefill_tokens=7)
+    sys.setswitchinterval(before)
+
+
+def test_threads_add_step_run_and_cancel_at_random(cpu_llama, shared):
+    def client(seed):
+        rng = np.random.default_rng(seed)
+        kept = []
+        for _ in range(6):
+            params = [GREEDY, SEEDED, STOPS_EARLY][rng.integers(3)]
+            prompt = LONG[: rng.choice([1, 8, 21])]
+            request = shared.add(prompt, params, 9)
+            text = ""
+            for _ in range(rng.integers(4)):
+                shared.step()
+                text += request.take_text()
+            if rng.integers(3) == 0:
+                shared.cancel(request)
+            else:
+                shared.run()
+            assert request.is_finished
+            assert text + request.take_text() == request.text
+            kept.append((prompt, request))
+        return kept
+
+    with ThreadPoolExecutor(6) as pool:
+        served = [each for kept in pool.map(client, range(6)) for each in kept]
+    for prompt, request in served:
+        expected = alone(cpu_llama, prompt, request.params, 9)
+        if request.finish_reason == "cancelled":
+            expected = expected[: request.generated]
+        assert request.token_ids == expected
+    assert shared.is_idle
+    assert shared.free_pages == 9
+    assert_no_page_is_lost_or_held_twice(shared)
+
+
+@pytest.mark.parametrize("step", [1, 3, 5])
+def test_another_thread_adds_cancels_and_reads_while_the_model_runs(
+    cpu_llama, shared, monkeypatch, step
+):
+    first = shared.add(LONG[:9], GREEDY, 9)
+    doomed = shared.add([5], SEEDED, 9)
+    seen = {}
+    logits = Runner.logits
+
+    def meanwhile():
+        shared.cancel(doomed)
+        seen["ids"] = doomed.token_ids
+        seen["text"] = first.take_text()
+        seen["late"] = shared.add([7, 7], SEEDED, 9)
+
+    def waits_for_the_other_thread(self, decodes, prefills):
+        if shared.steps == step:
+            pool.submit(meanwhile).result(timeout=60)
+        return logits(self, decodes, prefills)
+
+    with ThreadPoolExecutor(1) as pool, monkeypatch.context() as patch:
+        patch.setattr(Runner, "logits", waits_for_the_other_thread)
+        shared.run()
+    assert_as_alone(cpu_llama, [first, seen["late"]])
+    assert seen["text"] + first.take_text() == first.text
+    assert doomed.token_ids == seen["ids"]
+    assert doomed.generated == len(seen["ids"])
+    assert shared.free_pages == 9
+
+
+def test_threads_that_take_one_request_s_text_get_each_character_once(shared):
+    request = shared.add([5], SEEDED, 30)
+
+    def read(_):
+        text = ""
+        while not shared.is_idle:
+            text += request.take_text()
+        assert request.is_finished
+        return text + request.take_text()
+
+    with ThreadPoolExecutor(3) as pool:
+        texts = pool.map(read, range(3))
+        shared.run()
+    assert Counter("".join(texts)) == Counter(request.text)
 
 
 @pytest.mark.parametrize("padded", [False, True])
