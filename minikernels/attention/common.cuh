@@ -12,6 +12,10 @@
 
 using T = ELEMENT;
 
+// Where the search for the largest score starts. If it started from -INFINITY, a score
+// of -INFINITY could lead to exp(-inf - -inf), which is NaN.
+constexpr float LOWEST = -FLT_MAX;
+
 struct Problem {
   int batch;
   int heads;

@@ -16,13 +16,15 @@ constexpr int AT_ONCE = 4;  // The keys that a team asks for before it uses any.
 // One query head, as a lane sees it.
 struct LaneQuery {
   float q[8] = {};
-  float largest = -INFINITY;
+  float largest = LOWEST;
   float total = 0;
   float sum[8] = {};
 
-  // Only the first `count` keys are real.
+  // Only the first `count` keys are real. Unless this lane `has_dims`, it adds nothing
+  // to their scores.
   __device__ void add_keys(const Pack<T, 8> (&keys)[AT_ONCE],
-                           const Pack<T, 8> (&values)[AT_ONCE], int count) {
+                           const Pack<T, 8> (&values)[AT_ONCE], int count,
+                           bool has_dims) {
     float scores[AT_ONCE];
     float new_largest = largest;
 #pragma unroll
@@ -31,11 +33,10 @@ struct LaneQuery {
       for (int i = 0; i < 8; i++) {
         dot += q[i] * float(keys[key].at[i]);
       }
-      dot = warp_sum(dot, LANES);
+      dot = warp_sum(has_dims ? dot : 0, LANES);
       scores[key] = key < count ? dot : -INFINITY;
       new_largest = fmaxf(new_largest, scores[key]);
     }
-    if (count <= 0) return;
     float correction = __expf(largest - new_largest);
     largest = new_largest;
     total *= correction;
@@ -63,7 +64,7 @@ __global__ void __launch_bounds__(THREADS)
   Head head(blockIdx.x * GROUP, block_table, seq_lens, p);
   int team = threadIdx.x / LANES;
   int dim = threadIdx.x % LANES * 8;
-  bool has_dims = dim < HEAD_DIM;
+  bool has_dims = 8 * LANES == HEAD_DIM || dim < HEAD_DIM;
 
   LaneQuery mine[GROUP];
 #pragma unroll
@@ -92,7 +93,7 @@ __global__ void __launch_bounds__(THREADS)
     }
 #pragma unroll
     for (int member = 0; member < GROUP; member++) {
-      mine[member].add_keys(keys, values, count);
+      mine[member].add_keys(keys, values, count, has_dims);
     }
   }
 

@@ -7,8 +7,8 @@
 // background, so a consumer takes one tile's softmax while the tile before is still
 // being multiplied by V. And the consumers never wait for each other, so one's matmuls
 // fill another's gaps.
+#include "fast_softmax.cuh"
 #include "hopper.cuh"
-#include "warp_queries.cuh"
 
 constexpr int BM = 64 * CONSUMERS;
 constexpr int BOX = 64;  // A row of a box is 128 bytes, the width of the TMA's swizzle.
@@ -98,7 +98,7 @@ __device__ inline auto& flat(float (&results)[1][COUNT][4]) {
   return reinterpret_cast<float (&)[4 * COUNT]>(results);
 }
 
-struct GroupQueries : WarpQueries {
+struct GroupQueries : FastWarpQueries {
   uint4 weights[BN / 16];  // A tile's, rounded. Its `scores` are then free again.
 
   __device__ void start_keys(const Tile<BM>& q, const Tile<BN>& k, int consumer) {

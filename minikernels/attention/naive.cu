@@ -26,7 +26,7 @@ __global__ void naive_scores(const T* q, const T* k, float* scores,
   }
 }
 
-// 2. The softmax of each row, in place.
+// 2. The softmax of each row, in place. If every score is -inf, the weights are zeros.
 __global__ void naive_softmax(float* scores, const int* block_table,
                               const int* seq_lens, Problem p) {
   Head head(head_of_block(p), block_table, seq_lens, p);
@@ -34,7 +34,7 @@ __global__ void naive_softmax(float* scores, const int* block_table,
   int visible = head.visible(query);
   float* row = scores + scores_at(head, query);
 
-  float largest = -INFINITY;
+  float largest = LOWEST;
   for (int pos = threadIdx.x; pos < visible; pos += blockDim.x) {
     largest = fmaxf(largest, row[pos]);
   }
@@ -45,7 +45,7 @@ __global__ void naive_softmax(float* scores, const int* block_table,
   }
   total = block_sum(total);
   for (int pos = threadIdx.x; pos < visible; pos += blockDim.x) {
-    row[pos] = expf(row[pos] - largest) / total;
+    row[pos] = total == 0 ? 0 : expf(row[pos] - largest) / total;
   }
 }
 

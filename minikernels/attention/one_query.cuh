@@ -4,9 +4,9 @@
 
 struct OneQuery {
   float q[HEAD_DIM];
-  float largest = -INFINITY;  // The largest score so far.
-  float total = 0;            // The sum of exp(score - largest),
-  float sum[HEAD_DIM] = {};   // and of exp(score - largest) * value.
+  float largest = LOWEST;    // The largest score so far.
+  float total = 0;           // The sum of exp(score - largest),
+  float sum[HEAD_DIM] = {};  // and of exp(score - largest) * value.
 
   __device__ void load(const T* q_row, float scale) {
 #pragma unroll

@@ -4,16 +4,15 @@
 
 // The state of an online softmax, for one dimension of the output.
 struct Partial {
-  float largest = -INFINITY;
+  float largest = LOWEST;
   float total = 0;
   float sum = 0;
 
   // Takes in the state that other keys led to.
   __device__ void merge(Partial other) {
     float new_largest = fmaxf(largest, other.largest);
-    float shift = new_largest == -INFINITY ? 0 : new_largest;  // Neither saw a key.
-    float mine = __expf(largest - shift);
-    float theirs = __expf(other.largest - shift);
+    float mine = __expf(largest - new_largest);
+    float theirs = __expf(other.largest - new_largest);
     largest = new_largest;
     total = total * mine + other.total * theirs;
     sum = sum * mine + other.sum * theirs;

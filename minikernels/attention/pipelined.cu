@@ -2,8 +2,8 @@
 // while it multiplies by K, so each is refilled by cp.async while the other is in use.
 // That takes no second stage. A swizzle takes the padding's place, and with the shared
 // memory that is saved, a warp can have more queries for each key that it loads.
+#include "fast_softmax.cuh"
 #include "swizzled_tile.cuh"
-#include "warp_queries.cuh"
 
 constexpr int THREADS = 128;
 constexpr int BM = THREADS / 32 * WM;
@@ -25,7 +25,7 @@ __global__ void __launch_bounds__(THREADS)
   auto key_row = [&](int pos) { return k + head.key_at(pos); };
   auto value_row = [&](int pos) { return v + head.key_at(pos); };
 
-  WarpQueries mine;
+  FastWarpQueries mine;
   int seen_by_all = head.visible(first_query);
   int end = head.visible(first_query + BM - 1);
   tiles.q.load(query_row, first_query, p.q_len);

@@ -39,7 +39,7 @@ struct WarpQueries {
     clear(sum);
 #pragma unroll
     for (int row = 0; row < 2 * STRIPS; row++) {
-      largest[row / 2][row % 2] = -INFINITY;
+      largest[row / 2][row % 2] = LOWEST;
       total[row / 2][row % 2] = 0;
     }
   }
@@ -100,17 +100,16 @@ struct WarpQueries {
       new_largest = fmaxf(new_largest, fmaxf(two[0], two[1]));
     }
     new_largest = warp_max(new_largest, 4);
-    // While a query has seen no key, this keeps it from working out -inf - -inf.
-    float shift = new_largest == -INFINITY ? 0 : new_largest;
-    correction[strip][lower] = two_to_the(factor * (largest[strip][lower] - shift));
+    correction[strip][lower] =
+        two_to_the(factor * (largest[strip][lower] - new_largest));
     largest[strip][lower] = new_largest;
 
     total[strip][lower] *= correction[strip][lower];
 #pragma unroll
     for (int key = 0; key < BN; key += 8) {
       float* two = &scores[strip][key / 8][2 * lower];
-      two[0] = two_to_the(factor * two[0] - factor * shift);
-      two[1] = two_to_the(factor * two[1] - factor * shift);
+      two[0] = two_to_the(factor * (two[0] - new_largest));
+      two[1] = two_to_the(factor * (two[1] - new_largest));
       total[strip][lower] += two[0] + two[1];
     }
   }

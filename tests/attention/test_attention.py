@@ -9,6 +9,8 @@ from ml_dtypes import bfloat16
 import minikernels as mk
 from minikernels import attention
 from minikernels.attention import kernels, reference
+from minikernels.lm.batch import TILE, Batch
+from minikernels.lm.tuned.launchers import attend
 
 TOLERANCE = {"float32": 2e-5, "float16": 3e-3, "bfloat16": 2.5e-2}
 AWKWARD = st.sampled_from([1, 2, 15, 16, 17, 31, 33, 63, 64, 65, 127, 128, 129, 200])
@@ -118,6 +120,125 @@ def test_scores_in_the_thousands(rng, rung):
     assert (q[0, 0].astype(float) @ k[0, 0].T).max() > 1500
     check_prefill(rung, q, k, v, scale=1.0)
     check_prefill(rung, -abs(q), abs(k), v, scale=1.0)
+
+
+def extreme_keys(rng, length, dtype, head_dim):
+    """Each kind is a sequence's keys, for queries whose first element is 20,000.
+
+    A huge score has no other part, so float32 holds it well enough.
+    """
+    at = np.arange(length)
+    hidden = [
+        at == 0,
+        at == length - 1,
+        at < 256,  # Whole tiles, and a whole step of each split.
+        at >= 5,
+        at // 128 % 2 == 0,  # A whole split of `tuned`.
+        at // 32 % 2 == 1,  # A whole split of `flash_decoding`.
+        at >= 0,
+    ]
+    largest = 60_000 if dtype == "float16" else 1e30
+    huge = [
+        np.full(length, 20_000),
+        np.full(length, -20_000),
+        rng.choice([-largest, -20_000, -300], length),
+        rng.choice([-largest, 0, 300, largest], length),
+        np.where(at < 140, -largest, 0),
+        np.where(at == length - 1, 777, -np.inf),
+        at - 100.0,
+    ]
+    k = rng.standard_normal((len(hidden) + len(huge), 1, length, head_dim))
+    k[len(hidden) :] = 0
+    k[: len(hidden), 0, :, 0] = np.where(hidden, -np.inf, 0)
+    k[len(hidden) :, 0, :, 0] = huge
+    return k.astype(dtype)
+
+
+def extreme_qkv(rng, q_len, kv_len, dtype, head_dim):
+    k = extreme_keys(rng, kv_len, dtype, head_dim)
+    q, _, v = random_qkv(rng, q_len, kv_len, (3, 1), dtype, head_dim, len(k))
+    q[..., 0] = 20_000
+    return q, k, v
+
+
+def in_pages(rng, k, v, page_size=16):
+    """Dense keys and values of one head, as the last four arguments of `decode`."""
+    batch, _, length, head_dim = k.shape
+    table = rng.permutation(batch * length // page_size)
+    k_cache, v_cache = (
+        each.reshape(-1, 1, page_size, head_dim)[np.argsort(table)] for each in (k, v)
+    )
+    return k_cache, v_cache, table.reshape(batch, -1), np.full(batch, length)
+
+
+# A BLAS pads its operands with zeros, and may warn of 0 * inf in what it throws away.
+allows_infinity = pytest.mark.filterwarnings("ignore:invalid value.*matmul")
+EXTREME_FORMS = [("float16", 64), slow("bfloat16", 128), ("float32", 24)]
+
+
+@every_rung
+@allows_infinity
+@pytest.mark.parametrize(("dtype", "head_dim"), EXTREME_FORMS)
+def test_prefill_of_huge_scores_and_minus_infinity(rng, rung, dtype, head_dim):
+    skip_unless_it_runs(rung, dtype, head_dim)
+    q, k, v = extreme_qkv(rng, 18, 272, dtype, head_dim)
+    check_prefill(rung, q, k, v, causal=False, scale=3.0)
+    dense = check_prefill(rung, q, k, v)
+    if rung != "hopper":
+        *caches, table, lengths = in_pages(rng, k, v)
+        paged = attention.prefill(
+            q, *caches, kernel=rung, block_table=table, seq_lens=lengths
+        )
+        assert_close(paged, dense.astype(float), q)
+
+
+@every_decode
+@allows_infinity
+@pytest.mark.parametrize(("dtype", "head_dim"), EXTREME_FORMS)
+def test_decode_of_huge_scores_and_minus_infinity(rng, kernel, dtype, head_dim):
+    skip_unless_it_runs(kernel, dtype, head_dim)
+    q, k, v = extreme_qkv(rng, 1, 528, dtype, head_dim)
+    for seq in range(len(q)):  # One alone is cut into splits.
+        args = q[seq, None, :, 0], *in_pages(rng, k[seq, None], v[seq, None])
+        found = attention.decode(*args, kernel=kernel)
+        assert_close(found, reference.decode(*args), args[0])
+
+
+@allows_infinity
+@pytest.mark.parametrize("queries", [1, TILE])
+def test_a_models_step_with_huge_scores_and_minus_infinity(rng, queries):
+    q, k, v = extreme_qkv(rng, queries, 528, "float16", 64)
+    k_cache, v_cache, table, lengths = in_pages(rng, k, v)
+    numbers = (mk.asarray(each, np.int32) for each in (lengths, table))
+    batch = Batch(None, None, None, *numbers, singles=len(q) if queries == 1 else 0)
+    by_token = q.swapaxes(1, 2).reshape(-1, 3, 64)
+    arrays = map(mk.asarray, (by_token, k_cache, v_cache))
+    found = mk.asnumpy(attend(*arrays, batch, one_new_key=queries == 1))
+    found = found.reshape(len(q), queries, 3, 64).swapaxes(1, 2)
+    assert_close(found, reference.prefill(q, k, v), q)
+
+
+@every_rung
+@pytest.mark.parametrize("scale", [0.125, 1.0])
+def test_near_ties_at_every_size_of_score(rng, rung, scale):
+    """Each query's scores are a few neighbouring floats, near a power of two."""
+    skip_unless_it_runs(rung)
+    sizes = 2.0 ** np.arange(6, 16) * np.array([[1], [1.375], [-1], [-1.875]])
+    q, k, v = random_qkv(rng, sizes.size, 200, (1, 1), batch=2)
+    q[...] = k[...] = 0
+    q[..., 0] = sizes.ravel()
+    q[..., 1] = 2.0 ** np.floor(np.log2(abs(sizes.ravel())) - 15)
+    k[..., 0] = [[[256]], [[32768]]]
+    k[..., 1] = rng.integers(0, 4, 200) * k[..., 0] / 256
+    check_prefill(rung, q, k, v, causal=False, scale=scale)
+
+
+@every_rung
+@pytest.mark.parametrize("sign", [1, -1])
+def test_one_key_whose_elements_are_all_huge(rung, sign):
+    skip_unless_it_runs(rung, head_dim=32)
+    q, k = (np.full((1, heads, 1, 32), 20_000, np.float16) for heads in (3, 1))
+    assert (attention.prefill(q, sign * k, np.ones_like(k), kernel=rung) == 1).all()
 
 
 @every_rung

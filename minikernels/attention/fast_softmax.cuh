@@ -1,0 +1,51 @@
+// A softmax with one instruction fewer for each score, for the two highest rungs.
+//
+// `factor * (score - largest)` is a subtraction and a multiplication. With a `largest`
+// that has been multiplied already, `factor * score - largest` is one multiply-add.
+#pragma once
+#include "warp_queries.cuh"
+
+// The price is that `largest` is rounded, so the best key's weight is not quite 1. That
+// cancels in the end, but from here on the weight could overflow 16 bits, or vanish.
+constexpr float HUGE_SCORE = 1 << 28;
+
+// The next power of two above x. A product with it is never rounded.
+__device__ inline float power_of_two_above(float x) {
+  constexpr unsigned EXPONENT_BITS = 0x7f800000;
+  return __uint_as_float(__float_as_uint(2 * x) & EXPONENT_BITS);
+}
+
+struct FastWarpQueries : WarpQueries {
+  __device__ void fast_softmax_of_row(int strip, int lower, float factor) {
+    float best = -INFINITY;
+#pragma unroll
+    for (int key = 0; key < BN; key += 8) {
+      float* two = &scores[strip][key / 8][2 * lower];
+      best = fmaxf(best, fmaxf(two[0], two[1]));
+    }
+    best = warp_max(best, 4);
+    // Huge floats lie so far apart that only the best score, and its equals, get any
+    // weight. So a larger factor changes nothing.
+    if (fabsf(factor * best) >= HUGE_SCORE) factor = power_of_two_above(factor);
+    float new_largest = fmaxf(largest[strip][lower], factor * best);
+    correction[strip][lower] = two_to_the(largest[strip][lower] - new_largest);
+    largest[strip][lower] = new_largest;
+
+    total[strip][lower] *= correction[strip][lower];
+#pragma unroll
+    for (int key = 0; key < BN; key += 8) {
+      float* two = &scores[strip][key / 8][2 * lower];
+      two[0] = two_to_the(fmaf(factor, two[0], -new_largest));
+      two[1] = two_to_the(fmaf(factor, two[1], -new_largest));
+      total[strip][lower] += two[0] + two[1];
+    }
+  }
+
+  __device__ void softmax(float scale) {
+#pragma unroll
+    for (int strip = 0; strip < STRIPS; strip++) {
+      fast_softmax_of_row(strip, 0, scale * LOG2_E);
+      fast_softmax_of_row(strip, 1, scale * LOG2_E);
+    }
+  }
+};
