@@ -3,7 +3,8 @@
 import atexit
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,9 @@ from .process import WorkerDied, WorkerProcess
 # Why a launch stopped early, as in scheduler.h.
 FAILED = 1
 DEADLOCK = 2
+SPINNING = 4
+# How long interleaved blocks may compute while none of them ends.
+STALL_SECONDS = 10.0
 
 
 POOL = Pool()
@@ -36,6 +40,29 @@ if hasattr(os, "register_at_fork"):
         after_in_parent=POOL.after_fork_in_parent,
         after_in_child=POOL.after_fork_in_child,
     )
+
+
+_seed: ContextVar[int | None] = ContextVar("seed", default=None)
+
+
+@contextmanager
+def interleaved(seed: int = 0) -> Iterator[None]:
+    """Makes the blocks of each plain launch on the CPU take turns, out of order.
+
+    A kernel that counts on the order of its blocks, threads or atomics then gives a
+    wrong result, the same on every machine. Seed 0 runs later blocks first, in
+    lockstep. Seed 1 lets them run far ahead. Other seeds give random schedules.
+
+    A block may wait for any earlier one. A launch that would wait for ever raises
+    `KernelError`.
+    """
+    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**64:
+        raise ValueError(f"seed must be an integer from 0 to 2**64 - 1, not {seed!r}")
+    token = _seed.set(int(seed))
+    try:
+        yield
+    finally:
+        _seed.reset(token)
 
 
 def index_text(rank: int, shape: Shape) -> str:
@@ -150,6 +177,8 @@ class CpuProgram:
             "values": self.values,
             "watcher": (),
             "scratch_bytes": 0,
+            "seed": _seed.get(),
+            "stall_seconds": STALL_SECONDS,
         }
 
     def raise_if_refused(self, outcome: dict[str, Any]) -> None:
@@ -170,6 +199,12 @@ class CpuProgram:
             raise CrashError(
                 f"{self.source.name} is stuck: {who} waits for lanes of its warp that"
                 " will never come."
+            )
+        if why == SPINNING:
+            raise self.source.error(
+                f"{who} waits for a value that never comes, and so does every other"
+                " block that is running. Check which flag it reads, and who sets it. A"
+                " block may wait only for one that has started, such as an earlier one"
             )
 
 

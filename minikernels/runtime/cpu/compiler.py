@@ -258,8 +258,8 @@ def build(source: Source, target: Target) -> Built:
     def make(work: Path) -> tuple[str, dict[str, Any]]:
         text, found = front_end(source, target, work)
         module = Module(text)
+        lowering.mark_communication(module)
         limits = lowering.prepare(module, source)
-        lowering.pause_at_volatile(module)
         text, facts = lowering.lower(module)
         return text, found | limits | facts
 

@@ -32,6 +32,8 @@ _MAX_CONSTANT_BYTES = 64 * 1024
 # For spilled registers, the host's math functions and some recursion.
 _SPARE_STACK = 32 * 1024
 _PAUSE = f"  call void {IMPORT}mk_wait(i32 4, i32 0, i64 0)"
+_VOLATILE = re.compile(r"  (?:%\S+ = load|store) volatile (.*)")
+_ATOMIC = re.compile(r"  %\S+ = (?:atomicrmw|cmpxchg) [a-z_ ]*?(ptr .*)")
 _NO_HEAP = (
     "only a GPU can allocate inside a kernel; use an array of fixed size, or pass"
     " one in"
@@ -192,18 +194,27 @@ def shared_offsets(module: Module) -> tuple[dict[str, int], int]:
     return {name: offsets.get(name, dynamic_offset) for name in shared}, end
 
 
-def pause_at_volatile(module: Module) -> None:
-    """Lets other threads run before each `volatile` access.
+def mark_communication(module: Module) -> None:
+    """Tells the scheduler of each atomic and `volatile` access.
 
-    Such code counts on a warp's lanes moving in step, or on another thread moving at
-    all.
+    Interleaved blocks take turns there. In any launch, other threads run before a
+    `volatile` access: such code counts on a warp's lanes moving in step, or on another
+    thread moving at all.
     """
     for function in module.functions.values():
         body = []
         for line in function.body:
-            if re.search(r"\b(load|store) volatile ", line):
+            if volatile := _VOLATILE.match(line):
                 body.append(_PAUSE)
+                pointer = split(volatile[1])[1]
+            elif atomic := _ATOMIC.match(line):
+                pointer = split(atomic[1])[0]
+            else:
+                body.append(line)
+                continue
+            body.append(f"  call void @mk_before_access({pointer})")
             body.append(line)
+            body.append("  call void @mk_after_access()")
         function.body = body
 
 

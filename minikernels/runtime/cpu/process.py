@@ -14,12 +14,17 @@ from .memory import Pool
 
 _STRAYED = "it touched memory that is not its own"
 _DIVIDED = "it divided an integer by zero"
+_STALLED = (
+    "it was stopped, since none of its blocks would end. A loop may be endless, or wait"
+    " for a flag that is neither volatile nor read by an atomic"
+)
 # By the name of a signal, or by the status that Windows gives a process that crashed.
 _CAUSES = {
     "SIGSEGV": _STRAYED,
     "SIGBUS": _STRAYED,
     "SIGFPE": _DIVIDED,
     "SIGKILL": "the system killed it, perhaps for lack of memory",
+    "exit code 0x57": _STALLED,  # As in worker.py.
     "exit code 0xc0000005": _STRAYED,  # An access violation.
     "exit code 0xc00000fd": _STRAYED,  # A stack overflow.
     "exit code 0xc0000094": _DIVIDED,

@@ -10,8 +10,9 @@ import os
 import pickle
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
-from ctypes import c_char_p, c_uint, c_uint64, c_void_p
+import time
+from concurrent.futures import ThreadPoolExecutor, wait
+from ctypes import c_char_p, c_int, c_uint, c_uint64, c_void_p
 from functools import partial
 from multiprocessing import reduction
 from typing import TYPE_CHECKING, Any
@@ -28,6 +29,8 @@ else:
 _PRINT_WORDS = 1 << 20
 _SEGMENT_SHIFT = 40  # As in memory.py.
 _ARGUMENT_ALIGNMENT = 128  # The most that a type asks.
+_RESIDENT_BLOCKS = 8  # As in interleaving.h.
+_STALLED = 0x57  # An exit code, as in process.py.
 _MATH = ctypes.CDLL({"win32": "ucrtbase", "linux": "libm.so.6"}.get(sys.platform))
 
 
@@ -174,8 +177,12 @@ class Worker:
             scratch = mmap.mmap(-1, job["scratch_bytes"], access=mmap.ACCESS_COPY)
             launch.scratch = _start_of(scratch)
             launch.scratch_bytes = job["scratch_bytes"]
-        cores = 1 if job["watcher"] else min(self.cores, math.prod(job["grid"]))
-        self.run_on(cores, kernel, launch)
+        if job["watcher"]:
+            self.run_on(1, kernel, launch)
+        elif job["seed"] is None:
+            self.run_on(self.cores, kernel, launch)
+        else:
+            self.interleave(job["seed"], job["stall_seconds"], kernel, launch)
         return {
             "stop": (
                 launch.stop,
@@ -188,18 +195,48 @@ class Worker:
             "values": kernel.read_variables(),
         }
 
+    def arenas_for(self, most: int, launch: Launch) -> list[int]:
+        """The addresses of an arena for each block that is to run at one time."""
+        count = min(most, math.prod(launch.grid))
+        while len(self.arenas) < count:
+            self.arenas.append(arena.Arena())
+        for each in self.arenas[:count]:
+            each.make_room(launch.stack_bytes * math.prod(launch.block))
+        return [each.address for each in self.arenas[:count]]
+
     def run_on(self, cores: int, kernel: Loaded, launch: Launch) -> None:
         """Each core has an arena, and takes blocks from the launch until it is done."""
-        while len(self.arenas) < cores:
-            self.arenas.append(arena.Arena())
-        for each in self.arenas[:cores]:
-            each.make_room(launch.stack_bytes * math.prod(launch.block))
         run = partial(kernel.scheduler.mk_run, ctypes.addressof(launch))
-        first, *rest = [each.address for each in self.arenas[:cores]]
+        first, *rest = self.arenas_for(cores, launch)
         others = [self.threads.submit(run, address) for address in rest]
         run(first)
         for other in others:
             other.result()
+
+    def interleave(
+        self, seed: int, stall_seconds: float, kernel: Loaded, launch: Launch
+    ) -> None:
+        """Has several blocks take turns on one thread.
+
+        The scheduler cannot stop a loop that never calls it. So this process exits if
+        it computes for `stall_seconds` and no block ends.
+        """
+        addresses = self.arenas_for(_RESIDENT_BLOCKS, launch)
+        arenas = (c_void_p * len(addresses))(*addresses)
+        run = kernel.scheduler.mk_interleave
+        run.argtypes = [c_void_p, c_void_p, c_int, c_uint64]
+        running = self.threads.submit(
+            run, ctypes.addressof(launch), arenas, len(arenas), seed
+        )
+        started = launch.next_block
+        since = time.process_time()
+        while wait([running], timeout=0.1).not_done:
+            if launch.next_block != started:
+                started = launch.next_block
+                since = time.process_time()
+            elif time.process_time() - since > stall_seconds:
+                os._exit(_STALLED)
+        running.result()
 
 
 def _exit_with_parent() -> None:

@@ -21,6 +21,8 @@ struct Lane {
 struct Xray {
   using S = Scheduler<Xray>;
 
+  static constexpr ThreadOrder thread_order{};
+
   Summary* summary;
   Site* sites;
   Region* regions;
@@ -128,7 +130,7 @@ struct Xray {
       meter->out = estimate;
       meter->regions = regions;
     } else {
-      order->block_fenced = shadow.take<unsigned>(blocks(s));
+      order->block_fenced = shadow.take<unsigned>(s.blocks());
       u64 pages = (summary->shadow_bytes >> Shadow::kPageShift) + 1;
       shadow.pages = shadow.take<Shadow::Page>(pages);
     }
@@ -136,12 +138,8 @@ struct Xray {
     doubt.memory = nullptr;
   }
 
-  static i64 blocks(S& s) {
-    return (i64)s.launch->grid.x * s.launch->grid.y * s.launch->grid.z;
-  }
-
   // An estimate runs as many blocks of its sample as its budget allows.
-  u64 block_for(u64 turn) {
+  u64 block_for(S&, u64 turn) {
     if (!meter) return turn;
     bool goes_on =
         turn < meter->out->sample_size && launch_work < summary->launch_budget;
@@ -177,13 +175,14 @@ struct Xray {
     if (meter) return meter->block_ends();
     copies->block_ends(shadow, s.size, order->clock);
     if (launch_work > summary->launch_budget / 64 &&
-        launch_work / i64(s.block + 1) * blocks(s) > summary->launch_budget) {
+        launch_work / i64(s.block + 1) * i64(s.blocks()) > summary->launch_budget) {
       summary->too_large = kTooLong;
       s.stop(kWatcher, 0);
     }
   }
 
   void exited(S&) { settle(); }
+  void warps_ran(S&) {}
   void fence(S& s, bool for_all_blocks) {
     if (!meter) order->fence(s.context.thread, for_all_blocks);
   }

@@ -2,6 +2,19 @@
 // these are real ones.
 #pragma once
 
+// lowering.py puts these two around each atomic and volatile access.
+extern "C" {
+void mk_import_mk_before_access(const void* address);
+void mk_import_mk_after_access();
+
+__device__ void mk_before_access(const void* address) {
+  if (mk_context.is_interleaved) mk_import_mk_before_access(address);
+}
+__device__ void mk_after_access() {
+  if (mk_context.is_interleaved) mk_import_mk_after_access();
+}
+}
+
 namespace mk {
 // An atomic that a spin lock would wait on lets the other threads of its block move, or
 // the wait would never end.

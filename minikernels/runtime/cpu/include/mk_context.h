@@ -41,6 +41,7 @@ struct Context {
   unsigned arrived;  // How many threads came to the last barrier.
   unsigned agreed;   // How many of those said true.
   unsigned dynamic_shared_bytes;
+  bool is_interleaved;  // The blocks take turns: see interleaving.h.
   Exchange warps[32];
 };
 }  // namespace mk

@@ -1,7 +1,7 @@
 // Runs a grid. Each OS thread takes blocks one at a time, and each CUDA thread of a
 // block is a fiber that runs until it has to wait for others. The file that includes
-// this one defines the Watcher: nothing for a plain run, the checks and counters for
-// the X-ray.
+// this one defines the Watcher: next to nothing for a plain run, the checks and
+// counters for the X-ray.
 #pragma once
 #include "fiber.h"
 #include "mk_context.h"
@@ -17,7 +17,7 @@
 
 using namespace mk;
 
-enum Stop : u64 { kRunning, kFailed, kDeadlock, kWatcher };
+enum Stop : u64 { kRunning, kFailed, kDeadlock, kWatcher, kSpinning };
 
 // One for all OS threads. worker.py declares the same fields.
 struct Launch {
@@ -36,7 +36,7 @@ struct Launch {
   u64 stop_thread;
   u64 stop_line;
   const char* stop_text;
-  char* scratch;  // Zeroed memory for the watcher.
+  char* scratch;  // The watcher's own memory.
   u64 scratch_bytes;
   void** watcher_arguments;
   char** variables;  // The addresses of the kernel's file-scope variables.
@@ -60,6 +60,14 @@ struct Warp {
   unsigned at_exchange;
 };
 
+// The order in which the threads of a block run.
+struct ThreadOrder {
+  bool backwards = false;  // Both the warps and their lanes.
+  unsigned first_warp = 0;
+  // A warp's turn is limited, because it may be spinning until another warp moves.
+  int warp_turns = 1024;
+};
+
 template <class Watcher>
 struct Scheduler {
   Context context;
@@ -77,6 +85,8 @@ struct Scheduler {
   }
   MK_INLINE Warp& warp() { return warps[context.thread / 32]; }
   MK_INLINE unsigned lane_bit() { return 1u << context.thread % 32; }
+  MK_INLINE bool backwards() { return watcher.thread_order.backwards; }
+  u64 blocks() { return (u64)launch->grid.x * launch->grid.y * launch->grid.z; }
   MK_INLINE bool stopped() { return __atomic_load_n(&launch->stop, __ATOMIC_RELAXED); }
   MK_INLINE void leave() { switch_fiber(&threads[context.thread].fiber, &home); }
   MK_INLINE void become(unsigned thread) {
@@ -102,13 +112,13 @@ struct Scheduler {
     for (;;) {
       self.launch->entry(self.launch->arguments);
       Warp& warp = self.warp();
-      unsigned next = self.lane_bit() << 1;
+      unsigned next = self.backwards() ? self.lane_bit() >> 1 : self.lane_bit() << 1;
       warp.live &= ~self.lane_bit();
       self.watcher.exited(self);
       if (!(warp.fresh & next)) self.leave();
       warp.fresh &= ~next;
       warp.ready &= ~next;
-      self.become(self.context.thread + 1);
+      self.become(self.context.thread + (self.backwards() ? -1 : 1));
     }
   }
 
@@ -143,7 +153,7 @@ struct Scheduler {
   MK_INLINE void run_lanes(unsigned w) {
     Warp& warp = warps[w];
     for (unsigned due = warp.ready; due;) {
-      unsigned lane = __builtin_ctz(due);
+      unsigned lane = backwards() ? 31 - __builtin_clz(due) : __builtin_ctz(due);
       unsigned rank = 32 * w + lane;
       Thread& thread = threads[rank];
       if (warp.fresh >> lane & 1) {
@@ -154,7 +164,7 @@ struct Scheduler {
       warp.ready &= ~(1u << lane);
       become(rank);
       switch_fiber(&home, &thread.fiber);
-      due &= ~1u << context.thread % 32;
+      due &= backwards() ? lane_bit() - 1 : ~1u << context.thread % 32;
     }
   }
 
@@ -207,10 +217,9 @@ struct Scheduler {
     return same_line;
   }
 
-  // Returns true if the warp could go on. Its turn is limited, because it may be
-  // spinning until another warp moves.
+  // Returns true if the warp could go on.
   bool run_warp(unsigned w) {
-    for (int turn = 0; turn < 1024; turn++) {
+    for (int turn = 0; turn < watcher.thread_order.warp_turns; turn++) {
       run_lanes(w);
       if (stopped()) return false;
       bool moved = finish_exchanges(w) || watcher.release_lanes(*this, w);
@@ -228,10 +237,16 @@ struct Scheduler {
     watcher.block_starts(*this);
     for (;;) {
       bool busy = false;
-      for (unsigned w = 0; w < count && !stopped(); w++)
-        busy |= run_warp(w);
+      for (unsigned i = 0; i < count && !stopped(); i++) {
+        unsigned w = watcher.thread_order.first_warp + i;
+        if (w >= count) w -= count;
+        busy |= run_warp(backwards() ? count - 1 - w : w);
+      }
       if (stopped()) return;
-      if (busy) continue;
+      if (busy) {
+        watcher.warps_ran(*this);
+        continue;
+      }
 
       context.arrived = 0;
       context.agreed = 0;
@@ -248,6 +263,7 @@ struct Scheduler {
       }
       if (!context.arrived) return watcher.block_ends(*this);
       watcher.barrier(*this);
+      watcher.warps_ran(*this);
       for (unsigned w = 0; w < count; w++) {
         warps[w].ready = warps[w].at_barrier;
         warps[w].at_barrier = 0;
@@ -275,11 +291,10 @@ struct Scheduler {
     watcher.launch_starts(*this);
     // Blocks start in order, so one may wait for an earlier one, as single-pass scans
     // do.
-    u64 blocks = (u64)grid.x * grid.y * grid.z;
     while (!stopped()) {
       u64 turn = __atomic_fetch_add(&launch->next_block, 1, __ATOMIC_RELAXED);
-      block = watcher.block_for(turn);
-      if (block >= blocks) break;
+      block = watcher.block_for(*this, turn);
+      if (block >= blocks()) break;
       context.block_idx = unravel(block, grid);
       run_block();
     }
