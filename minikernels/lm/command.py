@@ -5,6 +5,7 @@ import io
 import sys
 import time
 from collections.abc import Iterator
+from typing import Any
 
 from ..runtime import ceil_div
 from ..sampling import SamplingParams
@@ -14,7 +15,7 @@ from .model import LanguageModel
 from .runner import Runner
 
 CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-# The defaults give readable text from a small model.
+# The defaults give readable text from a small model. A model's own take their place.
 _SETTINGS = {
     "temperature": (0.8, "0 always takes the likeliest token"),
     "top_k": (50, "keep this many tokens; 0 keeps all"),
@@ -55,7 +56,10 @@ def add_chat_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--system", metavar="TEXT", help="the system message")
     parser.add_argument(
-        "--max-new-tokens", type=int, metavar="N", help="in a reply (default: 256)"
+        "--max-new-tokens",
+        type=int,
+        metavar="N",
+        help="in a reply (default: the model's, or 256)",
     )
     _add_settings(parser)
     parser.set_defaults(run=chat)
@@ -81,9 +85,8 @@ def _add_settings(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(
             "--" + name.replace("_", "-"),
             type=type(default),
-            default=default,
             metavar="N" if isinstance(default, int) else "X",
-            help=f"{meaning} (default: {default})",
+            help=f"{meaning} (default: the model's, or {default})",
         )
 
 
@@ -91,9 +94,15 @@ def _params_and_model(
     options: argparse.Namespace,
 ) -> tuple[SamplingParams, LanguageModel]:
     names = (*_SETTINGS, "seed", "penalize_prompt")
-    params = SamplingParams(**{name: getattr(options, name) for name in names})
+    values = {name: getattr(options, name) for name in names}
+    given = {name: value for name, value in values.items() if value is not None}
+    SamplingParams(**given)  # A bad setting is refused before a long download.
     _note(f"Loading {options.model}. The first run also compiles the kernels.")
-    return params, LanguageModel.load(options.model, options.dtype, options.bits)
+    model = LanguageModel.load(options.model, options.dtype, options.bits)
+    settings: dict[str, Any] = {name: value for name, (value, _) in _SETTINGS.items()}
+    settings.update(model.text.defaults.sampling)
+    settings.update(given)
+    return SamplingParams(**settings), model
 
 
 def _note(text: str, end: str = "\n") -> None:

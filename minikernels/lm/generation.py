@@ -215,6 +215,8 @@ def generating(
     processor: Processor | None,
 ) -> Iterator[Generation]:
     """A scheduler that holds these prompts, and has room for all of them at once."""
+    if params is None:
+        params = model.text.defaults.params
     count = len(prompts)
     pages = sum(ceil_div(len(prompt) + limit, PAGE_SIZE) for prompt in prompts)
     with borrowed_runner(model) as runner:
@@ -229,8 +231,6 @@ def generating(
 
 def _params_for(params: Any, count: int) -> list[SamplingParams]:
     """Settings for each prompt. If they share one, prompt i has its seed + i."""
-    if params is None:
-        params = SamplingParams()
     if isinstance(params, SamplingParams):
         if params.seed is None or count == 1:
             return [params] * count

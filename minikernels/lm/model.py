@@ -17,7 +17,7 @@ from ..sampling import SamplingParams
 from ..sampling.checks import MAX_BATCH
 from . import generation, loading
 from .batch import Chunk
-from .checkpoints import ChatTemplate, Checkpoint, Messages
+from .checkpoints import ChatTemplate, Checkpoint, Defaults, Messages
 from .comparison import Comparison, compare
 from .generation import Processor, Token
 from .models import Network
@@ -38,11 +38,13 @@ class LanguageModel:
         network: Network,
         tokenizer: Any = None,
         chat_template: ChatTemplate | None = None,
+        defaults: Defaults | None = None,
     ) -> None:
+        defaults = defaults or Defaults()
         self.name = name
         self.network = network
         self.shape = network.shape
-        self.text = Text(name, network.shape, tokenizer, chat_template)
+        self.text = Text(name, network.shape, tokenizer, chat_template, defaults)
         self.spare_runners: deque[Runner] = deque(maxlen=1)
 
     @classmethod
@@ -64,7 +66,7 @@ class LanguageModel:
         tokenizer = checkpoint.tokenizer()
         template = checkpoint.chat_template()
         network = loading.load(checkpoint, chosen, bits)
-        return cls(checkpoint.name, network, tokenizer, template)
+        return cls(checkpoint.name, network, tokenizer, template, checkpoint.defaults)
 
     def __repr__(self) -> str:
         network = self.network
@@ -76,6 +78,11 @@ class LanguageModel:
     def __getstate__(self) -> dict[str, Any]:
         """A copy makes its own KV cache and graphs."""
         return vars(self) | {"spare_runners": deque(maxlen=1)}
+
+    @property
+    def default_params(self) -> SamplingParams:
+        """What a call with no `params` uses: the settings in the model's files."""
+        return self.text.defaults.params
 
     def encode(self, text: str) -> list[int]:
         """The text's own tokens, without any start token that a prompt would get."""
@@ -178,8 +185,9 @@ class LanguageModel:
     ) -> Any:
         """The assistant's reply to `[{"role": "user", "content": "Hello"}, ...]`.
 
-        With `stream`, it comes a `Token` at a time. By default it has at most 256
-        tokens, or as many as the context has room for.
+        With `stream`, it comes a `Token` at a time. By default it has at most the
+        max_new_tokens of the model's files, or else 256, or as many as the context has
+        room for.
         """
         ids, limit = self.text.conversation(messages, max_new_tokens)
         _checked_limit(limit, processor)

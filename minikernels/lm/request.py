@@ -31,7 +31,7 @@ class Request:
         text: Text,
     ) -> None:
         if params is None:
-            params = SamplingParams()
+            params = text.defaults.params
         if not isinstance(params, SamplingParams):
             raise TypeError(f"params must be a SamplingParams, not {params!r:.60}")
         if params.end_ids:

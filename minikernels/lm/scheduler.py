@@ -1,5 +1,6 @@
 """The decode loop: many sequences at once, which join and leave at any step."""
 
+import math
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -238,7 +239,10 @@ class Scheduler:
 
     def _forward(self, decodes: list[Chunk], prefills: list[Chunk]) -> Array:
         self.steps += 1
-        return self._runner.logits(decodes, prefills)
+        logits = self._runner.logits(decodes, prefills)
+        if decodes and (suppressed := self._model.text.defaults.suppressed):
+            logits[:, list(suppressed)] = -math.inf
+        return logits
 
     def _draw(
         self, ready: list[Request], drafts: list[list[int]], logits: Array

@@ -1,14 +1,12 @@
 """From text and conversations to tokens, and back, with the checks that each needs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ..runtime import asnumpy
 from ..runtime.checks import whole_number
-from .checkpoints import ChatTemplate, Messages, Shape
-
-_REPLY_TOKENS = 256
+from .checkpoints import ChatTemplate, Defaults, Messages, Shape
 
 
 @dataclass
@@ -19,6 +17,17 @@ class Text:
     shape: Shape
     tokenizer: Any
     template: ChatTemplate | None
+    defaults: Defaults = field(default_factory=Defaults)
+
+    def __getstate__(self) -> tuple[dict[str, Any], bool]:
+        """A copy of a tokenizer forgets whether it splits special tokens."""
+        return vars(self), getattr(self.tokenizer, "encode_special_tokens", False)
+
+    def __setstate__(self, state: tuple[dict[str, Any], bool]) -> None:
+        fields, splits_special_tokens = state
+        vars(self).update(fields)
+        if splits_special_tokens:
+            self.tokenizer.encode_special_tokens = True
 
     def encode(self, text: str, as_prompt: bool = False) -> list[int]:
         """A prompt gets the tokens that the tokenizer puts round a text."""
@@ -93,7 +102,8 @@ class Text:
         if not ids:
             raise ValueError(f"the chat template of {self.name} wrote nothing")
         if max_new_tokens is None:
-            max_new_tokens = max(1, min(_REPLY_TOKENS, self.shape.context - len(ids)))
+            room = self.shape.context - len(ids)
+            max_new_tokens = max(1, min(self.defaults.reply_tokens, room))
         limit = whole_number("max_new_tokens", max_new_tokens, 0, 2**31 - 1)
         self._check_room(ids, limit, which, advice)
         return ids, limit

@@ -4,7 +4,14 @@ import json
 import pickle
 
 import pytest
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
+from tokenizers import (
+    AddedToken,
+    Tokenizer,
+    decoders,
+    models,
+    pre_tokenizers,
+    processors,
+)
 
 from minikernels import cli
 from minikernels.lm import LanguageModel
@@ -54,6 +61,45 @@ def test_a_template_s_own_file_wins_and_may_have_a_name(make_llama):
     assert LanguageModel.load(folder).chat_prompt(HI) == "d"
     model = with_template(folder, "{{ messages | tojson }}\r\n")
     assert json.loads(model.chat_prompt(HI)) == HI
+
+
+def test_a_template_gets_what_transformers_gives_it(make_llama):
+    hf = pytest.importorskip("transformers")
+    folder = make_llama(model_type="qwen2")
+    settings = {"image_token": "<a>", "extra_special_tokens": {"tool_token": "<b>"}}
+    (folder / "tokenizer_config.json").write_text(json.dumps(settings))
+    source = "{{ messages | tojson }}{{ eos_token }}{{ image_token }}{{ tool_token }}"
+    (folder / "chat_template.jinja").write_text(source)
+    messages = [
+        {"role": "user", "content": "Hi", "name": None},
+        {"role": "assistant", "content": None, "tool_calls": [{"id": None}]},
+        {"role": "assistant", "content": "é", "tool_calls": None, "reasoning": "So"},
+    ]
+    theirs = hf.AutoTokenizer.from_pretrained(folder)
+    expected = theirs.apply_chat_template(messages, tokenize=False)
+    assert LanguageModel.load(folder).chat_prompt(messages) == expected
+
+
+def test_a_key_whose_value_is_none_is_dropped(make_llama):
+    model = with_template(make_llama(), "{{ messages | tojson }}")
+    assert json.loads(model.chat_prompt([HI[0] | {"tool_calls": None}])) == HI
+
+
+@pytest.mark.parametrize("file", ["tokenizer_config.json", "special_tokens_map.json"])
+@pytest.mark.parametrize("is_special", [True, False])
+def test_a_chat_ends_at_the_tokenizer_s_end_token(make_llama, file, is_special):
+    folder = make_llama(vocab_size=258)
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer.add_tokens([AddedToken("<|im_end|>", special=is_special)])
+    tokenizer.save(str(folder / "tokenizer.json"))
+    (folder / file).write_text('{"eos_token": {"content": "<|im_end|>"}}')
+    model = with_template(folder, "{{ messages[0].content }}")
+
+    def say(logits, _, generated):
+        logits[:, 257 if generated[0] == 1 else 64] = 1e4
+
+    assert model.chat(HI, GREEDY, 5, processor=say) == "a"
+    assert model.shape.end_ids == (256, 257)
 
 
 def test_a_message_stays_text(llama):

@@ -132,6 +132,10 @@ def test_shards(make_llama, llama):
         ({"num_local_experts": 8}, "num_local_experts"),
         ({"quantization_config": {"quant_method": "awq"}}, "quantization_config"),
         ({"hidden_act": "gelu"}, "hidden_act"),
+        ({"per_layer_config": {"1": {"intermediate_size": 8}}}, "per_layer_config"),
+        ({"logit_scale": 0.5}, "logit_scale"),
+        ({"qkv_bias": True}, "qkv_bias"),
+        ({"dual_chunk_attention_config": {"chunk_size": 8}}, "dual_chunk"),
         ({"num_key_value_heads": 2}, "no multiple"),
     ],
 )
@@ -140,6 +144,18 @@ def test_what_we_lack_is_refused_before_the_weights(make_llama, settings, words)
     (folder / "model.safetensors").unlink()
     with pytest.raises(ValueError, match=words):
         LanguageModel.load(folder)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"architectures": ["LlamaForSequenceClassification"]},
+        {"auto_map": {"AutoModelForCausalLM": "modeling_mine.Mine"}},
+    ],
+)
+def test_another_architecture_is_named(make_llama, settings):
+    with pytest.warns(UserWarning, match=f"config.json.*{next(iter(settings))}"):
+        LanguageModel.load(make_llama(**settings))
 
 
 def test_a_long_context_is_capped_and_costs_nothing_until_it_is_used(make_llama):

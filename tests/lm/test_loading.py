@@ -1,9 +1,4 @@
 import json
-import os
-import shutil
-import socket
-import subprocess
-import sys
 from unittest.mock import Mock
 
 import ml_dtypes
@@ -99,51 +94,6 @@ def test_other_ways_to_save_a_model(make_folder, model, stored):
     other = LanguageModel.load(folder, "float32")
     np.testing.assert_allclose(other.logits(IDS), model.logits(IDS), atol=0.2)
     assert other.encode("é<|endoftext|>") == model.encode("é<|endoftext|>")
-
-
-def test_with_no_network_the_command_says_what_to_do(tmp_path):
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))  # It never listens, so every connection is refused.
-        hub = {
-            "HF_ENDPOINT": f"http://127.0.0.1:{deaf.getsockname()[1]}",
-            "HF_HUB_CACHE": str(tmp_path),
-        }
-        command = [sys.executable, "-m", "minikernels", "generate", "Hi"]
-        run = subprocess.run(
-            command,
-            env=os.environ | hub | {"no_proxy": "127.0.0.1"},
-            capture_output=True,
-            text=True,
-        )
-    assert run.returncode == 1
-    assert "could not be downloaded" in run.stderr
-    assert "give that folder" in run.stderr
-    assert "Traceback" not in run.stderr
-    assert "Retrying" not in run.stderr
-
-
-def test_a_model_in_the_hub_s_cache_loads_with_no_network_and_names_what_it_lacks(
-    make_folder, tmp_path
-):
-    repository = tmp_path / "models--some--model"
-    shutil.copytree(make_folder(n_embd=48), repository / "snapshots" / ("0" * 40))
-    (repository / "refs").mkdir()
-    (repository / "refs" / "main").write_text("0" * 40)
-    command = [
-        sys.executable,
-        "-m",
-        "minikernels",
-        "generate",
-        "Hi",
-        "--model=some/model",
-        "--max-new-tokens=1",
-    ]
-    hub = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)}
-    run = subprocess.run(
-        command, env=os.environ | hub, capture_output=True, text=True, errors="replace"
-    )
-    assert run.returncode == 0
-    assert "generation_config.json, so that is left out" in run.stderr
 
 
 def test_a_prompt_far_too_long_is_refused_before_it_is_read(folder):

@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from huggingface_hub import hf_hub_download
+from tokenizers import Tokenizer
 
 from minikernels.lm import LanguageModel, Scheduler
 from minikernels.sampling import SamplingParams
@@ -39,8 +41,18 @@ def their_prompt(messages):
 
 
 @pytest.mark.parametrize("messages", [QUESTION, CONVERSATION])
-def test_the_prompt_s_tokens(ours, messages):
-    assert ours.encode(ours.chat_prompt(messages)) == their_prompt(messages)
+def test_the_prompt_s_text(ours, messages):
+    theirs = transformers.AutoTokenizer.from_pretrained(NAME).apply_chat_template(
+        messages, add_generation_prompt=True, tokenize=False
+    )
+    assert ours.chat_prompt(messages) == theirs
+
+
+def test_a_text_has_the_tokens_that_the_model_was_trained_on(ours, awkward_texts):
+    """Transformers drops the step of this tokenizer.json that splits off digits."""
+    theirs = Tokenizer.from_file(hf_hub_download(NAME, "tokenizer.json"))
+    for text in ["Tips:\n\n1. Sleep", ours.chat_prompt(CONVERSATION), *awkward_texts]:
+        assert ours.encode(text) == theirs.encode(text).ids
 
 
 def test_logits_and_40_greedy_tokens(ours, theirs):

@@ -4,6 +4,7 @@ import os
 import re
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +13,8 @@ from typing import Any
 import numpy as np
 
 from .config import ADVICE, read_json, shape_of, with_tokens
+from .defaults import defaults_of
+from .hub import HubModel
 from .template import ChatTemplate
 from .tensors import HEAD, Tensors
 
@@ -40,17 +43,30 @@ class Checkpoint:
                 f"{self.name!r} is neither a folder nor a model's name on the hub."
                 f" {ADVICE}"
             )
-        self.shape = shape_of(self._required("config.json"), self.name)
-        if self._folder and self._find("adapter_config.json"):
+        self._hub = HubModel(self.name)
+        config = self._required("config.json")
+        self._config = read_json(config)
+        self.shape = shape_of(config, self.name)
+        self._refuse_adapter()
+        file = f"{self.name}: generation_config.json"
+        generation = self._settings("generation_config.json")
+        if generation is None:  # Older models have those settings with the others.
+            file = f"{self.name}: config.json"
+            generation = self._config
+        else:
+            self.shape = with_tokens(self.shape, generation, file)
+        self.defaults = defaults_of(generation, self.shape, file)
+
+    def _refuse_adapter(self) -> None:
+        adapter = None
+        with suppress(ConnectionError, ValueError):  # The cache has none, then.
+            adapter = self._find("adapter_config.json")
+        if adapter:
             raise ValueError(
                 f"{self.name} has an adapter_config.json, and adapters are not"
                 " supported: merge the adapter into the weights, with merge_and_unload"
                 " in PEFT, and save that model"
             )
-        generation = self._settings("generation_config.json")
-        if generation is not None:
-            file = f"{self.name}: generation_config.json"
-            self.shape = with_tokens(self.shape, generation, file)
 
     def weights(self) -> Reader:
         """This also corrects `shape.is_tied`.
@@ -69,7 +85,7 @@ class Checkpoint:
         return lambda key, sizes: tensors.read(HEAD if key == table else key, sizes)
 
     def _weight_files(self) -> list[Path]:
-        if whole := self._find(_WEIGHTS):
+        if whole := self._preferred(_WEIGHTS, other=_INDEX):
             return [whole]
         index = self._find(_INDEX)
         if not index:
@@ -93,47 +109,58 @@ class Checkpoint:
             source = {each.get("name"): each.get("template") for each in named}
         if isinstance(source, dict):
             source = source.get("default")
-        # A base GPT-2 has none, so the hub is not asked.
-        may_have_file = self._folder or self.shape.model_type != "gpt2"
-        if may_have_file and (file := self._optional("chat_template.jinja")):
+        if file := self._optional("chat_template.jinja"):
             source = file.read_text(encoding="utf-8-sig")
         if source is None:
             return None
         return ChatTemplate(source, special_tokens(settings))
 
     def tokenizer(self) -> Any:
-        """None if the model comes without one."""
-        from .tokenizer import build
+        """None if the model comes without one.
 
-        whole = self._find("tokenizer.json")
-        if whole:
-            wanted: list[Path | None] = [whole]
-        else:
-            wanted = [self._find("vocab.json"), self._find("merges.txt")]
-        files = [file for file in wanted if file]
-        if len(files) < len(wanted):
-            return None
+        This also adds the tokenizer's `eos_token` to the shape's end tokens.
+        """
+        from .tokenizer import from_one_file, from_two_files, special_tokens
+
+        whole = self._preferred("tokenizer.json", other="vocab.json")
+        vocab = None if whole else self._find("vocab.json")
+        merges = self._find("merges.txt") if vocab else None
         settings = self._tokenizer_settings
+        file = f"{self.name}: tokenizer_config.json"
         try:
-            return build(files, settings)
+            if whole:
+                tokenizer = from_one_file(whole, settings, file)
+            elif vocab and merges:
+                tokenizer = from_two_files(vocab, merges, settings, file)
+            else:
+                return None
         except Exception as error:  # The library raises nothing narrower.
             raise ValueError(
                 f"the tokenizer of {self.name} cannot be read: {error}"
             ) from None
+        if settings.get("eos_token"):
+            text = special_tokens(settings)["eos_token"]
+            self._add_end_token(tokenizer.token_to_id(text))
+        return tokenizer
+
+    def _add_end_token(self, end: int | None) -> None:
+        if end is not None and end < self.shape.vocab_size:
+            first, *others = dict.fromkeys([*self.shape.end_ids, end])
+            self.shape = replace(self.shape, end_id=first, other_end_ids=tuple(others))
 
     @cached_property
     def _tokenizer_settings(self) -> dict[str, Any]:
+        from .tokenizer import with_class
+
         settings = self._settings("tokenizer_config.json") or {}
-        # Older versions of transformers kept these in two more files, and copied them
-        # into any tokenizer.json.
-        is_old = "added_tokens_decoder" not in settings
-        if is_old and (self._folder or not self._find("tokenizer.json")):
+        # Older versions of transformers kept these in two more files.
+        if "added_tokens_decoder" not in settings:
             settings |= self._settings("special_tokens_map.json") or {}
             added = self._settings("added_tokens.json") or {}
             settings["added_tokens_decoder"] = {
                 str(number): {"content": text} for text, number in added.items()
             }
-        return settings
+        return with_class(settings, self._config)
 
     def _settings(self, file: str) -> dict[str, Any] | None:
         path = self._optional(file)
@@ -143,13 +170,19 @@ class Checkpoint:
         """A model that is on this machine must load with no network too."""
         try:
             return self._find(file)
-        except ConnectionError:
+        except (ConnectionError, ValueError):
             warnings.warn(
                 f"{self.name}: the hub cannot be asked for its {file}, so that is"
                 " left out",
                 stacklevel=2,
             )
             return None
+
+    def _preferred(self, file: str, other: str) -> Path | None:
+        """With no network, the `other` file will do if it is on this machine."""
+        if not self._folder and self._hub.is_cached(other):
+            return self._optional(file)
+        return self._find(file)
 
     def _required(self, file: str) -> Path:
         if path := self._find(file):
@@ -162,45 +195,7 @@ class Checkpoint:
     def _find(self, file: str) -> Path | None:
         if self._folder:
             return self._folder / file if (self._folder / file).is_file() else None
-        from huggingface_hub import (
-            errors,
-            get_hf_file_metadata,
-            hf_hub_download,
-            hf_hub_url,
-            try_to_load_from_cache,
-        )
-
-        status = None
-        try:
-            # With no request, so that it works offline.
-            known = try_to_load_from_cache(self.name, file)
-            if known is not None:
-                return Path(known) if isinstance(known, str) else None
-            # With no network this fails at once, where a download keeps trying.
-            try:
-                get_hf_file_metadata(hf_hub_url(self.name, file))
-            except errors.HfHubHTTPError as error:
-                status = getattr(error.response, "status_code", None)
-            return Path(hf_hub_download(self.name, file))
-        except (errors.RepositoryNotFoundError, errors.HFValidationError):
-            raise ValueError(
-                f"there is no folder or public model named {self.name!r}. {ADVICE}"
-            ) from None
-        # Each of the hub's transports has errors of its own.
-        except Exception as error:
-            is_offline = isinstance(error, errors.LocalEntryNotFoundError)
-            if isinstance(error, errors.EntryNotFoundError) and not is_offline:
-                return None
-            # A mirror's 404 may lack the header that says what is missing.
-            if status == 404 and file != "config.json":
-                return None
-            cause = str(error.__cause__ or error).strip().split("\n")[0]
-            raise ConnectionError(
-                f"{self.name} is not on this machine, and its {file} could not be"
-                f" downloaded ({cause}).\nCheck the name and the network. Or copy"
-                " the model's .safetensors and .json files from another machine into a"
-                " folder, and give that folder in place of the name."
-            ) from None
+        return self._hub.find(file)
 
 
 def _is_file_name(name: object) -> bool:

@@ -2,6 +2,8 @@
 
 import json
 import math
+import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NoReturn
@@ -13,11 +15,18 @@ ADVICE = (
     " HuggingFaceTB/SmolLM2-135M-Instruct."
 )
 
+# Some settings, and for each the values that change nothing, as None never does.
+Neutral = dict[str, tuple[object, ...]]
+
 # A setting, and the values that mean what the kernels do. The first is its default.
 _SUPPORTED: dict[str, tuple[object, ...]] = {
     "add_cross_attention": (False,),
     "quantization_config": (None,),
+    "compression_config": (None,),
     "is_causal": (True,),
+    "is_encoder_decoder": (False, None),
+    "per_layer_config": (None, {}),
+    "pruned_heads": (None, {}),
     "attention_chunk_size": (None,),
     "transformers_weights": ("model.safetensors", None),
 }
@@ -32,6 +41,12 @@ _SUPPORTED_IN_LLAMA: dict[str, tuple[object, ...]] = {
     "partial_rotary_factor": (1, None),
     "num_experts": (None, 0),
     "num_local_experts": (None, 0),
+    "num_kv_shared_layers": (None, 0),
+    # These change the model in vLLM.
+    "logit_scale": (1, None),
+    "bias": (False, None),
+    "llama_4_scaling": (None,),
+    "dual_chunk_attention_config": (None,),
 }
 # For GPT-2, transformers takes the names that other models use too, and lets them win.
 _OTHER_NAMES = {
@@ -64,6 +79,23 @@ def read_json(path: Path) -> dict[str, Any]:
     if not isinstance(settings, dict):
         raise ValueError(f"{path} must hold settings by name, as a JSON object")
     return settings
+
+
+def warn_of_unused(
+    settings: Mapping[str, Any],
+    neutral: Neutral,
+    file: str,
+    advice: str = "The results may differ from those of transformers.",
+) -> None:
+    """Names each of these settings that `file` has, and that would change something."""
+    unused = [
+        f"{key} = {settings[key]!r:.60}"
+        for key, values in neutral.items()
+        if settings.get(key) not in (None, *values)
+    ]
+    if unused:
+        listed = ", ".join(unused)
+        warnings.warn(f"{file}: not applied: {listed}. {advice}", stacklevel=2)
 
 
 @dataclass(frozen=True)
@@ -113,6 +145,15 @@ def shape_of(path: Path, model: str) -> Shape:
     settings = _Settings(config, path, model)
     settings.require(_SUPPORTED)
     shape = _gpt2(settings) if kind == "gpt2" else _llama(settings)
+    # Another architecture has another head, or code of its own.
+    family = "GPT2" if kind == "gpt2" else kind.title()
+    names = [f"{family}{head}" for head in ("ForCausalLM", "LMHeadModel", "Model")]
+    ours: Neutral = {
+        "architectures": tuple([name] for name in names),
+        "auto_map": ({},),
+    }
+    advice = f"It runs as a plain {family} language model."
+    warn_of_unused(config, ours, f"{model}: config.json", advice)
     return with_tokens(replace(shape, end_id=None), config, str(path))
 
 
@@ -142,6 +183,8 @@ def _gpt2(settings: _Settings) -> Shape:
 def _llama(settings: _Settings) -> Shape:
     config = settings.values
     settings.require(_SUPPORTED_IN_LLAMA)
+    # vLLM has this second name for the biases of the queries, keys and values.
+    settings.require({"qkv_bias": ("q_proj" in _biases(config), None)})
     layers = settings.size("num_hidden_layers", 32)
     width = settings.size("hidden_size", 4096, 32_768)
     heads = settings.size("num_attention_heads", 32, 1024)
@@ -221,7 +264,7 @@ def _rope(settings: _Settings, context: int) -> Rope:
     rope = replace(
         settings, values={"rope_theta": config.get("rope_theta", 10_000)} | given
     )
-    rope.require({"partial_rotary_factor": (1, None)})
+    rope.require({"partial_rotary_factor": (1, None), "mrope_section": (None,)})
     theta = rope.number("rope_theta", None, 1, 1e30)
     kind = given.get("rope_type", given.get("type", "default"))
     if kind == "default":
@@ -243,27 +286,28 @@ def _rope(settings: _Settings, context: int) -> Rope:
     )
 
 
+def token_ids(
+    settings: Mapping[str, Any], key: str, shape: Shape, file: str
+) -> list[int]:
+    """A setting's ids, without any outside the vocabulary, which are never drawn."""
+    value = settings.get(key)
+    if value is None:
+        return []
+    listed = value if isinstance(value, list) else [value]
+    if any(type(each) is not int for each in listed):
+        raise ValueError(
+            f"{file}: {key} must be a token's id or a list of them, not {value!r:.60}"
+        )
+    return [each for each in listed if 0 <= each < shape.vocab_size]
+
+
 def with_tokens(shape: Shape, settings: dict[str, Any], file: str) -> Shape:
     """Takes the start and end tokens from a file's settings.
 
-    A Llama keeps the end tokens that it had too. An id outside the vocabulary can never
-    be drawn.
+    A Llama keeps the end tokens that it had too.
     """
-
-    def ids(key: str) -> list[int]:
-        value = settings.get(key)
-        if value is None:
-            return []
-        listed = value if isinstance(value, list) else [value]
-        if any(type(each) is not int for each in listed):
-            raise ValueError(
-                f"{file}: {key} must be a token's id or a list of them, not"
-                f" {value!r:.60}"
-            )
-        return [each for each in listed if 0 <= each < shape.vocab_size]
-
-    ends = ids("eos_token_id")
-    starts = ids("bos_token_id")
+    ends = token_ids(settings, "eos_token_id", shape, file)
+    starts = token_ids(settings, "bos_token_id", shape, file)
     if shape.model_type != "gpt2":
         ends = list(dict.fromkeys([*ends, *shape.end_ids]))
         if shape.start_id is not None:

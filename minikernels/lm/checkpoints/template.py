@@ -20,12 +20,24 @@ class ChatTemplate:
     def render(self, messages: Messages) -> str:
         """The conversation, and the words that begin the assistant's next turn."""
         return _compiled(self.source).render(
-            messages=[dict(message) for message in messages],
+            messages=[_for_template(message) for message in messages],
             add_generation_prompt=True,
             tools=None,
             documents=None,
             **self.tokens,
         )
+
+
+def _for_template(message: Mapping[str, Any]) -> dict[str, Any]:
+    """A message as transformers gives it to a template.
+
+    A key whose value is None is left out, and any reasoning has both its usual names.
+    """
+    fields = {key: value for key, value in message.items() if value is not None}
+    for key in ("reasoning_content", "thinking", "reasoning"):
+        if key in fields:
+            return {"thinking": fields[key], **fields, "reasoning_content": fields[key]}
+    return fields
 
 
 @lru_cache(maxsize=8)

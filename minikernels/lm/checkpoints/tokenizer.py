@@ -1,96 +1,208 @@
-"""A model's tokenizer, with the settings that transformers keeps in files beside it."""
+"""A model's tokenizer, with the settings that transformers keeps in files beside it.
 
+A tokenizer.json is used as it stands, except where a setting says otherwise.
+"""
+
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from tokenizers import (
     AddedToken,
-    ByteLevelBPETokenizer,
+    Regex,
     Tokenizer,
+    decoders,
+    models,
+    normalizers,
     pre_tokenizers,
     processors,
 )
 
+from .config import Neutral, read_json, warn_of_unused
+from .spaces import Json, set_prefix_space
+
+Settings = Mapping[str, Any]  # As in tokenizer_config.json.
+
 _END = "<|endoftext|>"
-_GPT2_CLASSES = (None, "GPT2Tokenizer", "GPT2TokenizerFast")
-_NAMED = (
-    "bos_token",
-    "eos_token",
-    "unk_token",
-    "sep_token",
-    "pad_token",
-    "cls_token",
-    "mask_token",
+_CLASS_OF_MODEL = {
+    "gpt2": "GPT2Tokenizer",
+    "qwen2": "Qwen2Tokenizer",
+    "qwen3": "Qwen2Tokenizer",
+}
+# These classes of transformers take the steps of a tokenizer.json with no change.
+_PLAIN_CLASSES = ("", "PreTrainedTokenizer", "TokenizersBackend")
+_DEFAULT_TOKENS = {
+    "GPT2Tokenizer": {"bos_token": _END, "eos_token": _END, "unk_token": _END},
+    "Qwen2Tokenizer": {"eos_token": _END, "unk_token": _END, "pad_token": _END},
+    "LlamaTokenizer": {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"},
+}
+# The pieces that Qwen2 splits a text into, before it merges their bytes.
+_QWEN2_PIECES = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)",  # A contraction.
+    r"[^\r\n\p{L}\p{N}]?\p{L}+",  # A word, with the space or the mark before it.
+    r"\p{N}",  # One digit.
+    r" ?[^\s\p{L}\p{N}]+[\r\n]*",  # Punctuation.
+    r"\s*[\r\n]+",  # The ends of lines.
+    r"\s+(?!\S)",  # Spaces, but for one before a word.
+    r"\s+",
 )
 _LISTED = ("additional_special_tokens", "extra_special_tokens")
 _FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
+# What changes the tokens or the text in transformers, and has no counterpart here.
+_UNUSED: Neutral = {
+    "auto_map": ({}, []),
+    "fast_tokenizer_files": ([],),
+    "do_lower_case": (False,),
+    "fix_mistral_regex": (False,),
+    "sanitize_control_tokens": (False,),
+    "clean_up_tokenization_spaces_for_bpe_even_though_it_will_corrupt_output": (False,),
+}
 
 
-def build(files: list[Path], settings: Mapping[str, Any]) -> Tokenizer:
-    """`files` are tokenizer.json, or vocab.json and merges.txt.
+def with_class(settings: Settings, config: Settings) -> dict[str, Any]:
+    """The settings, and the tokenizer_class that they or config.json call for."""
+    name = (
+        settings.get("tokenizer_class")
+        or config.get("tokenizer_class")
+        or _CLASS_OF_MODEL.get(config["model_type"], "")
+    )
+    return {**settings, "tokenizer_class": str(name).removesuffix("Fast")}
 
-    `settings` are as in tokenizer_config.json.
-    """
-    is_whole = len(files) == 1
-    if is_whole:
-        tokenizer = Tokenizer.from_str(files[0].read_text(encoding="utf-8-sig"))
-    else:
-        tokenizer = Tokenizer.from_str(ByteLevelBPETokenizer(*map(str, files)).to_str())
-        settings = {"bos_token": _END, "eos_token": _END, **settings}
+
+def from_one_file(path: Path, settings: Settings, file: str) -> Tokenizer:
+    """From a tokenizer.json. `file` is what to call the settings in a warning."""
+    steps = read_json(path)
+    if settings["tokenizer_class"] not in _PLAIN_CLASSES:
+        set_prefix_space(steps, settings)
+    tokenizer = Tokenizer.from_str(json.dumps(steps))
     # A prompt that is too long must be refused, never cut in silence.
     tokenizer.no_truncation()
     tokenizer.no_padding()
-    is_gpt2 = settings.get("tokenizer_class") in _GPT2_CLASSES
-    is_sequence = isinstance(tokenizer.pre_tokenizer, pre_tokenizers.Sequence)
-    if is_gpt2 and is_sequence and "tokenizer_class" in settings:
-        # For this class, transformers splits a text as GPT-2 does and in no other way.
-        tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    is_byte_level = isinstance(tokenizer.pre_tokenizer, pre_tokenizers.ByteLevel)
-    if is_gpt2 and is_byte_level and "add_prefix_space" in settings:
-        tokenizer.pre_tokenizer.add_prefix_space = bool(settings["add_prefix_space"])
-    _add_tokens(tokenizer, settings)
-    if not is_whole:  # A tokenizer.json says for itself what goes round a text.
-        _add_start_and_end(tokenizer, settings)
+    # A class's default tokens count only where the file has them.
+    defaults = _DEFAULT_TOKENS.get(settings["tokenizer_class"], {})
+    known = {token.content for token in tokenizer.get_added_tokens_decoder().values()}
+    lacking = [key for key in defaults if defaults[key] not in known]
+    _apply(tokenizer, {**dict.fromkeys(lacking), **settings}, file)
+
+    # The file says for itself what goes round a text, as in transformers.
+    probe = Tokenizer(models.WordLevel({"a": 0}))
+    if tokenizer.post_processor:
+        probe.post_processor = tokenizer.post_processor
+    added = probe.encode("a").special_tokens_mask
+    agreeing: Neutral = {"add_bos_token": (added[0],), "add_eos_token": (added[-1],)}
+    warn_of_unused(settings, agreeing, file, "Its tokenizer.json says otherwise.")
     return tokenizer
 
 
-def special_tokens(settings: Mapping[str, Any]) -> dict[str, str]:
-    return {key: _text_of(settings[key]) for key in _NAMED if settings.get(key)}
+def from_two_files(
+    vocab: Path, merges: Path, settings: Settings, file: str
+) -> Tokenizer:
+    """From vocab.json and merges.txt. Only the class says how to split a text."""
+    lines = merges.read_text(encoding="utf-8-sig").split("\n")
+    rules = [line.split() for line in lines if line and not line.startswith("#version")]
+    pairs = [(first, second) for first, second in rules]
+    tokenizer = Tokenizer(models.BPE(read_json(vocab), pairs))
+    tokenizer.decoder = decoders.ByteLevel()
+    adds_space = bool(settings.get("add_prefix_space"))
+    kind = settings["tokenizer_class"]
+    if kind == "GPT2Tokenizer":
+        tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=adds_space)
+    elif kind == "Qwen2Tokenizer":
+        split = pre_tokenizers.Split(Regex("|".join(_QWEN2_PIECES)), "isolated")
+        bytes_ = pre_tokenizers.ByteLevel(add_prefix_space=adds_space, use_regex=False)
+        tokenizer.normalizer = normalizers.NFC()
+        tokenizer.pre_tokenizer = pre_tokenizers.Sequence([split, bytes_])
+    else:
+        raise ValueError(
+            "without a tokenizer.json, its tokenizer_class must be GPT2Tokenizer or"
+            f" Qwen2Tokenizer, not {kind or None}"
+        )
+    _apply(tokenizer, settings, file)
+    _add_start_and_end(tokenizer, settings)
+    return tokenizer
 
 
-def _text_of(token: Any) -> str:
+def special_tokens(settings: Settings) -> dict[str, str]:
+    """The texts of `bos_token` and the other tokens that have names."""
+    return {key: _text_of(token) for key, token in _named(settings).items()}
+
+
+def _named(settings: Settings) -> dict[str, str | Json]:
+    tokens: dict[str, Any] = dict(_DEFAULT_TOKENS.get(settings["tokenizer_class"], {}))
+    tokens |= {key: settings[key] for key in settings if key.endswith("_token")}
+    for key in (*_LISTED, "model_specific_special_tokens"):
+        if isinstance(settings.get(key), dict):
+            tokens |= settings[key]
+    # A setting such as add_bos_token ends in the same way, and is true or false.
+    return {
+        key: token
+        for key, token in tokens.items()
+        if token and isinstance(token, str | dict)
+    }
+
+
+def _text_of(token: str | Json) -> str:
     return token["content"] if isinstance(token, dict) else token
 
 
-def _add_tokens(tokenizer: Tokenizer, settings: Mapping[str, Any]) -> None:
-    special = list(special_tokens(settings).values())
-    for key in _LISTED:
-        listed = settings.get(key) or []
-        if isinstance(listed, dict):
-            listed = listed.values()
-        special += [_text_of(token) for token in listed]
-    known = {token.content for token in tokenizer.get_added_tokens_decoder().values()}
-    added = settings.get("added_tokens_decoder", {})
-    for number in sorted(added, key=int):
-        token = added[number]
-        text = token["content"]
-        if text not in known:
-            flags = {flag: token[flag] for flag in _FLAGS if flag in token}
-            flags.setdefault("special", text in special)
-            tokenizer.add_tokens([AddedToken(text, **flags)])
-            known.add(text)
-        if tokenizer.token_to_id(text) != int(number):
+def _apply(tokenizer: Tokenizer, settings: Settings, file: str) -> None:
+    """The settings that mean the same whatever files the tokenizer came from."""
+    _add_tokens(tokenizer, settings)
+    tokenizer.encode_special_tokens = bool(settings.get("split_special_tokens"))
+    unused = dict(_UNUSED)
+    if not isinstance(tokenizer.model, models.BPE):  # For BPE it has no effect.
+        unused["clean_up_tokenization_spaces"] = (False,)
+    warn_of_unused(settings, unused, file)
+
+
+def _add_tokens(tokenizer: Tokenizer, settings: Settings) -> None:
+    named = list(_named(settings).values())
+    lists = [settings[key] for key in _LISTED if isinstance(settings.get(key), list)]
+    special = named + [token for listed in lists for token in listed]
+    special_texts = {_text_of(token) for token in special}
+    named_texts = {_text_of(token) for token in named}
+
+    # Each token's flags. Those of added_tokens_decoder win over the tokenizer.json's.
+    known = tokenizer.get_added_tokens_decoder()
+    flags = {
+        token.content: {flag: getattr(token, flag) for flag in _FLAGS}
+        for token in known.values()
+    }
+    before = dict(flags)
+    numbered = settings.get("added_tokens_decoder") or {}
+    for number in sorted(numbered, key=int):
+        text = numbered[number]["content"]
+        old = flags.get(text, {"special": text in special_texts})
+        flags[text] = old | _flags_of(numbered[number])
+    for token in special:
+        flags.setdefault(_text_of(token), _flags_of(token) | {"special": True})
+    for text in named_texts:
+        flags[text] = flags[text] | {"special": True}
+    changed = [text for text in flags if flags[text] != before.get(text)]
+    tokenizer.add_tokens([AddedToken(text, **flags[text]) for text in changed])
+
+    for number, token in numbered.items():
+        found = tokenizer.token_to_id(token["content"])
+        if found != int(number):
             raise ValueError(
-                f"the added token {text!r} is listed as {number}, and is"
-                f" {tokenizer.token_to_id(text)}"
+                f"the added token {token['content']!r} is listed as {number}, and is"
+                f" {found}"
             )
-    tokenizer.add_special_tokens([text for text in special if text not in known])
 
 
-def _add_start_and_end(tokenizer: Tokenizer, settings: Mapping[str, Any]) -> None:
-    start = [_text_of(settings["bos_token"])] if settings.get("add_bos_token") else []
-    end = [_text_of(settings["eos_token"])] if settings.get("add_eos_token") else []
+def _flags_of(token: str | Json) -> dict[str, bool]:
+    if isinstance(token, str):
+        return {}
+    return {flag: token[flag] for flag in _FLAGS if flag in token}
+
+
+def _add_start_and_end(tokenizer: Tokenizer, settings: Settings) -> None:
+    def wanted(key: str) -> list[str]:
+        text = special_tokens(settings).get(key)
+        return [text] if text and settings.get(f"add_{key}") else []
+
+    start, end = wanted("bos_token"), wanted("eos_token")
     ids = [(text, tokenizer.token_to_id(text)) for text in {*start, *end}]
     tokenizer.post_processor = processors.TemplateProcessing(
         [*start, "$A", *end], special_tokens=ids
