@@ -15,6 +15,7 @@ from ..runtime.cpu.backend import index_text
 from ..runtime.errors import KernelError
 from . import counts, values
 from .findings import Narrator
+from .records import Finding
 from .report import Report
 from .tables import Action, Problem
 from .watch import Launch, TooLarge, Watched, prepared
@@ -24,6 +25,7 @@ MAX_THREADS = 2**22
 # budget is endless or too large.
 BLOCK_BUDGET = 2**29
 _LAUNCH_BUDGET = 2**32
+_SPARE_BUDGET = 2**16
 # As a number of any type, one of these is large and positive and the other negative.
 _NONSENSE = (0x7B7B7B7B7B7B7B7B, -0x0404040404040405)
 
@@ -84,6 +86,8 @@ def _launch(
         if why := watched.why_too_large():
             raise TooLarge(kernel.name, why)
         report = _report(watched, _incidents(launch, watched, budget), rank)
+        if watched.summary["handovers"] and not report.findings:
+            report.findings += _races_in_another_order(launch, watched)
         reports.append(report)
         if for_real:
             print(watched.outcome["printed"], end="", file=printf_file.get())
@@ -133,6 +137,22 @@ def _incidents(launch: Launch, watched: Watched, budget: int) -> np.ndarray:
         if not any(matters(line, nonsense) for nonsense in _NONSENSE)
     ]
     return incidents[~(is_absent & np.isin(lines, harmless))]
+
+
+def _races_in_another_order(launch: Launch, watched: Watched) -> list[Finding]:
+    """The races that show when the highest block runs first.
+
+    A block that read what others wrote may only have been lucky that they ran before
+    it. If it does wait for them, it uses up its small budget, and that ends the run.
+    """
+    if watched.outcome["stop"][0]:
+        return []
+    budget = 2 * int(watched.summary["longest_block"]) + _SPARE_BUDGET
+    again = launch.watch(budget, _LAUNCH_BUDGET, highest_first=True)
+    races = again.incidents[again.incidents["problem"] == Problem.RACE]
+    narrator = Narrator(again.facts["sites"], again.memory, again.geometry)
+    findings, _ = narrator.findings(races, unset=[])
+    return findings
 
 
 def _report(watched: Watched, incidents: np.ndarray, snapshot_block: int) -> Report:

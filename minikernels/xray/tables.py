@@ -98,9 +98,9 @@ SUMMARY = np.dtype(
     [
         *_integers("sites works regions shadow_bytes shared_bytes"),
         *_integers("block_budget launch_budget snapshot_block most_snapshots"),
-        *_integers("too_large incidents loads_ahead copies_ahead"),
+        *_integers("highest_first too_large incidents loads_ahead copies_ahead"),
         *_integers("snapshots tensor_flops"),
-        ("longest_warp", "i8"),
+        *_integers("longest_warp longest_block handovers"),
         ("first_nan", NAN),
     ]
 )

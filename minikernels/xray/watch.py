@@ -83,6 +83,7 @@ class Launch:
         launch_budget: int,
         *,
         snapshot_block: int = -1,
+        highest_first: bool = False,
         absent_values: np.ndarray | int = 0,
         estimate: np.ndarray | None = None,
         slots: Sequence[int] | int = 0,
@@ -112,6 +113,7 @@ class Launch:
         summary["launch_budget"] = launch_budget
         summary["snapshot_block"] = snapshot_block
         summary["most_snapshots"] = snapshots
+        summary["highest_first"] = highest_first
         summary["loads_ahead"] = -1
         blank = [  # In the order that the watcher takes them.
             summary,
@@ -131,7 +133,7 @@ class Launch:
         scratch = (2 << 20) + 4400 * len(work) + 128 * len(sites)
         scratch += int(regions["size"].sum()) + 512 * len(regions)
         if estimate is None:
-            scratch += 4 * math.prod(self.geometry.grid) + memory.shadow_bytes // 64
+            scratch += 16 * math.prod(self.geometry.grid) + memory.shadow_bytes // 64
             # A page of cells may be made three times: for words, halves and bytes.
             scratch += min(120 * (memory.shadow_bytes + 1024), _MAX_SHADOW_BYTES)
         outcome = self.program.run(

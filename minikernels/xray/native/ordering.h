@@ -72,6 +72,10 @@ struct Ordering {
     }
   }
 
+  bool is_another_blocks(const Touch& touch) const {
+    return touch.time && touch.time < block_start;
+  }
+
   bool has_fenced(const Touch& touch) const {
     if (touch.block == block) return fenced[touch.thread] > block_start;
     return block_fenced[touch.block];

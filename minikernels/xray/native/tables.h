@@ -124,6 +124,7 @@ enum TooLarge : i64 { kFits, kTooLong, kTouchesTooMuch };
 struct Summary {
   i64 sites, works, regions, shadow_bytes, shared_bytes, block_budget, launch_budget;
   i64 snapshot_block, most_snapshots;
+  i64 highest_first;  // The highest block runs first, and then the rest in order.
   TooLarge too_large;
   i64 incidents;
   // The global loads that the first thread to read shared memory had made by then, or
@@ -131,7 +132,10 @@ struct Summary {
   i64 loads_ahead;
   i64 copies_ahead;
   i64 snapshots, tensor_flops;
-  i64 longest_warp;  // The most requests that one warp made.
+  i64 longest_warp;   // The most requests that one warp made.
+  i64 longest_block;  // The most of its budget that one block used.
+  i64 handovers;      // Accesses to what another block wrote, but for atomics after
+                      // atomics.
   NaN first_nan;
 };
 

@@ -139,7 +139,10 @@ struct Xray {
   }
 
   // An estimate runs as many blocks of its sample as its budget allows.
-  u64 block_for(S&, u64 turn) {
+  u64 block_for(S& s, u64 turn) {
+    if (summary->highest_first && turn < s.blocks()) {
+      return turn == 0 ? s.blocks() - 1 : turn - 1;
+    }
     if (!meter) return turn;
     bool goes_on =
         turn < meter->out->sample_size && launch_work < summary->launch_budget;
@@ -172,10 +175,12 @@ struct Xray {
   // The first blocks tell what the whole launch would take.
   void block_ends(S& s) {
     launch_work += block_work;
+    if (block_work > summary->longest_block) summary->longest_block = block_work;
     if (meter) return meter->block_ends();
     copies->block_ends(shadow, s.size, order->clock);
     if (launch_work > summary->launch_budget / 64 &&
-        launch_work / i64(s.block + 1) * i64(s.blocks()) > summary->launch_budget) {
+        launch_work / i64(s.launch->next_block) * i64(s.blocks()) >
+            summary->launch_budget) {
       summary->too_large = kTooLong;
       s.stop(kWatcher, 0);
     }
@@ -602,6 +607,11 @@ struct Xray {
           word_written = false;
         }
       }
+      if (region.space == kGlobal) {
+        summary->handovers +=
+            order->is_another_blocks(cell->write) ||
+            (site.action != kAtomic && order->is_another_blocks(cell->atomics[0]));
+      }
       // Two threads that start one copy are an ordinary race.
       bool is_twin = cell->write.site == number && cell->write.thread != thread;
       if (cell->write.time == kInFlight && !is_twin) {
@@ -614,9 +624,7 @@ struct Xray {
         }
       } else if (site.action == kLoad && !site.is_volatile && region.space == kGlobal &&
                  !order->fenced_after_acquiring) {
-        bool by_another_block =
-            cell->write.time && cell->write.time < order->block_start;
-        if (by_another_block) {
+        if (order->is_another_blocks(cell->write)) {
           report(kUnfenced, then(touch), then(cell->write), index, offset + done);
         }
       }
