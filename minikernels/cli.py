@@ -60,7 +60,7 @@ def _parser() -> argparse.ArgumentParser:
     opening.add_argument(
         "--update",
         action="store_true",
-        help="bring in the newest edition, with your answers; your old files are kept",
+        help="bring in the newest edition, with your cells; your old files are kept",
     )
     opening.add_argument(
         "--no-solutions", action="store_true", help="leave the exercises' solutions out"
@@ -94,18 +94,18 @@ def _parser() -> argparse.ArgumentParser:
 
     check = commands.add_parser(
         "check",
-        help="grade the exercise cells of notebooks",
+        help="grade the exercise cells of notebooks, or kept projects",
         description=(
-            "Grades the %%exercise cells of notebooks. This runs the code in those"
-            " cells, with your rights."
+            "Grades the %%exercise cells of notebooks, and the files of kept projects."
+            " This runs their code, with your rights."
         ),
     )
     check.add_argument(
         "notebooks",
         nargs="+",
         type=Path,
-        metavar="NOTEBOOK",
-        help="a notebook, or a folder of them",
+        metavar="PATH",
+        help="a notebook, a folder of them, or a project's .py file",
     )
     form = check.add_mutually_exclusive_group()
     form.add_argument(
@@ -123,9 +123,9 @@ def _parser() -> argparse.ArgumentParser:
     check.add_argument(
         "--timeout",
         type=float,
-        default=30,
+        default=grading.TIMEOUT,
         metavar="SECONDS",
-        help="for one answer (default: 30)",
+        help="for one answer (default: %(default)s)",
     )
     check.set_defaults(
         run=lambda given: grading.main(

@@ -1,16 +1,13 @@
 """The workbook's old names, and what `show` shows in place of code that is gone."""
 
-import json
 import tomllib
 from pathlib import Path
 
 from ..drawing import charts
-from ..workbook import editions, listings, widgets
+from ..workbook import listings, widgets
 from ._names import add_module
 
 add_module("minikernels.workbook.charts", charts)
-
-editions.UNSTAMPED |= json.loads(Path(__file__).with_name("cells.json").read_bytes())
 
 widgets.RENAMED |= {
     # Chapters 00 and 01.

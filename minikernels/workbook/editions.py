@@ -1,91 +1,107 @@
-"""Which edition a reader's copy of a chapter is, and what the reader has added to it.
+"""Which chapter a reader's notebook is a copy of, and of which edition.
 
-A chapter's metadata holds its stamp: the edition's number, and a fingerprint of each
-cell as it was published. A cell with any other fingerprint is the reader's work.
+A chapter's metadata holds its stamp: the edition's number, and the fingerprint and id
+of each cell as it was published. A cell with any other fingerprint is the reader's
+work. Edition 1 had no stamps, and those of edition 2 had no ids, so editions.json has
+both editions' in full.
 """
 
 import hashlib
+import json
+from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 from ..runtime.source import tidy
-from .saved import Cell, Notebook, answer_in
+from .saved import Cell, Notebook
 
 EDITION = 2
 
-# The first edition has no stamps. These are its fingerprints, by the chapter's file.
-UNSTAMPED: dict[str, str] = {}
+# The exercises that were added to a chapter after it was first published, and in which
+# edition. An older copy is not marked on them.
+ADDED_IN = {"gemm_async": 2, "gemm_swizzled": 2}
 
 
 class Stamp(NamedTuple):
     edition: int
     cells: list[str]
+    ids: list[str]
 
 
 def fingerprint(cell: Cell) -> str:
-    """Line ends and trailing spaces do not count, since editors change them."""
+    """A short hash of a cell's text.
+
+    Line ends and trailing spaces do not count, since editors change them.
+    """
     lines = [line.rstrip() for line in tidy(cell["source"]).strip().split("\n")]
     text = "\n".join(lines).encode(errors="backslashreplace")
     return hashlib.sha256(text).hexdigest()[:8]
 
 
-def stamp(notebook: Notebook) -> None:
+def stamp_for(chapter: Notebook) -> Stamp:
+    """The stamp of a chapter of this edition."""
+    fingerprints = [fingerprint(cell) for cell in chapter["cells"]]
+    ids = [cell["id"] for cell in chapter["cells"] if "id" in cell]
+    return Stamp(EDITION, fingerprints, ids)
+
+
+def stamp(chapter: Notebook) -> None:
     """Marks a chapter as this edition's, with these cells."""
-    cells = " ".join(fingerprint(cell) for cell in notebook["cells"])
-    notebook["metadata"]["minikernels"] = {"edition": EDITION, "cells": cells}
+    edition, cells, ids = stamp_for(chapter)
+    written = {"edition": edition, "cells": " ".join(cells), "ids": " ".join(ids)}
+    chapter["metadata"]["minikernels"] = written
 
 
-def stamp_of(notebook: Notebook, name: str) -> Stamp | None:
-    """None for a notebook of the reader's own that has a chapter's name."""
-    match notebook.get("metadata"):
-        case {"minikernels": {"edition": int(edition), "cells": str(cells)}}:
-            return Stamp(edition, cells.split())
-        case {"minikernels": {"edition": int(edition)}}:
-            return Stamp(edition, [])
-    if name in UNSTAMPED:
-        return Stamp(1, UNSTAMPED[name].split())
+def _parse(written: object) -> Stamp | None:
+    match written:
+        case {"edition": int(edition), "cells": str(cells), "ids": str(ids)}:
+            return Stamp(edition, cells.split(), ids.split())
+        case {"edition": int(edition), "cells": str(cells)}:
+            return Stamp(edition, cells.split(), [])
+        case {"edition": int(edition)}:
+            return Stamp(edition, [], [])
     return None
 
 
-def readers_cells(notebook: Notebook, stamp: Stamp) -> list[Cell]:
-    """The cells that the reader has changed or added."""
-    published = set(stamp.cells)
-    return [
-        cell
-        for cell in notebook["cells"]
-        if cell["source"].strip() and fingerprint(cell) not in published
-    ]
+@cache
+def _earlier_stamps(name: str) -> list[Stamp]:
+    by_name = json.loads(Path(__file__).with_name("editions.json").read_bytes())
+    return [found for each in by_name.get(name, []) if (found := _parse(each))]
 
 
-def put_answers(chapter: Notebook, answers: list[Cell]) -> None:
-    """Puts `%%exercise` cells in the place of the chapter's own.
+def _fingerprints(notebook: Notebook) -> set[str]:
+    return {fingerprint(cell) for cell in notebook["cells"]}
 
-    Answers to exercises that the chapter does not have go at its end.
+
+def stamp_of(notebook: Notebook, name: str, chapter: Notebook) -> Stamp | None:
+    """The stamp of a reader's copy of `chapter`, whose file is `name`.
+
+    A copy with none, as some editors save it, is of the edition with which it has most
+    cells in common. None is for a notebook that only has a chapter's name.
     """
-    by_exercise: dict[str | None, list[Cell]] = {}
-    for number, answer in enumerate(answers):
-        cell = {
-            "cell_type": "code",
-            "id": f"your-answer-{number}",
-            "metadata": {},
-            "source": answer["source"],
-            "execution_count": None,
-            "outputs": [],
-        }
-        by_exercise.setdefault(_exercise_of(answer), []).append(cell)
-
-    cells: list[Cell] = []
-    for cell in chapter["cells"]:
-        cells += by_exercise.pop(_exercise_of(cell), [cell])
-    if by_exercise:
-        heading = "## Your answers to exercises that are not in this chapter"
-        cells.append(
-            {"cell_type": "markdown", "id": "yours", "metadata": {}, "source": heading}
-        )
-        for others in by_exercise.values():
-            cells += others
-    chapter["cells"] = cells
+    earlier = _earlier_stamps(name)
+    if own := _parse(notebook["metadata"].get("minikernels")):
+        for each in earlier:
+            if (each.edition, each.cells) == (own.edition, own.cells):
+                return each
+        return own
+    cells = _fingerprints(notebook)
+    stamps = [*earlier, stamp_for(chapter)]
+    best = max(stamps, key=lambda each: len(cells & set(each.cells)))
+    return best if best.edition == 1 or cells & set(best.cells) else None
 
 
-def _exercise_of(cell: Cell) -> str | None:
-    found = answer_in(cell)
-    return found[0] if found else None
+def is_copy(notebook: Notebook, name: str, chapter: Notebook) -> bool:
+    """Whether a notebook has a quarter or more of the cells of some edition of it."""
+    cells = _fingerprints(notebook)
+    stamps = [*_earlier_stamps(name), stamp_for(chapter)]
+    return any(4 * len(cells & set(each.cells)) >= len(each.cells) for each in stamps)
+
+
+def edition_of(notebook: Notebook, name: str, chapter: Notebook) -> int:
+    """The edition that a notebook is marked by: this one, unless it shows another."""
+    is_stamped = "minikernels" in notebook["metadata"]
+    found = stamp_of(notebook, name, chapter)
+    if found and (is_stamped or is_copy(notebook, name, chapter)):
+        return found.edition
+    return EDITION

@@ -1,41 +1,33 @@
-"""`minikernels check`: grades the exercise cells of a class's notebooks."""
+"""`minikernels check`: grades a class's notebooks, and kept projects."""
 
 import csv
 import json
-import multiprocessing
-import os
-import runpy
+import re
 import sys
-import threading
 from collections.abc import Sequence
-from contextlib import redirect_stdout
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from functools import cache
-from multiprocessing.connection import Connection
 from pathlib import Path
 
-from ..runtime import Kernel
-from . import exercises, handout
+from ..runtime.source import read
+from . import editions, exercises, handout, kept, projects, saved
+from .kept_imports import FOLDER
+from .marker import Mark, Marker, Workplace, add_exercises
 from .saved import answers_in
 from .tables import Table
 
+__all__ = ["add_exercises", "answers_in", "main"]
+
+# In seconds. The judge stops an endless loop by counting its steps, so this is only for
+# an answer that hangs in some other way, and a slow machine must not reach it.
+TIMEOUT = 300
 _ENDINGS = (".ipynb", ".ipynb.json", ".ipynb.txt")
 
 
 @dataclass(frozen=True)
-class Mark:
-    """Only a project has a `tier`."""
-
-    exercise: str
-    passed: bool
-    message: str
-    tier: int | None = None
-    timed_out: bool = False
-
-
-@dataclass(frozen=True)
 class Grade:
-    """`error` says why the notebook could not be read, if it could not."""
+    """`notebook` is the file that was checked. `error` says why it cannot be read."""
 
     notebook: str
     error: str | None = None
@@ -43,165 +35,136 @@ class Grade:
 
 
 @cache
-def _chapters() -> dict[str, list[str]]:
-    """The names of each chapter's exercises and projects."""
-    paths = sorted(handout.NOTEBOOKS.glob("*.ipynb"))
-    return {path.stem: list(answers_in(path)) for path in paths}
+def _chapters() -> dict[str, saved.Notebook]:
+    paths = sorted(handout.NOTEBOOKS.glob("[0-9]*.ipynb"))
+    return {path.name: saved.read(path) for path in paths}
 
 
-def add_exercises(file: Path) -> list[str]:
-    """Runs a teacher's file, and gives the names of its exercises."""
-    before = dict(exercises.ALL)
-    sys.path.append(str(file.resolve().parent))  # It may import the files beside it.
-    try:
-        with redirect_stdout(sys.stderr):
-            values = runpy.run_path(str(file)).values()
-    except (Exception, SystemExit) as error:
-        raise ValueError(
-            f"{file} could not be run ({type(error).__name__}: {error})"
-        ) from None
-    for value in values:
-        if isinstance(value, exercises.Exercise):
-            exercises.add(value)
-    names = [
-        name for name in exercises.ALL if exercises.ALL[name] is not before.get(name)
-    ]
-    if not names:
-        raise ValueError(
-            f"{file} has no exercise of its own: give each one a variable, or pass it "
-            "to exercises.add"
-        )
-    return names
+def _exercises_set(
+    notebook: saved.Notebook, file_name: str, own: Sequence[str]
+) -> list[str]:
+    """The exercises that a notebook is marked on, whether it has their cells or not.
 
-
-def _exit_with_parent() -> None:
-    """An endless answer must not outlive a command that was killed."""
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
-
-
-def _serve(connection: Connection, file: Path | None) -> None:
-    """Sends None once it is ready, or else what is wrong.
-
-    Then it sends a verdict for each answer.
+    Deleting a hard exercise must not turn 3 of 4 into 3 of 3. Projects stand outside
+    the total, so they are never among these.
     """
-    for stream in (1, 2):  # What an answer prints must not get into the report.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-    # The same marks on every teacher's machine.
-    os.environ["MINIKERNELS_DEVICE"] = "cpu"
-    try:
-        if file:
-            add_exercises(file)
-        # Neither the wait for a cold cache nor a broken compiler may count against a
-        # student.
-        Kernel("__global__ void ready() {}", "ready").xray(1, 1, ())
-    except Exception as error:
-        return connection.send(str(error))
-    connection.send(None)
-    while True:
-        name, source = connection.recv()
-        try:
-            verdict = exercises.ALL[name].check(source)
-        except Exception as error:
-            verdict = exercises.Verdict(
-                False, f"The check stopped with {type(error).__name__}: {error}"
-            )
-        connection.send(Mark(name, verdict.passed, verdict.message, verdict.tier))
+    answered = saved.answers_of(notebook).keys() - exercises.PROJECTS.keys()
+    chapters = _chapters()
+    # Its text tells best which chapter it is. Then its answers do, and then its name.
+    by_text = []
+    by_answers = []
+    by_name = []
+    for name, chapter in chapters.items():
+        if editions.is_copy(notebook, name, chapter):
+            by_text.append(name)
+        if answered & saved.answers_of(chapter).keys():
+            by_answers.append(name)
+        if not answered and Path(name).stem in file_name:
+            by_name.append(name)
+
+    names = []
+    for name in by_text or by_answers or by_name:
+        edition = editions.edition_of(notebook, name, chapters[name])
+        for exercise in saved.answers_of(chapters[name]):
+            if editions.ADDED_IN.get(exercise, edition) <= edition:
+                names.append(exercise)
+    if answered & set(own):
+        names += own
+    return [name for name in names if name not in exercises.PROJECTS]
 
 
-class Marker:
-    """Checks answers in another process, and replaces one that may have been harmed."""
-
-    def __init__(self, file: Path | None, timeout: float) -> None:
-        self._file = file
-        self._timeout = timeout
-        self._process: multiprocessing.process.BaseProcess | None = None
-
-    def mark(self, name: str, source: str | None) -> Mark:
-        if source is None:
-            return Mark(name, False, "The notebook has no cell for it.")
-        if name not in exercises.ALL:
-            return Mark(name, False, "There is no exercise of this name.")
-        if self._process is None:
-            self._start()
-        tier = 0 if name in exercises.PROJECTS else None
-        try:
-            self._connection.send((name, source))
-            if self._connection.poll(self._timeout):
-                mark = self._connection.recv()
-                # Python can change the modules that judge the next answer.
-                if exercises.ALL[name].language == "cuda":
-                    return mark
-            else:
-                message = f"There was no verdict within {self._timeout:g} seconds."
-                mark = Mark(name, False, message, tier, timed_out=True)
-        except (EOFError, OSError):
-            message = "The answer ended the process that was checking it."
-            mark = Mark(name, False, message, tier)
-        self.close()
-        return mark
-
-    def _start(self) -> None:
-        context = multiprocessing.get_context("spawn")
-        self._connection, theirs = context.Pipe()
-        process = context.Process(target=_serve, args=(theirs, self._file), daemon=True)
-        with theirs:
-            process.start()
-        self._process = process
-        try:
-            problem = self._connection.recv()
-        except EOFError:
-            problem = "the process for checking them ended as it started"
-        if problem is not None:
-            raise RuntimeError(f"answers cannot be checked here: {problem}")
-
-    def close(self) -> None:
-        if self._process is not None:
-            self._process.kill()
-            self._process.join()
-            self._connection.close()
-            self._process = None
+def _grade_notebook(
+    path: Path, top: Path | None, marker: Marker, own: Sequence[str]
+) -> list[Mark]:
+    notebook = saved.read(path)
+    answers = saved.answers_of(notebook)
+    folder = path.parent.resolve()
+    place = Workplace(folder, projects.folder_for(folder, top), answers)
+    marks = []
+    for name in dict.fromkeys([*_exercises_set(notebook, path.name, own), *answers]):
+        mark = marker.mark(name, answers.get(name), place)
+        if name in exercises.PROJECTS:
+            mark = mark.with_note("This is the mark of the notebook's cell.")
+            file = place.kept / f"{name}.py"
+            if _holds_another_answer(file, name, answers[name]):
+                note = (
+                    f"{str(file)!r} holds another answer; name that file to check it."
+                )
+                print(note, file=sys.stderr)
+                mark = mark.with_note(note)
+        marks.append(mark)
+    return marks
 
 
-def grade(path: Path, marker: Marker, own: Sequence[str] = ()) -> Grade:
-    """`own` are the teacher's exercises, which are set together as a chapter's are."""
+def _holds_another_answer(file: Path, name: str, answer: str) -> bool:
+    with suppress(ValueError):  # A file that cannot be used holds no answer.
+        if found := kept.load(file):
+            return not found.holds(exercises.PROJECTS[name], answer)
+    return False
+
+
+def _grade_python_file(path: Path, marker: Marker) -> list[Mark]:
+    source = kept.parse(read(path), path).source
+    defined = re.findall(r"^def (\w+)", source, re.M)
+    # Students and browsers add to a file's name, and a file may define several.
+    names = [name for name in exercises.PROJECTS if name in path.name.lower()]
+    names = names or [name for name in exercises.PROJECTS if name in defined]
+    if not names:
+        raise ValueError("this file has no project's name, and defines no project")
+    folder = path.parent.resolve()
+    if folder.name == FOLDER:
+        folder = folder.parent
+    place = Workplace(folder, folder / FOLDER, {})
+    note = "This is the mark of the file as it is now, whatever its first line says."
+    return [marker.mark(name, source, place).with_note(note) for name in names]
+
+
+def grade(
+    path: Path, marker: Marker, own: Sequence[str] = (), top: Path | None = None
+) -> Grade:
+    """`own` are the teacher's exercises, which are set together as a chapter's are.
+
+    No kept project is taken from above the folder `top`.
+    """
     if path.is_dir():
         return Grade(str(path), "this folder has no .ipynb file")
     try:
-        answers = answers_in(path)
+        if path.suffix.lower() == ".py":
+            marks = _grade_python_file(path, marker)
+        else:
+            marks = _grade_notebook(path, top, marker, own)
     except (OSError, ValueError) as error:
         return Grade(str(path), str(error))
-    # Deleting a hard exercise must not turn 3 of 4 into 3 of 3. With all of them gone,
-    # only the file's name tells.
-    names: list[str] = []
-    for stem, chapter in [*_chapters().items(), (None, own)]:
-        if answers:
-            was_set = bool(answers.keys() & chapter)
-        else:
-            was_set = stem is not None and stem in path.name
-        if was_set:  # Projects stand outside the total, and older editions have none.
-            names += [name for name in chapter if name not in exercises.PROJECTS]
-    names += answers
-    marks = [marker.mark(name, answers.get(name)) for name in dict.fromkeys(names)]
     return Grade(str(path), None, marks)
 
 
-def _notebooks_in(folder: Path) -> list[Path]:
-    """Browsers add .json or .txt to a notebook's name.
-
-    Hidden names are checkpoints, or the ._ files of macOS.
-    """
-    notebooks = []
+def _files_in(folder: Path) -> list[Path]:
+    """A folder's notebooks or, if it has none, its kept projects."""
+    files = []
     for path in sorted(folder.rglob("*")):
-        if any(part.startswith(".") for part in path.relative_to(folder).parts):
+        parts = path.relative_to(folder).parts
+        # Hidden names are checkpoints, or the ._ files of macOS.
+        if any(part.startswith((".", "__pycache__")) for part in parts):
             continue
-        if path.name.lower().endswith(_ENDINGS) and not path.is_dir():
-            notebooks.append(path)
+        if any(handout.is_backup(part) for part in parts[:-1]):
+            continue
+        if handout.is_backup(path.name):
+            _say_left_out(path, "it holds the files from before an update")
         elif path.is_symlink() or not path.is_dir():
-            print(f"Left out, as it is not a notebook: {str(path)!r}", file=sys.stderr)
-    return notebooks
+            files.append(path)
+
+    # Browsers add .json or .txt to a notebook's name.
+    notebooks = [path for path in files if path.name.lower().endswith(_ENDINGS)]
+    kept_names = {f"{name}.py" for name in exercises.PROJECTS}
+    chosen = notebooks or [path for path in files if path.name in kept_names]
+    for path in files:
+        if path not in chosen:
+            _say_left_out(path, "it is not a notebook")
+    return chosen
+
+
+def _say_left_out(path: Path, reason: str) -> None:
+    print(f"Left out, as {reason}: {str(path)!r}", file=sys.stderr)
 
 
 def _row(result: Grade) -> list[str]:
@@ -269,7 +232,7 @@ def main(
     paths: Sequence[Path],
     as_json: bool = False,
     file: Path | None = None,
-    timeout: float = 30,
+    timeout: float = TIMEOUT,
     as_csv: bool = False,
 ) -> int:
     """Prints the grades, and returns 1 if a notebook could not be read.
@@ -281,17 +244,18 @@ def main(
             f"--timeout must be above 0 and at most 86400 seconds, not {timeout:g}"
         )
     own = add_exercises(file) if file else []
-    notebooks = []
+    # Each file, and the folder that it was found in.
+    files: list[tuple[Path, Path | None]] = []
     for path in paths:
-        inside = _notebooks_in(path) if path.is_dir() else []
-        notebooks += inside or [path]
+        inside = _files_in(path) if path.is_dir() else []
+        files += [(each, path.resolve()) for each in inside] or [(path, None)]
     marker = Marker(file, timeout)
     grades = []
     try:
-        for number, path in enumerate(notebooks, 1):
-            progress = f"Checking {number} of {len(notebooks)}: {str(path)!r}"
+        for number, (path, top) in enumerate(files, 1):
+            progress = f"Checking {number} of {len(files)}: {str(path)!r}"
             print(progress, file=sys.stderr, flush=True)
-            grades.append(grade(path, marker, own))
+            grades.append(grade(path, marker, own, top))
     finally:
         marker.close()
         # A run that is interrupted still gives the grades that it has.

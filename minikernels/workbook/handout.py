@@ -1,10 +1,11 @@
 """A reader's own copy of the book."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
-from . import editions, saved
+from . import editions, merging, saved
 from .verdicts import NO_SOLUTIONS, hides_solutions, without_solution
 
 _PACKAGE = Path(__file__).parents[1]
@@ -64,7 +65,7 @@ def copy_book(
     if outdated:
         notes.append(
             f"There is a newer edition of {len(outdated)} of them. Yours still run. To "
-            "bring it in with your answers, and keep your files as they are in a "
+            "bring it in with your own cells, and keep your files as they are in a "
             "folder beside it, run this again with --update."
         )
     elif update:
@@ -86,7 +87,7 @@ def _chapter(name: str, folder: Path) -> saved.Notebook:
 
 
 def _is_outdated(path: Path) -> bool:
-    stamp = editions.stamp_of(saved.read(path), path.name)
+    stamp = _stamp_of(saved.read(path), path.name)
     if stamp is None:
         raise ValueError("it has a chapter's name, but it is not a copy of the chapter")
     if stamp.edition > editions.EDITION:
@@ -94,8 +95,11 @@ def _is_outdated(path: Path) -> bool:
             f"it is from edition {stamp.edition}, and this minikernels has edition "
             f"{editions.EDITION}; upgrade the package"
         )
-    published = saved.read(NOTEBOOKS / path.name)["cells"]
-    return stamp.cells != [editions.fingerprint(cell) for cell in published]
+    return stamp.cells != editions.stamp_for(saved.read(NOTEBOOKS / path.name)).cells
+
+
+def _stamp_of(copy: saved.Notebook, name: str) -> editions.Stamp | None:
+    return editions.stamp_of(copy, name, saved.read(NOTEBOOKS / name))
 
 
 def _update(folder: Path, names: list[str]) -> list[str]:
@@ -107,21 +111,29 @@ def _update(folder: Path, names: list[str]) -> list[str]:
     notes = [f"Your old files are in {old_files}, exactly as they were."]
     for name in names:
         old = saved.read(old_files / name)
-        stamp = editions.stamp_of(old, name)
+        stamp = _stamp_of(old, name)
         assert stamp is not None
-        work = editions.readers_cells(old, stamp)
-        answers = [cell for cell in work if saved.answer_in(cell)]
         chapter = _chapter(name, folder)
-        editions.put_answers(chapter, answers)
+        carried = merging.carry_across(old, stamp, chapter)
         saved.write(chapter, folder / name)
 
         note = f"Updated {name}."
-        if answers:
-            note += f" Answers carried across: {len(answers)}."
-        if others := len(work) - len(answers):
-            note += f" Other cells of yours, which are only in the old file: {others}."
+        if carried.answers:
+            note += f" Answers carried across: {carried.answers}."
+        if carried.others:
+            note += f" Other cells of yours carried across: {carried.others}."
+        if carried.conflicts:
+            note += (
+                f" This edition has also changed {carried.conflicts} of those; look for"
+                f' "{merging.YOUR_VERSION}".'
+            )
         notes.append(note)
     return notes
+
+
+def is_backup(name: str) -> bool:
+    """Whether this is the name of a folder in which an update kept the old files."""
+    return bool(re.fullmatch(rf"{_OLD_FILES}-\d+", name))
 
 
 def _new_folder(folder: Path) -> Path:

@@ -1,107 +1,102 @@
-"""The projects that a reader has passed, each kept as a Python file of their own.
+"""The projects that a reader has passed, each kept as a Python file of their own."""
 
-A file's first line gives its format, the tier that it reached, and a checksum of the
-rest as it was then. So a file that has been edited since is known, and is never lost.
-"""
-
-import hashlib
 import os
-import re
+import shutil
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextvars import ContextVar
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..runtime.source import read, tidy
-from . import exercises
-from .exercises import Project
+from filelock import FileLock
+
+from . import exercises, kept
+from .exercises import Exercise, Project, Verdict
 from .exercises._project import TOP_TIER
+from .filters import with_filters
 from .handout import FIRST_PAGE
+from .kept_imports import FOLDER, KeptImports
 from .tables import Table
 
-__all__ = ["folder", "missing", "overrides", "progress", "stand_ins"]
-
-_FORMAT = 1
-_HEADER = re.compile(r"# minikernels project, format (\d+)(?:, tier (\d), sum (\w+))?")
+__all__ = ["folder", "missing", "overrides", "progress", "stand_ins", "with_filters"]
 
 Functions = dict[str, Callable[..., Any]]
 
-
-@dataclass(frozen=True)
-class Kept:
-    """`tier` is None for a file that is not as it was when it passed."""
-
-    source: str
-    tier: int | None
+# `check` sets this to a student's folder, which may lie inside the teacher's book.
+fixed_folder: ContextVar[Path | None] = ContextVar("fixed_folder", default=None)
 
 
 def folder() -> Path:
     """`projects`, beside the book's contents page, or else in the current folder."""
-    here = Path.cwd()
-    for each in here, *here.parents:
+    return fixed_folder.get() or folder_for(Path.cwd())
+
+
+def folder_for(start: Path, top: Path | None = None) -> Path:
+    """The kept projects of a notebook in `start`. No book is sought above `top`."""
+    for each in start, *start.parents:
         if (each / FIRST_PAGE).exists():
-            return each / "projects"
-    return here / "projects"
+            return each / FOLDER
+        if each == top:
+            break
+    return start / FOLDER
 
 
 def _file_of(project: Project) -> Path:
     return folder() / f"{project.name}.py"
 
 
-def _checksum(body: str) -> str:
-    """Trailing spaces do not count, since editors remove them."""
-    lines = [line.rstrip() for line in body.strip().split("\n")]
-    return hashlib.sha256("\n".join(lines).encode()).hexdigest()[:12]
-
-
-def _kept(project: Project) -> Kept | None:
-    """`ValueError` says why a file that is there cannot be used."""
-    file = _file_of(project)
-    if not os.path.lexists(file):
-        return None
-    try:
-        source = read(file)
-    except OSError as error:
-        raise ValueError(f"{file} cannot be read: {error.strerror}") from None
-    first_line, _, body = source.partition("\n")
-    header = _HEADER.match(first_line)
-    if header and int(header[1]) > _FORMAT:
-        raise ValueError(
-            f"{file} has format {header[1]}, and this minikernels reads format"
-            f" {_FORMAT}; upgrade the package"
-        )
-    if header and header[3] == _checksum(body):
-        return Kept(source, int(header[2]))
-    return Kept(source, None)
+def check_and_keep(task: Exercise, source: str) -> Verdict:
+    """What `%%exercise` does with an answer: a project that passes is also kept."""
+    verdict = KeptImports(folder()).check(task, source)
+    if isinstance(task, Project) and verdict.tier:
+        note = keep(task, source, verdict.tier)
+        return replace(verdict, message=f"{verdict.message}\n{note}")
+    return verdict
 
 
 def keep(project: Project, source: str, tier: int) -> str:
     """Stores an answer that has passed, unless a better one is there. Says which."""
-    file = _file_of(project)
-    name = f"{file.parent.name}/{file.name}"
-    body = f"{project.imports}\n{tidy(source).strip()}\n"
-    header = f"# minikernels project, format {_FORMAT}, tier {tier}"
-    note = f"Kept as {name}."
     try:
-        old = _kept(project)
-        if old and old.tier and old.tier > tier:
-            return f"{name} keeps your answer of tier {old.tier}."
-        file.parent.mkdir(exist_ok=True)
-        partial = file.with_name(f".{file.name}.partial")
-        partial.write_text(f"{header}, sum {_checksum(body)}\n{body}", encoding="utf-8")
-        if old and old.tier is None:
-            note += f" The file that you had edited is now {_set_aside(file).name}."
-        partial.replace(file)
+        folder().mkdir(exist_ok=True)
+        with FileLock(folder() / ".lock"):  # Another notebook may be keeping one too.
+            note = _keep(project, source, tier)
+        KeptImports(folder()).install()
     except (OSError, ValueError) as error:
         return f"It could not be kept: {error}."
     return note
 
 
-def _set_aside(file: Path) -> Path:
+def _keep(project: Project, source: str, tier: int) -> str:
+    file = _file_of(project)
+    name = f"{file.parent.name}/{file.name}"
+    note = f"Kept as {name}."
+    old = kept.load(file)
+    if old and old.tier is None:
+        note += f" The file that you had edited is now {_set_aside(file, 'edited')}."
+    elif old and old.tier and old.judge >= kept.JUDGE:
+        if old.tier > tier:
+            return f"{name} keeps your answer of tier {old.tier}."
+    elif old and not old.holds(project, source):
+        # An older judge may have given its tier to a wrong answer.
+        old_tier = KeptImports(folder()).check(project, old.source).tier or 0
+        if old_tier > tier:
+            kept.save(file, kept.finished(project, old.body), old_tier)
+            return f"{name} keeps your answer of tier {old_tier}."
+        note += (
+            f" Your earlier answer, which this judge gives tier {old_tier}, is now"
+            f" {_set_aside(file, 'earlier')}."
+        )
+    kept.save(file, kept.body_of(project, source), tier)
+    return note
+
+
+def _set_aside(file: Path, word: str) -> str:
+    """Copies a file to a free name with this word in it, and gives that name."""
     number = 1
-    while os.path.lexists(other := file.with_stem(f"{file.stem}_edited_{number}")):
+    while os.path.lexists(other := file.with_stem(f"{file.stem}_{word}_{number}")):
         number += 1
-    return file.rename(other)
+    shutil.copy2(file, other)
+    return other.name
 
 
 def progress() -> Table:
@@ -119,14 +114,16 @@ def _chapter_of(project: Project) -> str:
 
 def _state(project: Project) -> str:
     try:
-        kept = _kept(project)
+        found = kept.load(_file_of(project))
     except ValueError as error:
         return str(error)
-    if kept is None:
+    if found is None:
         return "not yet"
-    if kept.tier is None:
+    if found.tier is None:
         return "edited since it was checked"
-    return f"✓ tier {kept.tier} of {TOP_TIER}"
+    if found.judge < kept.JUDGE:
+        return f"run its cell again: an older judge gave it tier {found.tier}"
+    return f"✓ tier {found.tier} of {TOP_TIER}"
 
 
 def _operations() -> dict[str, Project]:
@@ -134,16 +131,23 @@ def _operations() -> dict[str, Project]:
     return {each.operation: each for each in projects if each.operation}
 
 
+def _override(project: Project, source: str) -> Callable[..., Any]:
+    function = project.function(source)
+    return with_filters(function) if project.operation == "sample" else function
+
+
 def overrides() -> Functions:
     """Your kept functions, by operation, as `model.using` takes them.
 
     This runs your files. One that does not load is left out, with a word on why.
     """
+    if folder().is_dir():
+        KeptImports(folder()).install()
     functions = {}
     for operation, project in _operations().items():
         try:
-            if kept := _kept(project):
-                functions[operation] = project.function(kept.source)
+            if found := kept.load(_file_of(project)):
+                functions[operation] = _override(project, found.source)
         except ValueError as error:
             print(f"{_file_of(project).name} is left out. {error}")
     return functions
@@ -151,7 +155,9 @@ def overrides() -> Functions:
 
 def stand_ins() -> Functions:
     """The book's own answers, by operation."""
-    return {name: each.function(each.solution) for name, each in _operations().items()}
+    return {
+        name: _override(each, each.solution) for name, each in _operations().items()
+    }
 
 
 def missing(functions: Functions) -> str:

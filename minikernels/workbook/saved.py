@@ -2,7 +2,9 @@
 
 import json
 import re
+import shutil
 import textwrap
+import uuid
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +14,21 @@ Notebook = dict[str, Any]
 Cell = dict[str, Any]
 
 _MAGIC = re.compile(r"^[ \t]*%%exercise[ \t]+(\S+).*", re.M)
+_COMMENT = ("#", "//")
+# These magics run the rest of their cell, so an answer below one is still judged.
+_WRAPPERS = ("%%time", "%%capture", "%%prun")
 
 
 def read(path: Path) -> Notebook:
-    """Each cell's source is one string."""
+    """Each cell's source is one string, and no metadata is missing."""
     try:
         notebook = json.loads(path.read_bytes())
         for cell in notebook["cells"]:
             cell["source"] = "".join(cell["source"])
             if not isinstance(cell["cell_type"], str):
                 raise TypeError("a cell has no type")
+            cell["metadata"] = dict(cell.get("metadata") or {})
+        notebook["metadata"] = dict(notebook.get("metadata") or {})
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise ValueError(
             f"this is not a whole Jupyter notebook ({type(error).__name__}: {error})"
@@ -30,11 +37,20 @@ def read(path: Path) -> Notebook:
 
 
 def write(notebook: Notebook, path: Path) -> None:
-    # Written under another name first: half a notebook would later be taken for the
-    # reader's own.
-    partial = path.with_name(f".{path.name}.partial")
-    partial.write_text(json.dumps(notebook, indent=1) + "\n", encoding="utf-8")
-    partial.replace(path)
+    replace_file(path, json.dumps(notebook, indent=1) + "\n")
+
+
+def replace_file(path: Path, text: str) -> None:
+    """Writes a whole file or nothing. A file that was there keeps its permissions."""
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        with partial.open("x", encoding="utf-8") as file:
+            if path.exists():  # Before the text goes in, which may be private.
+                shutil.copymode(path, partial)
+            file.write(text)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def answer_in(cell: Cell) -> tuple[str, str] | None:
@@ -43,6 +59,9 @@ def answer_in(cell: Cell) -> tuple[str, str] | None:
     magic = _MAGIC.search(source)
     if cell["cell_type"] != "code" or not magic:
         return None
+    above = [line.strip() for line in source[: magic.start()].split("\n")]
+    if not all(line.startswith(_COMMENT + _WRAPPERS) for line in above if line):
+        return None
     # IPython also takes off an indent that the magic shares with the answer.
     _, _, answer = textwrap.dedent(source[magic.start() :]).partition("\n")
     # Blank lines keep the answer's line numbers those of the cell.
@@ -50,7 +69,24 @@ def answer_in(cell: Cell) -> tuple[str, str] | None:
     return magic[1].lower(), "\n" * lines_above + answer
 
 
-def answers_in(path: Path) -> dict[str, str]:
+def magic_first(lines: list[str]) -> list[str]:
+    """An IPython input transformer that reads an answer as `check` does.
+
+    Without it, IPython refuses a cell with a comment above its magic, and does not
+    count blank lines there in the line numbers.
+    """
+    found = answer_in({"cell_type": "code", "source": "".join(lines)})
+    if not found or any(line.lstrip().startswith(_WRAPPERS) for line in lines):
+        return lines
+    name, answer = found
+    return f"%%exercise {name}{answer}".splitlines(keepends=True)
+
+
+def answers_of(notebook: Notebook) -> dict[str, str]:
     """Each exercise's answer. Of two cells for one exercise, the last counts."""
-    found = [answer_in(cell) for cell in read(path)["cells"]]
+    found = [answer_in(cell) for cell in notebook["cells"]]
     return dict(pair for pair in found if pair)
+
+
+def answers_in(path: Path) -> dict[str, str]:
+    return answers_of(read(path))

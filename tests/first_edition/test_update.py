@@ -8,7 +8,8 @@ import nbformat
 import pytest
 
 from minikernels import cli
-from minikernels.workbook import editions, exercises, handout, saved
+from minikernels.workbook import editions, exercises, grading, handout, saved
+from minikernels.workbook.marker import Mark
 
 OLD = Path(__file__).with_name("notebooks")
 CHAPTER = "00_first_kernel.ipynb"
@@ -60,12 +61,13 @@ def test_an_update_carries_answers_and_keeps_the_old_files(folder, lab):
     assert (folder / "notes.ipynb").read_bytes() == before.pop("notes.ipynb")
     assert files_in(folder / "before-update-1") == before
     assert said.count("Answers carried across: 1.") == said.count("Answers") == 1
-    assert said.count("only in the old file: 1.") == said.count("Other cells") == 1
+    assert said.count("yours carried across: 1.") == said.count("Other cells") == 1
     for path in handout.NOTEBOOKS.glob("*.ipynb"):
-        assert sources(folder / path.name) == [
-            ANSWER if source.startswith("%%exercise relu") else source
-            for source in sources(path)
-        ]
+        expected = []
+        for source in sources(path):
+            is_answered = source.startswith("%%exercise relu")
+            expected += [ANSWER, "my_own = 1"] if is_answered else [source]
+        assert sources(folder / path.name) == expected
         nbformat.validate(nbformat.read(folder / path.name, as_version=4))
 
     after = files_in(folder)
@@ -81,7 +83,7 @@ def test_every_try_and_every_answer_without_a_place_is_carried(folder, lab):
     lab(folder, "--update")
     new = sources(folder / CHAPTER)
     assert [text for text in new if text.startswith("%%exercise relu")] == tries
-    assert new[-1] == "%%exercise my_teachers\nx"
+    assert new[new.index(tries[0]) - 1] == "%%exercise my_teachers\nx"
     nbformat.validate(nbformat.read(folder / CHAPTER, as_version=4))
 
 
@@ -148,6 +150,56 @@ def test_a_class_gets_no_solutions_with_its_update(folder, lab):
 
 def test_the_first_editions_fingerprints_are_those_of_its_cells():
     for path in OLD.glob("*.ipynb"):
-        cells = saved.read(path)["cells"]
-        fingerprints = [editions.fingerprint(cell) for cell in cells]
-        assert editions.UNSTAMPED[path.name].split() == fingerprints
+        old = saved.read(path)
+        chapter = saved.read(handout.NOTEBOOKS / path.name)
+        stamp = editions.stamp_of(old, path.name, chapter)
+        assert stamp == editions.stamp_for(old)._replace(edition=1)
+
+
+def test_a_chapter_is_marked_on_the_exercises_that_it_had(
+    tmp_path, capsys, monkeypatch
+):
+    monkeypatch.setattr(
+        grading.Marker, "mark", lambda _, name, *rest: Mark(name, 0, "")
+    )
+    paths = sorted(OLD.glob("[0-9]*.ipynb"))
+    for number, path in enumerate(paths):  # Under names that say nothing.
+        notebook = saved.read(path)
+        notebook["cells"].remove(next(filter(saved.answer_in, notebook["cells"])))
+        saved.write(notebook, tmp_path / f"student {number:02}.ipynb")
+    cli.main(["check", str(tmp_path), "--json"])
+    for path, grade in zip(paths, json.loads(capsys.readouterr().out), strict=True):
+        marked = [mark["exercise"] for mark in grade["marks"]]
+        assert marked == list(saved.answers_in(path))
+
+
+def test_all_of_a_readers_cells_come_across_in_their_order(folder, lab):
+    """A note after every cell, and a change to every third one."""
+    mine = {}
+    for path in folder.glob("*.ipynb"):
+        notebook = saved.read(path)
+        cells, mine[path] = [], []
+        for number, cell in enumerate(notebook["cells"]):
+            note = nbformat.v4.new_markdown_cell(f"My note {number}")
+            cells += [cell, note]
+            if number % 3 == 0:
+                cell["source"] += "\n# Mine."
+                mine[path].append(cell["source"])
+            mine[path].append(note["source"])
+        saved.write(notebook | {"cells": cells}, path)
+
+    lab(folder, "--update")
+    for path, expected in mine.items():
+        found = sources(path)
+        assert sorted(text for text in found if text in expected) == sorted(expected)
+        notes = [text for text in expected if text.startswith("My note")]
+        assert [text for text in found if text in notes] == notes
+        nbformat.validate(json.loads(path.read_bytes()))
+        # What runs is the new edition's code, in its order.
+        new = code_in(handout.NOTEBOOKS / path.name)
+        assert [text.removesuffix("\n# Mine.") for text in code_in(path)] == new
+
+
+def code_in(path):
+    cells = [cell for cell in saved.read(path)["cells"] if not saved.answer_in(cell)]
+    return [cell["source"] for cell in cells if cell["cell_type"] == "code"]

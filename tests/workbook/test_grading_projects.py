@@ -46,9 +46,6 @@ def test_csv_keeps_names_as_text(tmp_path, monkeypatch, capsys):
     assert [list(row.values())[:4] for row in rows] == [
         ["'+empty.ipynb", "", "no exercise cell", ""],
         ["'-broken.ipynb", "", "cannot be read", ""],
-        ["'=1+1, Zoë.ipynb", "add_bias", "not passed", ""],
-        ["'=1+1, Zoë.ipynb", "relu", "not passed", ""],
-        ["'=1+1, Zoë.ipynb", "shift_rows", "not passed", ""],
         ["'=1+1, Zoë.ipynb", "my_add", "passed", "3"],
         ["'=1+1, Zoë.ipynb", "'@sum(a1)", "not passed", ""],
     ]
