@@ -107,18 +107,19 @@ struct Scheduler {
 
   // A thread that ends hands its stack to the next lane, so a kernel that never waits
   // runs as a plain loop.
+  template <bool kBackwards>
   static void fiber_main() {
     Scheduler& self = here();
     for (;;) {
       self.launch->entry(self.launch->arguments);
       Warp& warp = self.warp();
-      unsigned next = self.backwards() ? self.lane_bit() >> 1 : self.lane_bit() << 1;
+      unsigned next = kBackwards ? self.lane_bit() >> 1 : self.lane_bit() << 1;
       warp.live &= ~self.lane_bit();
       self.watcher.exited(self);
       if (!(warp.fresh & next)) self.leave();
       warp.fresh &= ~next;
       warp.ready &= ~next;
-      self.become(self.context.thread + (self.backwards() ? -1 : 1));
+      self.become(self.context.thread + (kBackwards ? -1 : 1));
     }
   }
 
@@ -150,21 +151,22 @@ struct Scheduler {
   }
 
   // Gives one turn to each lane that is ready.
+  template <bool kBackwards>
   MK_INLINE void run_lanes(unsigned w) {
     Warp& warp = warps[w];
     for (unsigned due = warp.ready; due;) {
-      unsigned lane = backwards() ? 31 - __builtin_clz(due) : __builtin_ctz(due);
+      unsigned lane = kBackwards ? 31 - __builtin_clz(due) : __builtin_ctz(due);
       unsigned rank = 32 * w + lane;
       Thread& thread = threads[rank];
       if (warp.fresh >> lane & 1) {
         char* top = (char*)this + kStacksOffset + (rank + 1) * launch->stack_bytes;
-        thread.fiber = {top - kEntrySlack, nullptr, (void*)fiber_main};
+        thread.fiber = {top - kEntrySlack, nullptr, (void*)fiber_main<kBackwards>};
       }
       warp.fresh &= ~(1u << lane);
       warp.ready &= ~(1u << lane);
       become(rank);
       switch_fiber(&home, &thread.fiber);
-      due &= backwards() ? lane_bit() - 1 : ~1u << context.thread % 32;
+      due &= kBackwards ? lane_bit() - 1 : ~1u << context.thread % 32;
     }
   }
 
@@ -220,7 +222,11 @@ struct Scheduler {
   // Returns true if the warp could go on.
   bool run_warp(unsigned w) {
     for (int turn = 0; turn < watcher.thread_order.warp_turns; turn++) {
-      run_lanes(w);
+      if (backwards()) {
+        run_lanes<true>(w);
+      } else {
+        run_lanes<false>(w);
+      }
       if (stopped()) return false;
       bool moved = finish_exchanges(w) || watcher.release_lanes(*this, w);
       if (!moved && !warps[w].ready && !finish_active_mask(w)) return false;
