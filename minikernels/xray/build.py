@@ -29,7 +29,16 @@ _FLOATS = {
     "%struct.__nv_bfloat16": "bfloat16",
 }
 # The files whose code shapes a build, so that an edit to one makes the cache miss.
-_TOOLS = ("arithmetic", "build", "instrument", "tables", "unset", "widths", "written")
+_TOOLS = (
+    "arithmetic",
+    "build",
+    "instrument",
+    "polls",
+    "tables",
+    "unset",
+    "widths",
+    "written",
+)
 
 
 def program_for(source: Source) -> CpuProgram:

@@ -1,6 +1,5 @@
 """Puts the watcher's incidents into words."""
 
-import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,8 +9,9 @@ import numpy as np
 from ..runtime.backend import Geometry
 from ..runtime.cpu.backend import index_text
 from .memory import Memory, Named
+from .races import RaceAdvice
 from .records import Access, Finding
-from .tables import Action, Problem
+from .tables import Problem
 
 _VERBS = ("reads", "writes", "atomically updates", "loops", "waits")
 _WARNINGS = (
@@ -41,12 +41,7 @@ class Narrator:
 
         `unset` has the line and name of each variable that the compiler warned of.
         """
-        self._between_warps = {
-            line
-            for each in incidents
-            if each["between_warps"]
-            for line in self._race_lines(each)
-        }
+        self._advice = RaceAdvice(self.sites, self.memory, self.geometry, incidents)
         merged = self._merged(self._without_echoes(incidents))
         racing = {place for problem, place in merged if problem == Problem.RACE}
         findings = []
@@ -146,7 +141,7 @@ class Narrator:
                     f"{one} {first.action} {element} on line {first.line},"
                     f" {other} {second.action} it on line {second.line},"
                     " and nothing decides which comes first."
-                    f" {self._race_cure(first, second, incident)}"
+                    f" {self._advice.cure(first, second, incident)}"
                 )
             case Problem.NOT_LANDED:
                 kind = "async-copy"
@@ -305,77 +300,3 @@ class Narrator:
                 " bytes: pass more, or check the index."
             )
         return "Check the index against the array's size before using it."
-
-    def _race_cure(self, first: Access, second: Access, incident: np.void) -> str:
-        is_dynamic = self.memory.is_dynamic
-        if is_dynamic[incident["region"]] and sum(is_dynamic) > 1:
-            return (
-                "All extern __shared__ arrays start at one address: declare only one,"
-                " and divide it with pointers."
-            )
-        one, other = incident["first"], incident["second"]
-        if "atomically updates" in (first.action, second.action):
-            return (
-                "A plain access races with an atomic: leave it out, use what the atomic"
-                " returns, or wait for it."
-            )
-        above = self.sites[: max(one["site"], other["site"])]
-        follows_an_atomic = any(site["action"] == Action.ATOMIC for site in above)
-        is_handover = first.block != second.block and first.action != second.action
-        if follows_an_atomic and is_handover:
-            return (
-                "An atomic orders other memory only with fences. Write, then"
-                " __threadfence(), then the atomic; and read only after the atomic has"
-                " said that every write is done, and after another __threadfence()."
-            )
-        is_a_copy = self.sites[one["site"]]["is_async"] and first.action == "writes"
-        if is_a_copy and second.action == "reads":
-            return (
-                "A thread waits only for its own copies, so a __syncthreads() must come"
-                " after the wait."
-            )
-        if self.sites[other["site"]]["is_async"] and first.action == "reads":
-            return (
-                "The copy refills memory that may still be in use: start it after a"
-                " __syncthreads() that follows the reads."
-            )
-        cure = self._plain_race_cure(first, second, incident)
-        if follows_an_atomic:
-            return (
-                "If the atomic above is to let only one thread through, it lets more."
-                f" Otherwise: {cure}"
-            )
-        return cure
-
-    def _race_lines(self, incident: np.void) -> set[int]:
-        sites = incident["first"]["site"], incident["second"]["site"]
-        return {self.sites[site]["line"] for site in sites}
-
-    def _plain_race_cure(self, first: Access, second: Access, incident: np.void) -> str:
-        one, other = incident["first"], incident["second"]
-        if first.block != second.block:
-            return (
-                "Blocks cannot wait for each other: give each its own elements, use an"
-                " atomic, or split the work into two launches."
-            )
-        if first.action == second.action:
-            return "Give each thread its own element, or use an atomic."
-        in_one_warp = one["thread"] // 32 == other["thread"] // 32
-        if in_one_warp and self.sites[one["site"]]["is_volatile"]:
-            return (
-                "volatile does not keep a warp in step: put a __syncwarp() between each"
-                " read and write, or shuffle."
-            )
-        # A block of one warp may be only a small trial of a kernel for more.
-        has_warps = math.prod(self.geometry.block) > 32
-        stays_in_warps = not self._race_lines(incident) & self._between_warps
-        barrier = "__syncwarp()" if has_warps and stays_in_warps else "__syncthreads()"
-        if first.line == second.line:
-            return (
-                "If the threads update one result, use an atomic; if not, put a"
-                f" {barrier} between reading and writing, and between the iterations of"
-                " a loop."
-            )
-        if barrier == "__syncwarp()":
-            return "The two are always in one warp, so put a __syncwarp() between them."
-        return "Put a __syncthreads() between the two."

@@ -14,12 +14,14 @@ from ..runtime.cpu.ir import ALLOCA, GLOBAL, Function, Module, split
 from ..runtime.cpu.lowering import CONTEXT, IMPORT, reader_line
 from ..runtime.source import Source
 from . import unset
+from .polls import tested_values
 from .tables import Action
 from .widths import WIDEST, Widths
 from .written import Written
 
 _LOCAL = r"%[\w.]+"
 _COMPARING_ATOMIC = re.compile(r"= (cmpxchg|atomicrmw [uf]?(min|max)) ")
+_SIGNAL = re.compile(rf"  ({_LOCAL}) = (?:load volatile|atomicrmw|cmpxchg) ")
 _ACCESS = re.compile(
     rf"(  (?:({_LOCAL}) = )?(load|store|atomicrmw|cmpxchg)"
     r"(?: atomic| weak)?(?: volatile)? )(.*)"
@@ -149,6 +151,8 @@ class _Instrumenter:
         self.arguments: dict[str, str] = {}
         # The same, by the values that are loaded from those parameters.
         self.passed: dict[str, str] = {}
+        # The site of each volatile load and atomic, by the value that it gives.
+        self.signals: dict[str, dict[str, Any]] = {}
 
     @staticmethod
     def _pointers_set_once(text: str) -> set[str]:
@@ -162,6 +166,11 @@ class _Instrumenter:
         for line in self.function.body:
             self.line = line
             self.out.append(self._rewritten(line))
+        if self.signals:
+            tested, polled = tested_values(self.function.body, self._variable_of)
+            for value, site in self.signals.items():
+                site["is_tested"] = value in tested
+                site["polls"] = value in polled
         self.function.body = self.unset.finish()
 
     def _emit(self, instruction: str) -> None:
@@ -174,16 +183,25 @@ class _Instrumenter:
         return number
 
     def _is_within(self, built_in: str) -> bool:
-        """Whether this line is part of that function of the CPU device's headers."""
+        """Whether this line is part of a function of the CPU device's headers.
+
+        `built_in` is a pattern for its name.
+        """
         depth = self.written.built_in_frames(self.line)
         frames = self.module.frames(self.line)[:depth]
-        return any(frame.function.split("<")[0] == built_in for frame in frames)
+        return any(
+            re.fullmatch(built_in, frame.function.split("<")[0]) for frame in frames
+        )
 
     def _owner(self, pointer: str) -> Private | None:
         root = re.search(GLOBAL, pointer)
         if root and is_literal(root[0]):
             return Private(root[0])
         return self.private.get(root[0] if root else pointer)
+
+    def _variable_of(self, pointer: str) -> str:
+        owner = self._owner(pointer)
+        return owner.pointer if owner else pointer
 
     def _local_site(self, action: Action, owner: Private) -> int:
         extents, element = shape_of(self.module, owner.type)
@@ -263,12 +281,15 @@ class _Instrumenter:
                 is_async=self._is_within("copy_piece"),
                 is_matrix=self._is_within("__ptx_ldmatrix"),
                 is_float="atomicrmw fadd" in self.line,
+                is_block_scoped=self._is_within(r"atomic\w+_block"),
                 width=width,
                 is_mixed=is_mixed,
                 is_volatile=" volatile " in self.line,
                 compares=bool(_COMPARING_ATOMIC.search(self.line)),
             )
             self.last_shared_site = site
+            if signal := _SIGNAL.match(self.line):
+                self.signals[signal[1]] = self.sites[site]
             hook = f"{IMPORT}mk_access(ptr {pointer}, i64 {size}, i32 {site})"
         self._emit(f"%mk.p{site} = call ptr {hook}")
         return f"%mk.p{site}"
@@ -322,7 +343,7 @@ class _Instrumenter:
         elif f"{IMPORT}mk_returns(" in line:
             return f"  call void {IMPORT}mk_returns(i32 {self._site(Action.OTHER)})"
         elif f"{IMPORT}mk_wait(" in line:
-            is_matrix = self._is_within("__ptx_ldmatrix") or self._is_within("multiply")
+            is_matrix = self._is_within("__ptx_ldmatrix|multiply")
             self.last_shared_site = self._site(Action.OTHER, is_matrix=is_matrix)
             self._emit(f"call void {IMPORT}mk_at(i32 {self.last_shared_site})")
         elif re.search(r"\bcall\b", line) and not re.search(r"@(llvm\.|mk_)", line):
@@ -411,7 +432,9 @@ class _Instrumenter:
         # count the iterations.
         last_steps = "\n".join(self.out[-8:])
         is_unrolled = bool(_COUNTED_STEP.search(last_steps))
-        number = self._site(Action.LOOP, is_unrolled=is_unrolled)
+        number = self._site(
+            Action.LOOP, is_unrolled=is_unrolled, first=self.labels[label]
+        )
         site = self.sites[number]
         # Blame the line on which the loop starts.
         if loop := re.search(r"!llvm\.loop (!\d+)", line):
@@ -419,6 +442,8 @@ class _Instrumenter:
             if len(nodes) > 1:
                 start = reader_line(self.module, f"!dbg {nodes[1]}")
                 site["line"] = start or site["line"]
+            if len(nodes) > 2:
+                site["last_line"] = reader_line(self.module, f"!dbg {nodes[2]}")
         # Lanes that leave an iteration by `continue` wait for those that reach its end.
         self.loops.setdefault(label, []).append(site)
         for each in self.loops[label]:

@@ -62,7 +62,7 @@ def _floats(names: str) -> list[tuple]:
 # The fields of a site that instrument.py fills in.
 SITE_FACTS = (
     "action width is_volatile compares is_mixed is_async is_matrix is_float is_unrolled"
-    " absent_value order"
+    " is_block_scoped is_tested polls absent_value order first"
 )
 SITE = np.dtype(
     [
@@ -89,7 +89,7 @@ INCIDENT = np.dtype(
         ("problem", "i8"),
         ("first", ACCESS),
         ("second", ACCESS),
-        *_integers("region offset count between_warps"),
+        *_integers("region offset count between_warps crossed_loop in_one_iteration"),
     ]
 )
 SAMPLE = np.dtype([*_integers("lanes block warp space cost"), ("address", "i8", 32)])

@@ -10,6 +10,13 @@ struct Touch {
   unsigned short site, barrier;
 };
 
+// What a block has told the others, by a fence and then an atomic or a volatile store.
+struct Published {
+  unsigned first_fence;
+  unsigned until;  // Its latest fence that such a signal followed.
+  unsigned since;  // Its `heard_since` at the latest signal.
+};
+
 struct Ordering {
   // A shuffle or a vote proves that the other lanes' reads are over. Only __syncwarp
   // also publishes their writes.
@@ -19,24 +26,37 @@ struct Ordering {
   unsigned whole_warp[2][32];
   unsigned lane_to_lane[2][1024][32];
   unsigned fenced[1024], acquired[1024];
-  unsigned* block_fenced;
+  Published* published;  // For each block.
+  unsigned block_fenced;
+  // When the earliest block started that this one has heard from, directly or through
+  // others. It is taken to have heard from all that started after that.
+  unsigned heard_since;
   bool fenced_after_acquiring;  // Some thread of this block has.
 
   void start_block(unsigned number) {
     block = number;
-    block_start = last_barrier = ++clock;
+    block_start = last_barrier = heard_since = ++clock;
+    block_fenced = 0;
     block_acquired = 0;
     fenced_after_acquiring = false;
   }
   void fence(unsigned thread, bool for_all_blocks) {
     fenced[thread] = ++clock;
     if (!for_all_blocks) return;
-    block_fenced[block] = clock;
+    block_fenced = clock;
+    if (!published[block].first_fence) published[block].first_fence = clock;
     fenced_after_acquiring |= acquired[thread] > block_start || block_acquired;
   }
   // The thread has seen another's atomic, and so, as in the "last block done" idiom,
   // all that was fenced before it.
   void acquire(unsigned thread) { acquired[thread] = ++clock; }
+  void signal() {
+    published[block].until = block_fenced;
+    published[block].since = heard_since;
+  }
+  void hear(const Touch& signal) {
+    heard_since = __builtin_elementwise_min(heard_since, published[signal.block].since);
+  }
 
   void barrier(unsigned threads) {
     last_barrier = ++clock;
@@ -76,9 +96,11 @@ struct Ordering {
     return touch.time && touch.time < block_start;
   }
 
-  bool has_fenced(const Touch& touch) const {
-    if (touch.block == block) return fenced[touch.thread] > block_start;
-    return block_fenced[touch.block];
+  // Whether a fence that reaches the load's thread came before the store.
+  bool has_fenced(const Touch& store, const Touch& load) const {
+    if (store.block == load.block) return fenced[store.thread] > block_start;
+    unsigned first_fence = published[store.block].first_fence;
+    return first_fence && first_fence <= store.time;
   }
 
   // 0 if the touch comes before what the thread does now. Otherwise how far apart the
@@ -90,7 +112,8 @@ struct Ordering {
       if (space == kShared) return 0;
       unsigned seen =
           acquired[thread] > block_start ? acquired[thread] : block_acquired;
-      return old.time < block_fenced[old.block] && seen ? 0 : 3;
+      bool is_published = old.time < published[old.block].until;
+      return is_published && seen && old.time >= heard_since ? 0 : 3;
     }
     if (old.time < last_barrier || old.thread == thread) return 0;
     if (old.time < fenced[old.thread] && old.time < acquired[thread]) return 0;

@@ -45,13 +45,17 @@ struct Site {
   i64 compares;  // It is an atomicCAS, atomicMin or atomicMax.
   // It copies a struct that may have padding, which nothing ever writes.
   i64 is_mixed;
-  i64 is_async;      // It is one side of an asynchronous copy.
-  i64 is_matrix;     // It is part of an ldmatrix or an mma.
-  i64 is_float;      // It is an atomic on a float.
-  i64 is_unrolled;   // It is a loop whose iterations a compiler can count.
+  i64 is_async;         // It is one side of an asynchronous copy.
+  i64 is_matrix;        // It is part of an ldmatrix or an mma.
+  i64 is_float;         // It is an atomic on a float.
+  i64 is_unrolled;      // It is a loop whose iterations a compiler can count.
+  i64 is_block_scoped;  // It is an atomicAdd_block or the like.
+  // It is volatile or atomic, and a branch depends on its value; and one in a loop.
+  i64 is_tested, polls;
   u64 absent_value;  // What a shuffle here reads from a lane that takes no part.
   // Lanes at the lowest order go first. Only a loop's differs from its number.
   i64 order;
+  i64 first;                 // The first site inside a loop.
   i64 requests[2], cost[2];  // By space. The cost is in sectors or wavefronts.
   i64 events;                // Barriers passed, or recent iterations of a loop.
   i64 lanes;                 // How many threads have taken part in its global requests.
@@ -104,6 +108,9 @@ struct Incident {
   Access first, second;
   i64 region, offset, count;
   i64 between_warps;  // How many of the count had their two threads in different warps.
+  // Of a race: a loop that had the two in different iterations, and whether they were
+  // ever in the same one.
+  i64 crossed_loop, in_one_iteration;
 };
 
 // One warp request, for the picture.

@@ -2,6 +2,7 @@
 // the end of each loop, and the lanes that are earliest in the program go on together.
 // That keeps a warp in step, and makes them one request.
 #include "copies.h"
+#include "iterations.h"
 #include "meter.h"
 
 constexpr unsigned short kUnwritten = 0x7FB5;  // As in memory.py.
@@ -9,6 +10,8 @@ constexpr unsigned short kUnwritten = 0x7FB5;  // As in memory.py.
 constexpr int kStepCost = 16;
 // A loop of fewer iterations than this, for each thread, is only large.
 constexpr int kEndlessIterations = 1024;
+// How many times a race is traced to the iterations of a loop.
+constexpr int kTracedRaces = 256;
 
 struct Lane {
   int site, barrier, returned_at;
@@ -35,6 +38,7 @@ struct Xray {
   Shadow shadow;
   Copies* copies;
   Steps steps;
+  Iterations* iterations;
   Meter* meter;  // Null unless this is an estimate.
   unsigned last_warp;
   i64 warp_requests[32];
@@ -53,8 +57,7 @@ struct Xray {
     char* memory;
     int size;
     char before[64];
-    Touch write, other;
-    Access access;
+    Touch write, other, store;
     i64 region, offset;
   } doubt;
 
@@ -65,10 +68,11 @@ struct Xray {
     return {touch.site, touch.block, touch.thread, touch.barrier};
   }
 
-  void report(Problem problem, Access first, Access second = {}, i64 region = 0,
-              i64 offset = 0) {
+  // Returns the incident that this counts towards, if it is kept.
+  Incident* report(Problem problem, Access first, Access second = {}, i64 region = 0,
+                   i64 offset = 0) {
     // The warps that were cut no longer fill shared memory for the one that goes on.
-    if (meter && meter->is_cut) return;
+    if (meter && meter->is_cut) return nullptr;
     bool between_warps =
         first.block != second.block || first.thread / 32 != second.thread / 32;
     for (Incident* old = incidents; old < incidents + summary->incidents; old++) {
@@ -76,13 +80,23 @@ struct Xray {
           old->second.site == second.site) {
         old->count++;
         old->between_warps += between_warps;
-        return;
+        return old;
       }
     }
-    if (summary->incidents < kMaxIncidents) {
-      incidents[summary->incidents++] = {problem, first, second,       region,
-                                         offset,  1,     between_warps};
-    }
+    if (summary->incidents == kMaxIncidents) return nullptr;
+    Incident* added = incidents + summary->incidents++;
+    *added = {problem, first, second, region, offset, 1, between_warps};
+    return added;
+  }
+
+  void report_race(const Touch& first, const Touch& second, i64 region, i64 offset) {
+    Incident* race = report(kRace, then(first), then(second), region, offset);
+    if (!race || race->count > kTracedRaces) return;
+    if (first.block != second.block) return;
+    int loop = iterations->crossed(first, second, sites, summary->sites);
+    if (loop == Iterations::kUnknown) return;
+    if (!loop) race->in_one_iteration = true;
+    if (!race->crossed_loop) race->crossed_loop = loop;
   }
 
   void give_up(S& s) {
@@ -125,12 +139,13 @@ struct Xray {
     steps.clock = 0;
     copies = shadow.take<Copies>(1);
     order = shadow.take<Ordering>(1);
+    iterations = shadow.take<Iterations>(1);
     meter = estimate->sample_size ? shadow.take<Meter>(1) : nullptr;
     if (meter) {
       meter->out = estimate;
       meter->regions = regions;
     } else {
-      order->block_fenced = shadow.take<unsigned>(s.blocks());
+      order->published = shadow.take<Published>(s.blocks());
       u64 pages = (summary->shadow_bytes >> Shadow::kPageShift) + 1;
       shadow.pages = shadow.take<Shadow::Page>(pages);
     }
@@ -152,6 +167,7 @@ struct Xray {
   void block_starts(S& s) {
     order->start_block(s.block);
     steps.block_starts();
+    iterations->count = 0;
     if (meter) meter->block_starts((s.size + 31) / 32);
     last_warp = 0;
     block_work = 0;
@@ -304,6 +320,7 @@ struct Xray {
       }
     }
     order->barrier(s.size);
+    iterations->count = 0;
     if (meter) meter->barrier();
     if (s.block == summary->snapshot_block) take_snapshot(s, site);
   }
@@ -359,7 +376,9 @@ struct Xray {
     s.warps[w].ready |= chosen;
     int site = lanes[32 * w + __builtin_ctz(chosen)].site;
     if (sites[site].action == kLoop) {
-      steps.iteration_starts(sites[site].order, w);
+      int loop = sites[site].order;
+      steps.iteration_starts(loop, w);
+      iterations->note({++order->clock, w, chosen, loop});
       if (meter && !sites[site].is_unrolled) meter->wait_for_loads(w);
       return true;
     }
@@ -450,8 +469,8 @@ struct Xray {
     if (meter || advanced || sites[outermost].events / alive < kEndlessIterations) {
       summary->too_large = kTooLong;
     } else {
-      i64 iterations = sites[outermost].events / alive;
-      report(kEndless, now(s, s.context.thread, outermost), {}, 0, iterations);
+      i64 rounds = sites[outermost].events / alive;
+      report(kEndless, now(s, s.context.thread, outermost), {}, 0, rounds);
     }
     give_up(s);
   }
@@ -535,8 +554,25 @@ struct Xray {
     Site& reading = sites[load.site];
     Site& writing = sites[store.site];
     if (!reading.is_volatile && reading.action != kAtomic) return false;
+    if (load.block != store.block) {
+      if (reading.is_block_scoped || writing.is_block_scoped) return false;
+      if (writing.action != kAtomic && !reading.is_tested) return false;
+    }
     return writing.action == kAtomic ||
-           (writing.is_volatile && order->has_fenced(store));
+           (writing.is_volatile && order->has_fenced(store, load));
+  }
+
+  // Whether this block has polled the cell. Reading it once more is no new risk.
+  bool was_polled(const Cell& cell) {
+    return cell.reads[0].time >= order->block_start && sites[cell.reads[0].site].polls;
+  }
+
+  // Whether a load waits for a word that another block has stored through volatile.
+  // That needs no fence: the word arrives whole, as when a value and its flag share it.
+  bool is_awaited(const Site& load, const Cell& cell) {
+    if (!order->is_another_blocks(cell.write) || load.is_block_scoped) return false;
+    if (!sites[cell.write.site].is_volatile) return false;
+    return load.polls || (load.is_volatile && was_polled(cell));
   }
 
   // A plain read may give a guess to an atomic that compares: if the guess is stale,
@@ -612,12 +648,14 @@ struct Xray {
             order->is_another_blocks(cell->write) ||
             (site.action != kAtomic && order->is_another_blocks(cell->atomics[0]));
       }
+      bool reads_flag = site.action != kStore && cell->write.time &&
+                        (is_flag(touch, cell->write) || is_awaited(site, *cell));
       // Two threads that start one copy are an ordinary race.
       bool is_twin = cell->write.site == number && cell->write.thread != thread;
       if (cell->write.time == kInFlight && !is_twin) {
         report(kNotLanded, then(touch), then(cell->write), index, offset + done);
       } else if (apart(cell->write, Ordering::kWrites)) {
-        if (site.action != kStore && is_flag(touch, cell->write)) {
+        if (reads_flag) {
           acquires = true;
         } else if (site.action != kLoad || !stored_itself) {
           clash(write, cell->write);
@@ -632,7 +670,7 @@ struct Xray {
       // after all the others'.
       const Touch& latest = cell->atomics[0];
       bool resets = site.action == kStore && latest.time >= order->block_start &&
-                    latest.thread == thread;
+                    !apart(latest, Ordering::kWrites);
       for (Touch& old : cell->atomics) {
         if (!apart(old, Ordering::kWrites)) continue;
         if (resets && old.time < order->block_start) continue;
@@ -651,17 +689,29 @@ struct Xray {
         }
       }
 
+      if (site.action != kStore && region.space == kGlobal) {
+        if (reads_flag && order->is_another_blocks(cell->write))
+          order->hear(cell->write);
+        for (Touch& old : cell->atomics) {
+          if (order->is_another_blocks(old) && is_flag(touch, old)) order->hear(old);
+        }
+      }
+
       if (site.action == kStore) {
         cell->write = touch;
         if (starts_a_copy) cell->write.time = kInFlight;
       } else if (site.action == kLoad) {
-        remember(cell->reads, Ordering::kReads);
+        if (!reads_flag || site.polls || !was_polled(*cell))
+          remember(cell->reads, Ordering::kReads);
       } else {
         if (done == 0) count_atomic(region, *cell);
         remember(cell->atomics, Ordering::kWrites);
       }
     }
     if (acquires) order->acquire(thread);
+    bool signals =
+        site.action == kAtomic || (site.action == kStore && site.is_volatile);
+    if (signals && region.space == kGlobal) order->signal();
     if (site.action == kStore) {
       __builtin_memmove(lane.stored + 1, lane.stored, 3 * sizeof start);
       lane.stored[0] = start + 1;
@@ -672,14 +722,14 @@ struct Xray {
       doubt.size = size;
       doubt.write = write;
       doubt.other = other;
-      doubt.access = then(touch);
+      doubt.store = touch;
       doubt.region = index;
       doubt.offset = clash_at;
       __builtin_memcpy(doubt.before, doubt.memory, size);
       return;
     }
-    if (write.time) report(kRace, then(write), then(touch), index, clash_at);
-    if (other.time) report(kRace, then(other), then(touch), index, clash_at);
+    if (write.time) report_race(write, touch, index, clash_at);
+    if (other.time) report_race(other, touch, index, clash_at);
   }
 
   // Called before any other thread runs, once the doubted store has happened.
@@ -689,10 +739,10 @@ struct Xray {
     for (int i = 0; i < doubt.size; i++) {
       if (doubt.memory[i] != doubt.before[i]) same = false;
     }
-    report(same ? kSameValue : kRace, then(doubt.write), doubt.access, doubt.region,
-           doubt.offset);
+    report(same ? kSameValue : kRace, then(doubt.write), then(doubt.store),
+           doubt.region, doubt.offset);
     if (doubt.other.time && (!same || sites[doubt.other.site].action == kAtomic)) {
-      report(kRace, then(doubt.other), doubt.access, doubt.region, doubt.offset);
+      report_race(doubt.other, doubt.store, doubt.region, doubt.offset);
     }
     doubt.memory = nullptr;
   }
