@@ -9,13 +9,16 @@ dependencies:
   - ml_dtypes>=0.4
   - jupyterlab>=4
   - ipywidgets>=7.7
+  - nbformat>=5.7
+  - pygments>=2.21
   - platformdirs>=3
-  - psutil
+  - psutil>=5.9.4
+  - filelock>=3.12
   - huggingface_hub>=0.25
   - jinja2>=3.1.6
   - tqdm>=4.60
-  - safetensors>=0.4
-  - tokenizers>=0.19,<1
+  - safetensors>=0.4.1
+  - tokenizers>=0.20,<1
   - pip
   - pip:
       - ziglang==0.17.1

@@ -48,10 +48,16 @@ def test_a_file_that_is_cut_short(make_folder, file):
         LanguageModel.load(path.parent)
 
 
-@pytest.mark.parametrize("stored", [np.int8, ml_dtypes.float8_e4m3fn])
+@pytest.mark.parametrize("stored", ["I8", "F8_E4M3"])
 def test_quantised_weights_are_refused(make_folder, stored):
-    with pytest.raises(ValueError, match=r"wte\.weight is stored as (I8|F8_E4M3)"):
-        LanguageModel.load(make_folder(stored))
+    # The header is edited, since older versions of safetensors cannot write float8.
+    path = make_folder(np.int8) / "model.safetensors"
+    content = path.read_bytes()
+    end = 8 + int.from_bytes(content[:8], "little")
+    header = content[8:end].replace(b'"I8"', f'"{stored}"'.encode())
+    path.write_bytes(len(header).to_bytes(8, "little") + header + content[end:])
+    with pytest.raises(ValueError, match=rf"wte\.weight is stored as {stored}"):
+        LanguageModel.load(path.parent)
 
 
 def test_a_tokenizer_from_another_model(make_folder):
