@@ -201,6 +201,67 @@ def test_a_progress_bar_moves_and_leaves_nothing_behind(home, server, page):
     expect(page.locator("[data-mime-type$='stderr']")).to_have_count(0)
 
 
+# While there is a file named hold, a reply waits until it is told to stop.
+CHAT = """\
+from minikernels.lm.progress import check_stop
+from minikernels.workbook.playground import Playground
+
+def hold(*_):
+    while (folder / "hold").exists() and threading.current_thread() in writers():
+        check_stop()
+        time.sleep(0.01)
+
+messages = [{"role": "user", "content": "Hello"}]
+Playground(model, messages, processor=hold, max_new_tokens=3, min_length=3)"""
+
+
+@pytest.mark.slow
+def test_a_reader_chats_and_stops_the_reply(home, server, page, make_llama):
+    folder = make_llama()
+    start = (
+        "import pathlib, threading, time\n"
+        "from minikernels.lm import LanguageModel\n"
+        f"folder = pathlib.Path({str(folder)!r})\n"
+        "model = LanguageModel.load(folder)\n"
+        "def writers():\n"
+        "    return [each for each in threading.enumerate() if 'lambda' in each.name]"
+    )
+    path = write_notebook(home, [start, CHAT, "len(writers())"])
+    browser.run_chapter(page, *server, path.name)
+    cell = cell_with(page, "Playground(")
+    output, box = cell.locator(".jp-OutputArea"), cell.locator("textarea")
+
+    def send(text):
+        box.fill(text)
+        cell.get_by_role("button", name="Send").click()
+
+    send("And then?")
+    expect(output.locator("[title^=token]")).to_have_count(6)
+    expect(output).to_contain_text(re.compile(r"Hello.*And then\?", re.S))
+    expect(box).to_have_value("")
+    assert browser.cut_off(page) == []
+
+    (folder / "hold").touch()
+    for stop in (
+        cell.get_by_role("button", name="Stop").click,
+        lambda: browser.choose(page, "Kernel", "Interrupt Kernel"),
+    ):
+        send("Why?")
+        expect(output).to_contain_text("Reading the prompt")
+        page.wait_for_timeout(500)  # Until the kernel is idle again.
+        stop()
+        expect(output).to_contain_text("Stopped before the first token.")
+        expect(box).to_have_value("Why?")
+
+    send("Why?")
+    expect(output).to_contain_text("Reading the prompt")
+    browser.answer(cell, CHAT)
+    expect(output).to_contain_text("Finished at token 3")
+    last = page.locator(".jp-CodeCell").last
+    browser.answer(last, "list(map(threading.Thread.join, writers()))\n'all ended'")
+    expect(last.locator(".jp-OutputArea")).to_contain_text("all ended")
+
+
 @pytest.mark.slow
 def test_no_stored_output_is_cut_off(home, server, page):
     # In one notebook, since opening a notebook takes longer than showing its outputs.

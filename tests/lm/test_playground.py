@@ -1,3 +1,4 @@
+import re
 import sys
 import threading
 from functools import partial
@@ -127,29 +128,148 @@ def test_on_colab_the_click_itself_writes(model, monkeypatch):
     assert writers == {threading.current_thread()}
 
 
-def test_a_chat_keeps_the_answer_that_was_replied_to(llama):
-    greedy = SamplingParams(temperature=0)
-    messages = [{"role": "user", "content": "Hi"}]
-    playground = Playground(llama, messages, max_new_tokens=5)
-    playground.prompt.value = "Hello"
-    written(playground)
-    playground.reply.click()
-    playground.reply.click()
-    assert playground.prompt.value == ""
-    playground.prompt.value = "And?"
+def user(text):
+    return {"role": "user", "content": text}
 
-    turns = [{"role": "user", "content": "Hello"}]
-    first = llama.chat(turns, greedy, 5)
-    turns += [
-        {"role": "assistant", "content": first},
-        {"role": "user", "content": "And?"},
-    ]
-    opening = f"user: Hello\nassistant: {first}\nuser: And?\nassistant: "
-    expected = Coloured(opening, llama.chat(turns, greedy, 5, stream=True))
-    assert written(playground) == expected.html(tips=True)
-    assert len(messages) == 1
+
+def answered(model, messages, limit=5):
+    reply = model.chat(messages, SamplingParams(temperature=0), limit)
+    return [*messages, {"role": "assistant", "content": reply}]
+
+
+def sent(chat, text):
+    chat.prompt.value = text
+    return written(chat)
+
+
+@pytest.fixture
+def asked(llama, monkeypatch):
+    """The messages of each call of `chat` that a playground makes."""
+    calls, chat = [], llama.chat
+
+    def recording(messages, *args, **options):
+        if options.get("stream"):
+            calls.append(messages)
+        return chat(messages, *args, **options)
+
+    monkeypatch.setattr(llama, "chat", recording)
+    return calls
+
+
+SYSTEM = {"role": "system", "content": "Be brief"}
+
+
+def test_a_chat_keeps_every_turn_until_a_new_one_begins(llama, asked):
+    messages = [SYSTEM, user("Hi")]
+    chat = Playground(llama, messages, max_new_tokens=5)
+    assert (chat.write.description, chat.prompt.value) == ("Send", "")
+    sent(chat, "And?")
+    screen = sent(chat, "<b>Why?")
+    second = [*answered(llama, messages), user("And?")]
+    assert asked == [messages, second, [*answered(llama, second), user("<b>Why?")]]
+    assert re.search("Be brief.*Hi.*And.*&lt;b&gt;Why", screen, re.S)
+    assert (screen.count("title="), chat.prompt.value, len(messages)) == (15, "", 2)
+
+    chat.new_chat.click()
+    chat.retry.click()
+    assert "And?" not in chat.screen.value
+    sent(chat, "Hello")
+    assert asked[3:] == [[SYSTEM, user("Hello")]]
     with pytest.raises(ValueError, match="from the user"):
-        Playground(llama, turns[:2])
+        Playground(llama, second[:-1])
+
+
+def test_retry_replaces_the_last_reply_with_the_new_settings(llama, asked):
+    chat = Playground(llama, [user("Hi")], max_new_tokens=5)
+    chat.prompt.value = "Half a thought"
+    chat.controls["max_new_tokens"].value = 2
+    chat.retry.click()
+    chat.wait()
+    assert chat.screen.value.count("title=") == 2
+    written(chat)
+    assert asked[-1] == [*answered(llama, [user("Hi")], 2), user("Half a thought")]
+
+
+@pytest.mark.parametrize("nothing", ["", " \n"])
+def test_an_empty_message_is_not_sent(llama, asked, nothing):
+    chat = Playground(llama, [user("Hi")], max_new_tokens=2)
+    assert sent(chat, nothing).count("title=") == 2
+    assert (len(asked), chat.status.value) == (1, "Type a message first.")
+
+
+def test_a_chat_goes_on_when_the_context_is_full(llama, asked):
+    chat = Playground(llama, [SYSTEM, user("Hi")], max_new_tokens=3, min_length=3)
+    third = llama.shape.context // 3
+    assert "no longer sees" not in sent(chat, "a" * third) + sent(chat, "b" * third)
+    screen = sent(chat, "c" * third)
+    assert re.search("Hi.*aaa.*no longer sees.*bbb.*ccc", screen, re.S)
+    assert [each["content"][:2] for each in (*asked[-1][:2], asked[-1][-1])] == [
+        "Be",
+        "bb",
+        "cc",
+    ]
+
+    # A message that can never fit goes back to the box, and nothing more is forgotten.
+    assert sent(chat, "d" * 4 * third) == screen
+    assert chat.prompt.value == "d" * 4 * third
+    assert "too long" in chat.status.value
+
+    around = len(llama.encode(llama.chat_prompt([SYSTEM, user("")])))
+    sent(chat, "e" * (llama.shape.context - around - 2))
+    assert chat.status.value == "Finished at token 2: the context is full."
+
+
+def test_stop_is_heard_between_the_steps_of_a_long_prompt(llama, monkeypatch):
+    chat = Playground(llama, [user("Hi")], max_new_tokens=2)
+    before, steps, step = chat.screen.value, [], generation.Generation.step
+
+    def step_and_click(self):
+        steps.append(None)
+        chat.prompt.value = "More"
+        chat.stop.click()
+        return step(self)
+
+    monkeypatch.setattr(generation, "_prefill_tokens", lambda model: 8)
+    monkeypatch.setattr(generation.Generation, "step", step_and_click)
+    assert sent(chat, "x" * 99) == before
+    assert (len(steps), chat.status.value) == (1, "Stopped before the first token.")
+    assert chat.prompt.value == "x" * 99 + "\nMore"
+
+
+def test_stop_is_heard_inside_a_step_of_overrides(llama):
+    calls = []
+
+    def add(residual, x):
+        if calls:
+            calls.append(None)
+            chat.stop.click()
+        return residual + x
+
+    with llama.using(add=add):
+        chat = Playground(llama, [user("Hi")], max_new_tokens=2)
+    first = chat.screen.value
+    calls.append(None)
+    assert (sent(chat, "And?"), len(calls)) == (first, 2)
+    calls.clear()
+    assert written(chat).count("title=") == 4
+
+
+def test_a_new_playground_stops_the_old_one(llama):
+    reached, made = threading.Event(), threading.Event()
+
+    def pause(*_):
+        if threading.current_thread() is not threading.main_thread():
+            reached.set()
+            assert made.wait(60)
+
+    old = Playground(llama, "Hi", processor=pause, max_new_tokens=9, min_length=9)
+    old.write.click()
+    assert reached.wait(60)
+    Playground(llama, "Hi", max_new_tokens=1)
+    made.set()
+    old.wait()
+    assert old.status.value.startswith("Stopped")
+    assert written(old).count("title=") == 9
 
 
 def test_it_keeps_the_overrides_that_it_was_made_with(llama):
