@@ -105,7 +105,7 @@ def test_what_is_no_override(llama):
         llama.compare("Hi", rmsnorm=RMS_NORM)
     with pytest.raises(TypeError, match="rope must be a function"), llama.using(rope=3):
         pass
-    assert "has no gelu" in repr(llama.compare("Hi", gelu=abs))
+    assert "has no gelu" in repr(llama.compare("Hi", gelu=abs, rms_norm=RMS_NORM))
 
 
 def test_compare_finds_the_first_operation_and_layer_that_differ(llama):
