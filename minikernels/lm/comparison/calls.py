@@ -1,7 +1,6 @@
 """The checks on each call of an override."""
 
 import inspect
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -57,7 +56,8 @@ class CheckedOperations(Operations):
         self.tolerance = tolerance
         self.calls: list[CheckedCall] = []
         self.unchecked: list[str] = []
-        self.streams: dict[int, list[np.ndarray]] = defaultdict(list)
+        self.streams: dict[int, np.ndarray] = {}  # Those of the first step.
+        self._adds = 0
         self._is_on_cpu = device.kind == "cpu"
         self._on_layer = on_layer
         self._shapes_seen: set[tuple[object, ...]] = set()
@@ -70,9 +70,9 @@ class CheckedOperations(Operations):
         else:
             result = OPERATIONS[name].tuned(*args)
         if name == "add" and self.layer is not None:
-            stream = self.streams[self.layer]
-            stream.append(asnumpy(result))
-            if len(stream) % 2 == 0:  # A layer adds twice.
+            self._adds += 1
+            if self._adds % 2 == 0:  # A layer ends with its second add.
+                self.streams.setdefault(self.layer, asnumpy(result))
                 self._on_layer()
         return result
 

@@ -37,7 +37,7 @@ def compare(runner: Runner, prompt: Chunk, overrides: Overrides) -> Comparison:
                 if theirs.calls[-1].fault:
                     break
         theirs.run_again_on_the_cpu()
-    return _verdict(theirs, ours)
+    return _verdict(theirs, ours, len(prompt.ids))
 
 
 def _two_sequences(runner: Runner, ids: Sequence[int]) -> tuple[Chunk, Chunk]:
@@ -72,19 +72,22 @@ def _run_steps(runner: Runner, prompt: Chunk, other: Chunk, ops: Operations) -> 
     """A step of both sequences, then one of a lone token. Gives the prompt's logits."""
     last = Chunk(prompt.ids[-1:], prompt.end - 1, prompt.pages)
     rest = prompt._replace(ids=prompt.ids[:-1])
-    logits = runner.logits([last], [other._replace(ids=other.ids[:-1]), rest], ops)
+    logits = runner.logits([last], [rest, other._replace(ids=other.ids[:-1])], ops)
     runner.logits([Chunk(other.ids[-1:], other.end - 1, other.pages)], [], ops)
     return logits
 
 
-def _verdict(theirs: CheckedOperations, ours: CheckedOperations) -> Comparison:
+def _verdict(
+    theirs: CheckedOperations, ours: CheckedOperations, tokens: int
+) -> Comparison:
+    """The drift is that of the prompt, whose `tokens` come first in their step."""
     calls = theirs.calls
     errors = dict.fromkeys(ours.streams, 0.0)
     for call in calls:
         if call.layer is not None:
             errors[call.layer] = max(errors[call.layer], call.error)
     drift = [
-        error_of(np.vstack(theirs.streams[layer]), np.vstack(ours.streams[layer]))
+        error_of(theirs.streams[layer][:tokens], ours.streams[layer][:tokens])
         for layer in errors
     ]
     used = {call.name for call in calls}

@@ -18,8 +18,8 @@ class Comparison:
 
     `operation` and `layer` say where the first fault was, and `reason` what it was. The
     layer is None before the first one and after the last. `errors` has each layer's
-    worst, on the same inputs as ours. `drift` is how far the residual stream has moved
-    from ours by the end of each layer.
+    worst, on the same inputs as ours. `drift` is how far the prompt's residual stream
+    has moved from ours by the end of each layer.
     """
 
     operation: str | None

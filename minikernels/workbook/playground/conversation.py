@@ -12,6 +12,7 @@ from .coloured import coloured, literal, with_key
 Message = Mapping[str, Any]
 
 _ROW = "display:flex;gap:10px;padding:3px 8px;border-radius:4px"
+_ROLE = "flex:none;min-width:5.5em"
 # A reversed column starts scrolled to its end, where the newest message is.
 _SCROLLING = (
     "display:flex;flex-direction:column-reverse;max-height:420px;overflow-y:auto"
@@ -123,6 +124,6 @@ def _message_row(message: Message) -> str:
 def _row(role: str, html: str) -> str:
     shade = "" if role == "assistant" else f";background:{GREY}22"
     return (
-        f'<div style="{_ROW}{shade}"><b style="flex:0 0 72px">{literal(role)}</b>'
+        f'<div style="{_ROW}{shade}"><b style="{_ROLE}">{literal(role)}</b>'
         f'<div style="min-width:0">{html}</div></div>'
     )

@@ -53,7 +53,7 @@ def stop_all(*_: object) -> None:
 def _listen_for_interrupts() -> None:
     """Makes Jupyter's Interrupt stop every writer, whether or not a cell is running."""
     shell = get_ipython()
-    if kernel := getattr(shell, "kernel", None):
+    if shell and (kernel := getattr(shell, "kernel", None)):
         # The kernel gives SIGINT to this between cells, where it would ignore it.
         kernel.saved_sigint_handler = stop_all
         shell.events.register("post_run_cell", _stop_if_interrupted)
