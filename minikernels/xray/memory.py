@@ -28,6 +28,8 @@ class Named:
     def at(self, offset: int) -> str:
         """The element at a byte offset, as the source would write it."""
         index = offset // max(self.element, 1)
+        if len(self.extents) == 1:
+            return f"{self.name}[{index}]"
         inner: list[int] = []
         for extent in reversed(self.extents[1:]):
             index, remainder = divmod(index, max(extent, 1))

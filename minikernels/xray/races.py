@@ -40,9 +40,9 @@ class RaceAdvice:
         # Only a run with the highest block first has the two in this order.
         if one["block"] > other["block"]:
             return (
-                "Blocks run in any order, so the highest need not be the last. Read"
-                " only after a flag, or the value that an atomic returns, has said that"
-                " the write is done; or split the work into two launches."
+                "Blocks need not run in order, so the highest need not be the last."
+                " Read only after a flag, or the value that an atomic returns, has said"
+                " that the write is done; or split the work into two launches."
             )
         if "atomically updates" in (first.action, second.action):
             return (

@@ -47,6 +47,7 @@ struct Xray {
   int global_loads[1024];
   unsigned held[32], spinning[32], gone[32];
   i64 block_work, launch_work;
+  i64 shared_used;  // Shared memory from here on still holds the unwritten pattern.
   // Of the block's budget; and whether it has since reached new memory.
   bool second_half, advanced;
   alignas(256) char nowhere[4096];  // What a stray access touches instead.
@@ -150,6 +151,7 @@ struct Xray {
       shadow.pages = shadow.take<Shadow::Page>(pages);
     }
     launch_work = 0;
+    shared_used = summary->shared_bytes;
     doubt.memory = nullptr;
   }
 
@@ -176,16 +178,18 @@ struct Xray {
       lanes[thread] = {};
       global_loads[thread] = 0;
     }
-    for (int w = 0; w < 32; w++) {
+    for (unsigned w = 0; 32 * w < s.size; w++) {
       held[w] = 0;
       spinning[w] = 0;
       warp_requests[w] = 0;
-      gone[w] = 32 * w < s.size ? ~s.warps[w].live : ~0u;
+      gone[w] = ~s.warps[w].live;
     }
     auto* shared = (unsigned short*)((char*)&s + kSharedOffset);
-    for (int i = 0; i < (summary->shared_bytes + 1) / 2; i++) {
+    i64 halves = (shared_used + 1) / 2;
+    for (i64 i = 0; i < halves; i++) {
       shared[i] = kUnwritten;
     }
+    shared_used = 0;
   }
 
   // The first blocks tell what the whole launch would take.
@@ -521,6 +525,10 @@ struct Xray {
     if (site.action == kLoad && region.space == kShared && summary->loads_ahead < 0) {
       summary->loads_ahead = global_loads[thread];
       summary->copies_ahead = copies->in_flight(thread);
+    }
+    if (region.space == kShared) {
+      i64 end = region.phase + offset + size;
+      if (end > shared_used) shared_used = end;
     }
     lanes[thread].polling |= site.is_volatile && site.action == kLoad;
     if (meter) return region.memory + offset;
