@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from ..runtime.cpu.arena import SHARED_OFFSET
 from ..runtime.cpu.ir import ALLOCA, GLOBAL, Function, Module, split
 from ..runtime.cpu.lowering import CONTEXT, IMPORT, reader_line
 from ..runtime.source import Source
@@ -32,6 +33,12 @@ _DIVISION = re.compile(
 )
 _SHIFT = re.compile(rf".* = (?:shl|lshr|ashr)[a-z ]* i(32|64) \S+, ({_LOCAL})")
 _COUNTED_STEP = re.compile(r"= (?:(?:add|sub) nsw |(?:add|sub) i\d+ \S+, -?\d)")
+_SHARED_ADDRESS = re.compile(rf"(.* = )urem i64 ({_LOCAL}), {SHARED_OFFSET}(.*)")
+# `p++` or `p += n`: a store of what was just loaded from the same variable, moved.
+_POINTER_STEP = re.compile(
+    rf"({_LOCAL}) = load ptr, ptr ({_LOCAL}),.*\n(?:.*\n){{0,2}}?"
+    rf"  ({_LOCAL}) = getelementptr .*, ptr \1,.*\n  store ptr \3, ptr \2,"
+)
 _BY_VALUE = re.compile(rf"(?:byval|sret)\([^)]*\)[^,%]*({_LOCAL})")
 _ORDERINGS = (
     r"(?: syncscope\(\S*\))?(?: (?:monotonic|acquire|release|acq_rel|seq_cst))*$"
@@ -141,6 +148,7 @@ class _Instrumenter:
         self.parameters = {
             pointer for pointer, node in declared if module.field(node, "arg")
         }
+        self.steps = Counter(step[2] for step in _POINTER_STEP.finditer(text))
         self.set_once = self._pointers_set_once(re.sub(r"#dbg_.*", "", text))
         # Setting a bit field reads its neighbours.
         self.masked = set(
@@ -154,13 +162,12 @@ class _Instrumenter:
         # The site of each volatile load and atomic, by the value that it gives.
         self.signals: dict[str, dict[str, Any]] = {}
 
-    @staticmethod
-    def _pointers_set_once(text: str) -> set[str]:
-        """Local pointers that are set once and then only read, as references are."""
+    def _pointers_set_once(self, text: str) -> set[str]:
+        """Local pointers that are set once, and then only read or moved along."""
         without_loads = re.sub(rf"= load ptr, ptr {_LOCAL},", "", text)
         uses = Counter(re.findall(_LOCAL, without_loads))
         pointers = re.findall(rf"({_LOCAL}) = alloca ptr,", text)
-        return {name for name in pointers if uses[name] == 2}
+        return {name for name in pointers if uses[name] == 2 + self.steps[name]}
 
     def run(self) -> None:
         for line in self.function.body:
@@ -309,7 +316,7 @@ class _Instrumenter:
         elif match := _BLOCK_MOVE.match(line):
             head, kind, arguments, tail = match.groups()
             return f"{head}({self._block_move(kind, split(arguments))}){tail}"
-        elif "#dbg_" not in line:
+        elif "#dbg_" not in line and " = icmp " not in line:
             # Any other use of a variable's address hides who may write it.
             for name in re.findall(_LOCAL, line):
                 if owner := self._owner(name):
@@ -340,6 +347,13 @@ class _Instrumenter:
             site = self._site(Action.OTHER, bits=int(bits))
             too_far = f"icmp uge i{bits} {distance}, {bits}"
             self._report_if(too_far, "mk_shifts_too_far", site)
+        elif match := _SHARED_ADDRESS.match(line):
+            # The watcher's addresses for PTX also say which array they are in.
+            head, value, tail = match.groups()
+            if self._is_within("__cvta_generic_to_shared"):
+                return f"{head}call i64 {IMPORT}mk_shared_address(i64 {value}){tail}"
+            if self._is_within("__cvta_shared_to_generic"):
+                return f"{head}add i64 {value}, 0{tail}"
         elif f"{IMPORT}mk_returns(" in line:
             return f"  call void {IMPORT}mk_returns(i32 {self._site(Action.OTHER)})"
         elif f"{IMPORT}mk_wait(" in line:
@@ -382,7 +396,8 @@ class _Instrumenter:
 
     def _follow(self, value: str, pointer: str) -> None:
         """Notes where a stored value goes."""
-        if pointer in self.set_once and pointer in self.parameters:
+        is_fixed = pointer in self.set_once and not self.steps[pointer]
+        if is_fixed and pointer in self.parameters:
             self.arguments[pointer] = value
         if pointed_at := self._owner(value):
             if pointer in self.set_once:

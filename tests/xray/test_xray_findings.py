@@ -505,3 +505,28 @@ def test_only_the_last_block_may_reset_the_counter(who, races):
     assert ["races with an atomic" in each.message for each in report.findings] == [
         True
     ] * races
+
+
+@pytest.mark.parametrize(
+    "fill",
+    [
+        "float* p = kept; for (int i = 0; i < n; i++) *p++ = i;",
+        "for (float* p = kept; p < kept + n; p += 1) *p = 1;",
+        "int one = 1; for (float* p = kept; p < kept + n; p = p + one) *p = 1;",
+    ],
+)
+def test_a_pointer_that_moves_is_held_to_its_local_array(fill):
+    body = f"float kept[4];\n{fill}\nx[t] = kept[3];"
+    assert xray(body, n=4).findings == []
+    assert places(xray(body, n=5).findings) == [("out-of-bounds", 3)]
+    assert places(xray(body, n=3).findings) == [("uninitialized", 4)]
+
+
+@pytest.mark.parametrize(("array", "beyond"), [("one", 4), ("other", -4)])
+def test_an_address_for_ptx_is_held_to_the_array_that_it_came_from(array, beyond):
+    body = f"""__shared__ float one[4], other[4]; one[0] = other[0] = 0;
+    unsigned to = __cvta_generic_to_shared({array}) + 4 * n;
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" :: "r"(to), "l"(x));"""
+    assert xray(body, block=1, n=3).findings == []
+    (finding,) = xray(body, block=1, n=beyond).findings
+    assert (finding.kind, finding.element) == ("out-of-bounds", f"{array}[{beyond}]")

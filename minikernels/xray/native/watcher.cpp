@@ -218,8 +218,15 @@ struct Xray {
     copies->land(shadow, s.context.thread, groups_left, order->clock);
   }
 
-  // An address in shared memory belongs to the last array that starts at or before it.
+  // An address for PTX has its array's number above the offset: see mk_shared_address.
+  // If the kernel has masked that off, it is the last array that starts at or before
+  // it.
   void* shared_pointer(S&, unsigned address) {
+    i64 named = (address + kSharedOffset / 2) / kSharedOffset;
+    if (named && named < summary->regions) {
+      i64 offset = address - named * kSharedOffset;
+      return (void*)((named << kRegionShift) + kRegionMiddle + offset);
+    }
     i64 found = 0;
     for (i64 index = 1; index < summary->regions; index++) {
       Region& region = regions[index];
@@ -762,6 +769,10 @@ MK_EXPORT_SCHEDULER(S)
 // instrument.py and arithmetic.py put calls to these in the kernel.
 MK_EXPORT char* mk_access(u64 pointer, u64 size, int site) {
   return S::here().watcher.access(S::here(), pointer, size, site);
+}
+MK_EXPORT u64 mk_shared_address(u64 pointer) {
+  u64 region = pointer >> kRegionShift;
+  return region * kSharedOffset + (pointer - (region << kRegionShift) - kRegionMiddle);
 }
 MK_EXPORT void mk_loop(int site, int quiet) {
   S::here().watcher.loop(S::here(), site, quiet);
