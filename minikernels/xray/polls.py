@@ -56,7 +56,7 @@ def _sources(
     body: list[str], variable_of: Callable[[str], str]
 ) -> dict[str, list[str]]:
     """For each value and variable, the ones that it is made from."""
-    sources = defaultdict(list)
+    sources: dict[str, list[str]] = defaultdict(list)
     exchanged: list[str] = []
     for line in body:
         if result := _RESULT.match(line):
