@@ -19,7 +19,6 @@ from minikernels.runtime import NvccWarning
 
 CORPUS = Path(__file__).parents[1] / "tests" / "runtime" / "expressions.txt"
 RECORDING = CORPUS.with_suffix(".json")
-_LANES = 8
 _FLOATS = np.array(
     [
         [1.5, -2.25, 0, -0.0, 100.7, 1e-3, np.inf, np.nan],
@@ -34,6 +33,28 @@ _INTS = np.array(
         [0, 1, 5, 31, 32, 33, 40, 64],
     ],
     "i4",
+)
+# Each lane has its own two floats, x and y, and its own three words, p, q and r.
+_SPECIAL_FLOATS = np.array(
+    [
+        (0, 0), (-0.0, 2), (0, -1), (1, np.inf), (-1, np.inf), (1, np.nan), (-2, 2),
+        (-2, 3), (-2.5, 0.5), (2.5, -2), (0.5, -np.inf), (-0.5, 0), (3, 1e38),
+        (-3, -1e38), (127.5, 0.1), (200, 1), (-200, -0.0), (300, 1e-40), (7e4, 7e4),
+        (-7e4, 3), (3e9, -1), (-3e9, 1), (1e19, 1e19), (-1e19, 2), (1e-40, 1e-40),
+        (-1e-40, 1), (3e38, 3e38), (np.inf, 0), (np.inf, 1e38), (-np.inf, np.inf),
+        (np.nan, 0), (np.nan, np.nan),
+    ],
+    "f4",
+).T  # fmt: skip
+_WORDS = np.array(
+    [
+        0, 1, 31, 32, 33, 0x7FFFFFFF, 0x80000000, 0xFFFFFFFF, 0x800000, 0xC8C8C8C8,
+        0x80808080, 0x7F7F7F7F, 0x12345678, 0xFEDCBA98, 0x8000FFFF, 0x01010101,
+    ],
+    "u4",
+).view("i4")  # fmt: skip
+_SPECIAL_INTS = np.array(
+    [np.tile(_WORDS, 2), [*_WORDS, *_WORDS[::-1]], [*np.roll(_WORDS, 5), *_WORDS]]
 )
 
 HEAD = """\
@@ -75,7 +96,12 @@ __device__ double checked(T value) {
   half h = f; \\
   half k = g; \\
   half2 h2 = make_half2(h, k); \\
-  __nv_bfloat16 bf = f;
+  __nv_bfloat16 bf = f; \\
+  float x = floats[16 + lane]; \\
+  float y = floats[48 + lane]; \\
+  int p = ints[24 + lane]; \\
+  int q = ints[56 + lane]; \\
+  int r = ints[88 + lane];
 __global__ void evaluate(const float* floats, const int* ints, double* scratch,
                          double* out) {
 """
@@ -109,16 +135,14 @@ def source(expressions: list[Expression]) -> str:
 
 
 def values() -> dict[str, list[float]]:
-    """What each expression gives in the first lanes, on the present device."""
+    """What each expression gives in each lane, on the present device."""
     expressions = corpus()
     out = np.zeros((len(expressions), 32))
     kernel = mk.Kernel(source(expressions), "evaluate")
     with warnings.catch_warnings(action="ignore", category=NvccWarning):
-        kernel(1, 32, (_FLOATS, _INTS, np.zeros(32), out))
-    return {
-        each.text: row[:_LANES].tolist()
-        for each, row in zip(expressions, out, strict=True)
-    }
+        floats = np.append(_FLOATS, _SPECIAL_FLOATS)
+        kernel(1, 32, (floats, np.append(_INTS, _SPECIAL_INTS), np.zeros(32), out))
+    return {each.text: row.tolist() for each, row in zip(expressions, out, strict=True)}
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ import numpy as np
 from .lenient import Remark
 from .signature import Parameter
 from .source import Source
+from .variables import Variables
 
 Array = Any  # A NumPy, CuPy or PyTorch array.
 Shape = tuple[int, int, int]
@@ -58,11 +59,10 @@ class Program(Protocol):
     static_shared: int
     max_threads: int
     remarks: list[Remark]
+    used_variables: list[str]
 
     def variable_size(self, name: str) -> int | None:
         """The bytes of a `__constant__` or `__device__` variable, if it exists."""
-
-    def write_variable(self, name: str, data: bytes) -> None: ...
 
     def launch(
         self, geometry: Geometry, arguments: list[bytes], pointers: Places = ()
@@ -71,7 +71,7 @@ class Program(Protocol):
 
 
 class Backend(Protocol):
-    def compile(self, source: Source) -> Program: ...
+    def compile(self, source: Source, variables: Variables) -> Program: ...
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> Array: ...
 

@@ -7,12 +7,12 @@ import ctypes
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from functools import cache, partial
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, cast
 
 import cupy
 import numpy as np
@@ -21,9 +21,11 @@ from cuda.bindings import driver
 from . import nvrtc
 from .backend import Array, Device, Geometry, Places, printf_file
 from .errors import KernelError
+from .locks import LOCKS
 from .machine import check_not_forked
 from .signature import BFLOAT16, read_parameters
 from .source import Source
+from .variables import Variables
 
 _SUCCESS = driver.CUresult.CUDA_SUCCESS
 _ATTRIBUTE = driver.CUfunction_attribute
@@ -122,7 +124,8 @@ def first_working_device() -> Device:
     with working_on(device.index):
         x = cupy.zeros(1, np.float16)
         one_thread = Geometry((1, 1, 1), (1, 1, 1), 0)
-        GpuProgram(probe, device).launch(one_thread, [x.data.ptr.to_bytes(8, "little")])
+        program = GpuProgram(probe, device, Variables())
+        program.launch(one_thread, [x.data.ptr.to_bytes(8, "little")])
         if (x + 1).get()[0] != 2:
             raise KernelError("a test kernel gave a wrong result")
     return device
@@ -244,8 +247,97 @@ def _dependent_launch() -> Any:
     return attribute
 
 
+class GpuModule:
+    """Code that the driver has loaded. Kernels share variables by being in one."""
+
+    def __init__(self, device: Device, variables: Variables) -> None:
+        self._device = device
+        self._variables = variables
+        self._programs: list[GpuProgram] = []
+        self._handle: Any = None
+        self._symbols: dict[str, str] = {}
+        self._initial: dict[str, bytes] = {}  # Of each variable that a kernel uses.
+
+    def add(self, program: "GpuProgram", source: Source, binary: nvrtc.Binary) -> None:
+        """Gives the program its function."""
+        if not self._programs:
+            self._load(binary)
+        status, function = self._function(binary, program)
+        if status == driver.CUresult.CUDA_ERROR_NOT_FOUND:
+            # It is another instance of a template, so all move to a module that has it.
+            others = [each.name for each in self._programs]
+            binary = nvrtc.compile_for(source, self._device.arch, others)
+            self._variables.read()
+            self._load(binary)
+            for each in self._programs:
+                self._bind(each, self._function(binary, each))
+            status, function = self._function(binary, program)
+        self._bind(program, (status, function))
+        self._programs.append(program)
+
+    def _load(self, binary: nvrtc.Binary) -> None:
+        # Machine code for an older architecture does not run on this GPU, but the
+        # driver can finish its PTX.
+        is_held = self._device.arch != _hardware(self._device.index).arch
+        loaded = driver.cuModuleLoadData(binary.ptx if is_held else binary.cubin)
+        self._handle = _checked(loaded, f"loading {next(iter(binary.kernels))}")
+        self._symbols = binary.variables
+        self._initial = {}
+
+    def _function(self, binary: nvrtc.Binary, program: "GpuProgram") -> tuple[Any, Any]:
+        symbol = binary.kernels[program.name]
+        return driver.cuModuleGetFunction(self._handle, symbol.encode())
+
+    def _bind(self, program: "GpuProgram", found: tuple[Any, Any]) -> None:
+        program.take_function(_checked(found, program.name))
+        new = [name for name in program.used_variables if name not in self._initial]
+        self._initial |= self._read(new)
+        values = self._variables.values
+        self.write({name: values[name] for name in new if name in values})
+
+    def place(self, name: str) -> tuple[Any, int] | None:
+        """A variable's address and size."""
+        if name not in self._symbols:
+            return None
+        with working_on(self._device.index):
+            symbol = self._symbols[name].encode()
+            status, address, size = driver.cuModuleGetGlobal(self._handle, symbol)
+        return (address, size) if status == _SUCCESS else None
+
+    def _read(self, names: list[str]) -> dict[str, bytes]:
+        values = {}
+        for name in names:
+            if place := self.place(name):
+                address, size = place
+                data = bytearray(size)
+                _checked(driver.cuCtxSynchronize(), "a kernel")
+                _checked(driver.cuMemcpyDtoH(data, address, size), f"reading {name}")
+                values[name] = bytes(data)
+        return values
+
+    def changed(self) -> dict[str, bytes]:
+        """The variables that have been written.
+
+        The others stay here, since an initial value may be an address on this GPU.
+        """
+        with LOCKS["gpu"], working_on(self._device.index):
+            return {
+                name: data
+                for name, data in self._read(list(self._initial)).items()
+                if data != self._initial[name] or name in self._variables.values
+            }
+
+    def write(self, values: Mapping[str, bytes]) -> None:
+        with LOCKS["gpu"], working_on(self._device.index):
+            for name, data in values.items():
+                if name in self._initial and (place := self.place(name)):
+                    _checked(driver.cuCtxSynchronize(), "a kernel")
+                    _checked(driver.cuMemcpyHtoD(place[0], data, len(data)), name)
+                    _checked(driver.cuCtxSynchronize(), f"writing {name}")
+
+
 class GpuProgram:
-    def __init__(self, source: Source, device: Device) -> None:
+    def __init__(self, source: Source, device: Device, variables: Variables) -> None:
         binary = nvrtc.compile_for(source, device.arch)
         self.name = source.name
         self.device = device
@@ -256,36 +348,28 @@ class GpuProgram:
         self.prints = b"vprintf" in binary.ptx
         # A kernel that calls pdl_wait may start early.
         self._starts_early = b"griddepcontrol.wait" in binary.ptx
-        # Machine code for an older architecture does not run on this GPU, but the
-        # driver can finish its PTX.
-        is_held = device.arch != _hardware(device.index).arch
-        image = binary.ptx if is_held else binary.cubin
-        with working_on(device.index):
-            loaded = driver.cuModuleLoadData(image)
-            self._module = _checked(loaded, f"loading {self.name}")
-            found = driver.cuModuleGetFunction(self._module, binary.symbol.encode())
-            self.function = _checked(found, self.name)
-            self.static_shared = self._attribute("SHARED_SIZE_BYTES")
-            self.max_threads = self._attribute("MAX_THREADS_PER_BLOCK")
-            self.registers = self._attribute("NUM_REGS")
-            self._dynamic_limit = self._attribute("MAX_DYNAMIC_SHARED_SIZE_BYTES")
+        self.used_variables = binary.used_variables
+        with LOCKS["gpu"], working_on(device.index):
+            self._module = GpuModule(device, variables)
+            if self.used_variables:
+                shared = variables.on_gpus.setdefault(device, self._module)
+                self._module = cast(GpuModule, shared)
+            self._module.add(self, source, binary)
+
+    def take_function(self, function: Any) -> None:
+        self.function = function
+        self.static_shared = self._attribute("SHARED_SIZE_BYTES")
+        self.max_threads = self._attribute("MAX_THREADS_PER_BLOCK")
+        self.registers = self._attribute("NUM_REGS")
+        self._dynamic_limit = self._attribute("MAX_DYNAMIC_SHARED_SIZE_BYTES")
 
     def _attribute(self, name: str) -> int:
         which = getattr(_ATTRIBUTE, f"CU_FUNC_ATTRIBUTE_{name}")
         return _checked(driver.cuFuncGetAttribute(which, self.function), self.name)
 
     def variable_size(self, name: str) -> int | None:
-        with working_on(self.device.index):
-            status, _, size = driver.cuModuleGetGlobal(self._module, name.encode())
-        return size if status == _SUCCESS else None
-
-    def write_variable(self, name: str, data: bytes) -> None:
-        with working_on(self.device.index):
-            found = driver.cuModuleGetGlobal(self._module, name.encode())
-            address, _ = _checked(found, f"finding {name}")
-            _checked(driver.cuCtxSynchronize(), "a kernel")
-            _checked(driver.cuMemcpyHtoD(address, data, len(data)), f"writing {name}")
-            _checked(driver.cuCtxSynchronize(), f"writing {name}")
+        place = self._module.place(name)
+        return place[1] if place else None
 
     def settings(self, geometry: Geometry, stream: int) -> Any:
         """All that the driver needs for a launch, but for the arguments."""
@@ -342,8 +426,8 @@ class GpuBackend:
     def __init__(self, device: Device) -> None:
         self.device = device
 
-    def compile(self, source: Source) -> GpuProgram:
-        return GpuProgram(source, self.device)
+    def compile(self, source: Source, variables: Variables) -> GpuProgram:
+        return GpuProgram(source, self.device, variables)
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> Array:
         if dtype == BFLOAT16:

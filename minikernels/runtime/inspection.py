@@ -126,7 +126,11 @@ def inspect(source: Source, arch: int) -> Inspection:
     binary = nvrtc.compile_for(source, arch)
     # The log has a section for each kernel of the source.
     sections = binary.log.split("Compiling entry function")
-    own = next(each for each in sections if each.startswith(f" '{binary.symbol}'"))
+    own = next(
+        each
+        for each in sections
+        if each.startswith(f" '{binary.kernels[source.name]}'")
+    )
 
     def number(words: str) -> int:
         found = re.search(rf"(\d+) {words}", own)

@@ -1,7 +1,10 @@
 """One CUDA kernel, for whichever device there is."""
 
+import io
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -9,16 +12,35 @@ import numpy as np
 
 from . import devices, launch, lenient
 from .arrays import asnumpy, interceptor
-from .backend import Device, Program
+from .backend import Device, Program, printf_file
 from .errors import CrashError, KernelError, LaunchError
 from .inspection import Inspection, inspect
-from .locks import Lock
+from .locks import LOCKS, Lock
 from .shortcuts import Shortcuts
 from .signature import Parameter
 from .source import Source, read
 from .structs import Layout, layout_of
+from .variables import Variables, why_unfilled
 
 Dimensions = int | Sequence[int]
+
+# For each text, its newest variables and the names of the kernels that have them.
+_newest: dict[Source, tuple[Variables, set[str]]] = {}
+_newest_lock = Lock()
+
+
+def _variables_for(source: Source) -> Variables:
+    """Those of a new kernel: the ones that the other kernels of its text have.
+
+    A kernel that is made again starts new ones, as running a CUDA program again would.
+    """
+    text = replace(source, name="")
+    with _newest_lock:
+        if text not in _newest or source.name in _newest[text][1]:
+            _newest[text] = Variables(), set()
+        variables, kernels = _newest[text]
+        kernels.add(source.name)
+        return variables
 
 
 class Kernel:
@@ -29,6 +51,9 @@ class Kernel:
     `name` may be an instance of a template, such as "scale<float>". `defines` are
     macros, and `arch` is the lowest architecture that can run the kernel (80 for
     sm_80). The source may include the headers in runtime/include.
+
+    Kernels of one source and `defines` share its `__device__` and `__constant__`
+    variables. Making a kernel again starts new ones, which later kernels then share.
     """
 
     # The X-ray is built on this class, and puts its own functions here.
@@ -46,9 +71,9 @@ class Kernel:
         self.unit = Source.of(source, name, defines)
         self.path: Path | None = None
         self.arch = arch
-        self.variables: dict[str, bytes] = {}
+        self.variables = _variables_for(self.unit)
         self._programs: dict[Device, Program] = {}
-        self._fields: dict[Source, Sequence[Parameter]] = {}
+        self._probes: dict[Source, Sequence[Parameter]] = {}
         self._shortcuts = Shortcuts()
         self._lock = Lock()
         self._has_warned = False
@@ -66,7 +91,10 @@ class Kernel:
         file = Path(path)
         kernel = cls(read(file), name, defines, arch=arch)
         kernel.path = file
-        kernel.unit = Source.of(kernel.source, name, defines, file.parent)
+        unit = Source.of(kernel.source, name, defines, file.parent)
+        if unit != kernel.unit:
+            kernel.unit = unit
+            kernel.variables = _variables_for(unit)
         return kernel
 
     @property
@@ -99,11 +127,12 @@ class Kernel:
         with launch.call_for(self.name, args) as call:
             program = self.compile(call.device)
             launch.check_resources(self.name, program, geometry, call.device)
+            self.check_variables(program)
             layout = self.layout(program, args, call.device)
             arguments = launch.checked_arguments(layout, args)
             try:
                 with (
-                    launch.LOCKS[call.device.kind],
+                    LOCKS[call.device.kind],
                     launch.on_device(call, layout.parameters, arguments) as packed,
                 ):
                     program.launch(geometry, layout.joined(packed), layout.pointers)
@@ -157,22 +186,22 @@ class Kernel:
         with self._lock:
             if device not in self._programs:
                 self.check_arch(device)
-                program = devices.backend_of(device).compile(self.unit)
-                self.load_variables(program, self.variables)
+                program = devices.backend_of(device).compile(self.unit, self.variables)
                 self.warn_once(program)
                 self._programs[device] = program
             return self._programs[device]
 
     def layout(self, program: Program, args: Sequence[Any], device: Device) -> Layout:
         """The parameters that these arguments fill, a struct's fields among them."""
-
-        def compiled(probe: Source) -> Sequence[Parameter]:
-            if probe not in self._fields:
-                backend = devices.backend_of(device)
-                self._fields[probe] = backend.compile(probe).parameters
-            return self._fields[probe]
-
+        compiled = partial(self._parameters_of, device)
         return layout_of(self.unit, program.parameters, args, compiled)
+
+    def _parameters_of(self, device: Device, probe: Source) -> Sequence[Parameter]:
+        """Those of a kernel that is compiled only to find out some types."""
+        if probe not in self._probes:
+            program = devices.backend_of(device).compile(probe, Variables())
+            self._probes[probe] = program.parameters
+        return self._probes[probe]
 
     def warn_once(self, program: Program) -> None:
         """Warns of what nvcc would refuse, wherever the kernel is first compiled."""
@@ -187,20 +216,39 @@ class Kernel:
                 f" ({device.name}) is sm_{device.arch}"
             )
 
+    def check_variables(self, program: Program) -> None:
+        """Refuses a launch that would read zeros where the program meant values."""
+        for name in program.used_variables:
+            if name in self.variables.values:
+                continue
+            if why := why_unfilled(self.unit, name):
+                raise LaunchError(
+                    f"{self.name} uses the variable {name}, and {why}. Call its"
+                    f' .set_variable("{name}", values) first, with a NumPy array.'
+                )
+
     def set_variable(self, name: str, values: Any) -> None:
-        """Fills a `__constant__` or `__device__` variable, like cudaMemcpyToSymbol."""
+        """Fills a `__constant__` or `__device__` variable, like cudaMemcpyToSymbol.
+
+        `values` is an array or a NumPy scalar of the variable's element type.
+        """
         if not hasattr(values, "dtype"):
             raise TypeError(
                 "values must be an array of the variable's type, not a"
                 f" {type(values).__name__}"
             )
-        change = {name: np.asarray(asnumpy(values)).tobytes()}
-        with self._lock:
-            self.compile()
-            for device, program in self._programs.items():
-                with launch.LOCKS[device.kind]:
-                    self.load_variables(program, change)
-            self.variables = self.variables | change
+        array = np.asarray(asnumpy(values))
+        program = self.compile()
+        if program.variable_size(name) is not None:
+            text = f"{self.source}\n__global__ void mk_variable(decltype(&{name})) {{}}"
+            probe = replace(self.unit, text=text, name="mk_variable")
+            (pointer,) = self._parameters_of(devices.device(), probe)
+            if not pointer.takes(array.dtype):
+                raise TypeError(
+                    f"{name} holds {pointer.dtype or 'structs'}, but values holds"
+                    f" {array.dtype}"
+                )
+        self.load_variables(program, {name: array.tobytes()})
 
     def load_variables(self, program: Program, variables: Mapping[str, bytes]) -> None:
         for name, data in variables.items():
@@ -214,14 +262,18 @@ class Kernel:
                 raise ValueError(
                     f"values has {len(data)} bytes, and {name} holds {size}"
                 )
-            program.write_variable(name, data)
+        with LOCKS["cpu"]:  # A launch there writes them when it ends.
+            self.variables.write(variables)
 
     def _explained(self, crash: CrashError, *call: Any) -> KernelError:
         """Has the X-ray run the launch again, to find out where it crashed."""
+        shown_once = printf_file.set(io.StringIO())
         try:
             findings = self.xray(*call).findings
         except KernelError:
             return crash
+        finally:
+            printf_file.reset(shown_once)
         if not findings:
             return crash
         lines = [

@@ -20,13 +20,8 @@ from .backend import (
     Shape,
 )
 from .errors import ArgumentError, LaunchError
-from .locks import Lock
 from .signature import Parameter, describe
 from .structs import Layout, fields_of
-
-# A launch reads and then writes back its host arrays and its kernel's variables, so a
-# device's launches take turns.
-LOCKS = {"cpu": Lock(), "gpu": Lock()}
 
 
 def ceil_div(n: int, size: int) -> int:

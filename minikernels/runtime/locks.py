@@ -52,6 +52,9 @@ class Lock:
 
 
 _all: weakref.WeakSet[Lock] = weakref.WeakSet()
+# A launch reads and then writes back its host arrays and its kernel's variables, so a
+# device's launches take turns.
+LOCKS = {"cpu": Lock(), "gpu": Lock()}
 
 
 def _free_all() -> None:

@@ -5,6 +5,7 @@ CuPy's own compiler would flush denormals, unlike the CPU.
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
@@ -16,7 +17,9 @@ from cuda.pathfinder import find_nvidia_header_directory
 from . import cache as disk
 from . import lenient
 from .errors import KernelError
+from .scanner import without_comments
 from .source import MAIN_FILE, SOURCE_TOOLS, Source
+from .variables import name_of
 
 _HERE = Path(__file__).parent
 _HEADERS = ("prelude.h", "lenient.h")
@@ -24,13 +27,23 @@ _WARNING = re.compile(r"^(.*?)\((\d+)\): warning(?: #[\w-]+)?: (.*)$", re.M)
 _ERROR = re.compile(
     r"^(.*?)\((\d+)\): (?:catastrophic )?error(?: #[\w-]+)?: (.*)$", re.M
 )
+_VARIABLE = re.compile(
+    r"^(?:\.\w+ )?\.(?:global|const) .*?\.[a-z]\d+ ([\w$]+)(.*)$", re.M
+)
+_FUNCTION = re.compile(
+    r"^(?:\.\w+ )?\.(?:entry|func)\s+(?:\([^)]*\))?\s*([\w$]+)", re.M
+)
 
 
 @dataclass(frozen=True)
 class Binary:
+    """`kernels` and `variables` give the symbol for each name in the source."""
+
     cubin: bytes
     ptx: bytes
-    symbol: str
+    kernels: dict[str, str]
+    variables: dict[str, str]
+    used_variables: list[str]
     remarks: list[lenient.Remark]
     log: str = field(compare=False)
 
@@ -61,21 +74,29 @@ def _include_options() -> list[str]:
     return [f"-I{folder}" for folder in dict.fromkeys(folders) if folder]
 
 
-def compile_for(source: Source, arch: int) -> Binary:
-    """Machine code for one architecture, such as 90."""
+def compile_for(source: Source, arch: int, others: Sequence[str] = ()) -> Binary:
+    """Machine code for one architecture, such as 90.
+
+    It has the source's plain kernels, and the instances of templates that are named:
+    the source's own, and the `others`.
+    """
     # Only the "a" target has Hopper's own instructions.
     target = "sm_90a" if arch == 90 else f"sm_{arch}"
-    own_files = (*_HEADERS, *SOURCE_TOOLS, "lenient.py", "nvrtc.py")
+    own_files = (*_HEADERS, *SOURCE_TOOLS, "lenient.py", "nvrtc.py", "variables.py")
     tools = disk.fingerprint(*(_HERE / name for name in own_files))
-    files = "kernel.cubin", "kernel.ptx", "symbol.json", "remarks.json", "log.txt"
+    files = "kernel.cubin", "kernel.ptx", "symbols.json", "remarks.json", "log.txt"
+    names = [source.name, *others]
 
     def build(work: Path) -> None:
-        remarks = lenient.compiled(partial(_build, source, target, work))
+        remarks = lenient.compiled(partial(_build, source, names, target, work))
         (work / "remarks.json").write_text(json.dumps(remarks))
 
-    home = disk.entry((source, target, version(), tools), files, build)
-    cubin, ptx, symbol, remarks, log = ((home / name).read_bytes() for name in files)
-    return Binary(cubin, ptx, json.loads(symbol), json.loads(remarks), log.decode())
+    home = disk.entry((source, names, target, version(), tools), files, build)
+    cubin, ptx, symbols, remarks, log = ((home / name).read_bytes() for name in files)
+    kernels, variables, used = json.loads(symbols)
+    return Binary(
+        cubin, ptx, kernels, variables, used, json.loads(remarks), log.decode()
+    )
 
 
 def _check_target(target: str) -> None:
@@ -103,8 +124,26 @@ def _messages(kind: re.Pattern[str], log: str) -> list[lenient.Remark]:
     return [(file, int(line), message) for file, line, message in kind.findall(log)]
 
 
+def _variables_in(ptx: str, kernel: str) -> tuple[dict[str, str], list[str]]:
+    """Each variable's symbol, and the names of those that a kernel may reach."""
+    values = dict(_VARIABLE.findall(ptx))
+    code = without_comments(_VARIABLE.sub("", ptx))
+    _, *functions = _FUNCTION.split(code)
+    texts = values | dict(zip(functions[::2], functions[1::2], strict=True))
+    used = set()
+    reached = {kernel}
+    while reached:
+        used |= reached
+        words = re.findall(r"[\w$.%]+", " ".join(texts[each] for each in reached))
+        reached = (texts.keys() & words) - used
+    # The compiler's own are strings, and tables for the math library.
+    own = [symbol for symbol in values if not symbol.startswith(("$", "__"))]
+    names = {name_of(symbol): symbol for symbol in own}
+    return names, [name for name, symbol in names.items() if symbol in used]
+
+
 def _build(
-    source: Source, target: str, work: Path, switches: list[str]
+    source: Source, names: list[str], target: str, work: Path, switches: list[str]
 ) -> list[lenient.Remark]:
     _check_target(target)
     options = [
@@ -120,8 +159,8 @@ def _build(
         options.append("--no-cache")
     program = _program_of(source)
     try:
-        name = source.name.encode()
-        _checked(nvrtc.nvrtcAddNameExpression(program, name))
+        for name in names:
+            _checked(nvrtc.nvrtcAddNameExpression(program, name.encode()))
         encoded = [option.encode() for option in options]
         (status,) = nvrtc.nvrtcCompileProgram(program, len(encoded), encoded)
         raw = _output(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
@@ -130,11 +169,15 @@ def _build(
             raise source.compile_error(_messages(_ERROR, log), log)
         cubin = _output(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)
         ptx = _output(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)
-        symbol = _checked(nvrtc.nvrtcGetLoweredName(program, name)).decode()
+        kernels = {
+            name: _checked(nvrtc.nvrtcGetLoweredName(program, name.encode())).decode()
+            for name in names
+        }
     finally:
         nvrtc.nvrtcDestroyProgram(program)
     (work / "kernel.cubin").write_bytes(cubin)
     (work / "kernel.ptx").write_bytes(ptx)
     (work / "log.txt").write_bytes(log.encode())
-    (work / "symbol.json").write_text(json.dumps(symbol))
+    variables, used = _variables_in(ptx.decode(), kernels[source.name])
+    (work / "symbols.json").write_text(json.dumps([kernels, variables, used]))
     return lenient.remarks_among(source, _messages(_WARNING, log))

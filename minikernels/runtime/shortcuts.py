@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import launch
 from .errors import KernelError
+from .locks import LOCKS
 from .signature import Parameter
 
 if TYPE_CHECKING:
@@ -92,7 +93,7 @@ class Shortcut:
             settings = self._settings(stream, shared_mem, len(grid), *grid, *block)
             for index, parameter in self._packed_apart:
                 values[index] = parameter.pack(values[index])
-            with launch.LOCKS["gpu"]:
+            with LOCKS["gpu"]:
                 self._layout.pack_into(self._buffer, 0, *values)
                 return self._program.try_launch(settings, self._table_address)
         except (KernelError, TypeError, OverflowError, struct.error):
@@ -105,7 +106,7 @@ class Shortcut:
         grid, block = sizes[:grid_rank], sizes[grid_rank:]
         geometry = launch.checked_geometry(program.name, grid, block, shared_mem)
         launch.check_resources(program.name, program, geometry, program.device)
-        with launch.LOCKS["gpu"]:
+        with LOCKS["gpu"]:
             return program.settings(geometry, stream)
 
 

@@ -46,7 +46,7 @@ class Parameter:
         return f"{self.kernel}: {place}"
 
     def check_array(self, dtype: np.dtype, contiguous: bool) -> None:
-        if not self._takes(dtype):
+        if not self.takes(dtype):
             raise ArgumentError(
                 f"{self.label} points to {self.dtype or 'a struct'}, but the array"
                 f" holds {dtype}"
@@ -57,7 +57,7 @@ class Parameter:
                 " address: pass a copy"
             )
 
-    def _takes(self, dtype: np.dtype) -> bool:
+    def takes(self, dtype: np.dtype) -> bool:
         if dtype.hasobject or not dtype.isnative:
             return False
         if self.dtype is None or self.dtype == dtype:

@@ -131,6 +131,11 @@ class Source:
         items = pasted.host_code(*self._files())[MAIN_FILE]
         return list(dict.fromkeys(item.names[0] for item in items if item.is_function))
 
+    def host_code(self) -> str:
+        """The code that is left out, without its comments."""
+        files = pasted.host_code(*self._files()).values()
+        return "\n".join(item.code for items in files for item in items)
+
     def _device_code(self) -> dict[str, str]:
         return pasted.device_code(*self._files())
 

@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from ..runtime import Kernel, KernelError
@@ -13,20 +14,29 @@ from ..runtime.kernel import Dimensions
 from ..runtime.launch import call_for
 from ..runtime.scanner import declarations, first_kernel_name
 from ..runtime.source import tidy
+from ..runtime.variables import Variables
 from ..xray import TooLarge
 from . import exercises, projects, verdicts
+from .cell_kernels import CellKernels
 
 # On a magic's line: a name, with its namespaces and its template arguments.
 _INSTANCE = re.compile(r"\w+(?:::\w+)*(?:<.*?>(?!\s*[>,]))?")
 _SHOWN_FINDINGS = 3
+_TOO_LARGE = (
+    "this launch is too large to X-ray, so it runs unchecked. To save the time that"
+    " finding that out takes, call its .unchecked."
+)
+_cell_kernels = cache(CellKernels)  # One for each shell.
 
 
 class CheckedKernel(Kernel):
     """A kernel that is X-rayed before each launch, so that no fault reaches a GPU."""
 
-    def __init__(self, source: str, name: str) -> None:
+    def __init__(self, source: str, name: str, variables: Variables) -> None:
         super().__init__(source, name)
-        self._too_large: set[str] = set()
+        self.variables = variables
+        # The size of the last launch, if it was too large: a loop says so only once.
+        self._unchecked_size: str | None = None
 
     def __call__(
         self,
@@ -37,14 +47,16 @@ class CheckedKernel(Kernel):
     ) -> None:
         with call_for(self.name, args) as call:
             is_capturing = call.backend.is_capturing()
-        size = repr((grid, block, [getattr(value, "shape", None) for value in args]))
-        if not (interceptor.get() or is_capturing or size in self._too_large):
+        if not (interceptor.get() or is_capturing):
+            size = repr((grid, block, [getattr(each, "shape", None) for each in args]))
+            is_known = size == self._unchecked_size
+            self._unchecked_size = None
             try:
                 self._refuse_faults(grid, block, args, shared_mem)
             except TooLarge:
-                self._too_large.add(size)
-                notice = "this launch is too large to X-ray, so it runs unchecked."
-                print(f"{self.name}: {notice}", file=sys.stderr)
+                self._unchecked_size = size
+                if not is_known:
+                    print(f"{self.name}: {_TOO_LARGE}", file=sys.stderr)
         self.unchecked(grid, block, args, shared_mem)
 
     def unchecked(
@@ -58,7 +70,7 @@ class CheckedKernel(Kernel):
         super().__call__(grid, block, args, shared_mem)
 
     def _refuse_faults(self, *launch: Any) -> None:
-        findings = self.xray(*launch).findings
+        findings = Kernel.examine(self, *launch, prints_if_faulty=True).findings
         if not findings:
             return
         lines = [f"{self.name} was not launched."]
@@ -71,19 +83,10 @@ class CheckedKernel(Kernel):
         raise KernelError("\n".join(lines), findings[0].line)
 
 
-def cuda(line: str, cell: str) -> None:
-    """Compiles a cell of CUDA C++.
-
-    Each `__global__` function becomes a Python variable of the same name.
-
-    For a template, name the instance that you want: `%%cuda scale<float>`.
-    """
-    from IPython import get_ipython
+def _kernels_in(source: str, line: str) -> dict[str, CheckedKernel]:
+    """A cell's kernels, by the names of their Python variables."""
     from IPython.core.error import UsageError
 
-    # The blank line stands for the magic's own, so that line numbers are the ones that
-    # the editor shows.
-    source = "\n" + tidy(cell)
     found = declarations(source)
     if not found:
         if broken := first_kernel_name(source):
@@ -99,15 +102,36 @@ def cuda(line: str, cell: str) -> None:
             f"%%cuda: {template} is a template, so name an instance:"
             f" %%cuda {template}<float>"
         )
-    namespace = get_ipython().user_ns
+    variables = Variables()
+    return {
+        name.split("<")[0].split("::")[-1]: CheckedKernel(source, name, variables)
+        for name in names
+    }
+
+
+def cuda(line: str, cell: str) -> None:
+    """Compiles a cell of CUDA C++.
+
+    Each `__global__` function becomes a Python variable of the same name. They share
+    the cell's `__device__` and `__constant__` variables, until the cell is run again.
+
+    For a template, name the instance that you want: `%%cuda scale<float>`.
+    """
+    from IPython import get_ipython
+
+    # The blank line stands for the magic's own, so that line numbers are the ones that
+    # the editor shows.
+    source = "\n" + tidy(cell)
     kernels = {}
-    for name in names:
-        variable = name.split("<")[0].split("::")[-1]
-        kernels[variable] = CheckedKernel(source, name)
-    # First, so that a failed edit cannot leave the old kernel running in silence.
-    namespace.update(kernels)
-    for kernel in kernels.values():
-        kernel.compile()
+    has_failed = True
+    try:
+        kernels = _kernels_in(source, line)
+        for kernel in kernels.values():
+            kernel.compile()
+        has_failed = False
+    finally:
+        # A failed edit must not leave the old kernel running in silence.
+        _cell_kernels(get_ipython()).assign(source, kernels, has_failed)
     print(f"Compiled {', '.join(kernel.name for kernel in kernels.values())}.")
     variable, kernel = next(iter(kernels.items()))
     if host_functions := kernel.unit.host_functions():
@@ -145,3 +169,4 @@ def register() -> None:
     if shell:
         for magic in (cuda, exercise):
             shell.register_magic_function(magic, "cell")
+        _cell_kernels(shell)

@@ -37,12 +37,19 @@ def examine(
     args: Sequence[Any],
     shared_mem: int = 0,
     snapshot_block: Any = 0,
+    prints_if_faulty: bool = False,
 ) -> Report:
-    """What `Kernel.xray` does."""
-    arguments = kernel, grid, block, args, shared_mem
+    """What `Kernel.xray` does. Nothing is printed, unless `prints_if_faulty`."""
+    arguments = kernel, grid, block, args, shared_mem, snapshot_block
     with xray() as reports:
         try:
-            _launch(reports, BLOCK_BUDGET, *arguments, snapshot_block, for_real=False)
+            _launch(
+                reports,
+                BLOCK_BUDGET,
+                *arguments,
+                for_real=False,
+                prints_if_faulty=prints_if_faulty,
+            )
         except KernelError:
             # Findings say more than the failure that they led to.
             if not reports or not reports[0].findings:
@@ -79,6 +86,7 @@ def _launch(
     shared_mem: int,
     snapshot_block: Any = 0,
     for_real: bool = True,
+    prints_if_faulty: bool = False,
 ) -> None:
     with prepared(kernel, grid, block, args, shared_mem, MAX_THREADS) as launch:
         rank = _rank_of(snapshot_block, launch.geometry.grid)
@@ -89,14 +97,14 @@ def _launch(
         if watched.summary["handovers"] and not report.findings:
             report.findings += _races_in_another_order(launch, watched)
         reports.append(report)
-        if for_real:
+        if for_real or (prints_if_faulty and report.findings):
             print(watched.outcome["printed"], end="", file=printf_file.get())
         if watched.outcome["stop"][0] and report.findings:
             first = report.findings[0]
             raise kernel.unit.error(first.message, first.line)
         launch.program.raise_if_stopped(watched.outcome, launch.geometry)
         if for_real:
-            launch.program.values = watched.outcome["values"]
+            launch.program.variables.write(watched.outcome["values"])
             watched.memory.copy_back()
 
 

@@ -13,6 +13,7 @@ from ..runtime import Array, Call, Kernel, launch
 from ..runtime.backend import Geometry
 from ..runtime.cpu.backend import CpuProgram
 from ..runtime.errors import LaunchError
+from ..runtime.locks import LOCKS
 from ..runtime.source import Source
 from ..runtime.structs import Layout, fields_of
 from . import tables
@@ -185,7 +186,7 @@ def prepared(
     if threads > max_threads:
         why = f"it has {threads:,} threads, and the limit is {max_threads:,}"
         raise TooLarge(kernel.name, why)
-    with launch.call_for(kernel.name, args) as call, launch.LOCKS["cpu"]:
+    with launch.call_for(kernel.name, args) as call, LOCKS["cpu"]:
         size = sum(getattr(value, "nbytes", 0) for _, _, value in fields_of(args))
         if size > MAX_BYTES:
             gib = size / 2**30
@@ -196,7 +197,8 @@ def prepared(
             _programs[kernel] = program_for(kernel.unit)
         program = _programs[kernel]
         kernel.warn_once(program)
-        kernel.load_variables(program, kernel.variables)
+        program.variables = kernel.variables
+        kernel.check_variables(program)
         launch.check_resources(kernel.name, program, geometry, call.device)
         layout = kernel.layout(program, args, call.device)
         yield Launch(

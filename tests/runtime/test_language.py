@@ -3,6 +3,7 @@
 With a GPU the same tests hold it to the same answers.
 """
 
+from contextlib import nullcontext
 from pathlib import Path
 
 import ml_dtypes
@@ -108,6 +109,25 @@ def test_recursion_tables_and_the_standard_library():
         [1] * 8,
         [0, 1, 2, 3, 3, 3, 3, 3],
     ]
+
+
+@pytest.mark.usefixtures("on_cpu")
+@pytest.mark.parametrize("place", [nullcontext, mk.xray])
+def test_a_recursion_cannot_run_over_another_threads_stack(place):
+    source = """__device__ int down(int* seen, int depth) {
+      int own = depth + *seen;
+      return depth ? down(&own, depth - 1) / 2 + own % 2 : 0;
+    }
+    __global__ void k(int* x, int depth) {
+      __syncthreads();
+      if (threadIdx.x == 31) *x = down(x, depth);
+      __syncthreads();
+    }"""
+    kernel, x = mk.Kernel(source, "k"), np.zeros(1, np.int32)
+    with place():
+        kernel(1, 32, (x, 50))
+        with pytest.raises(mk.KernelError, match="stack's end in thread 31"):
+            kernel(1, 32, (x, 5000))
 
 
 FILL = "(int* out) { auto seven = [] { return 7; }; out[threadIdx.x] = seven(); }"

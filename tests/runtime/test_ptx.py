@@ -273,7 +273,10 @@ def test_ex2_of_halves(run, rng):
         ('asm volatile("wgmma.fence.sync.aligned;");', "wgmma.fence.sync.aligned"),
         ('asm volatile("bar.sync 1, 64;");', "bar.sync"),
         ('asm("prmt.b32.f4e %0, 1, 2, 3;" : "=r"(*x));', "prmt.b32.f4e"),
-        ('asm("lop3.b32 %0, 1, 2;" : "=r"(*x));', "lop3.b32 with these operands"),
+        (
+            'asm("lop3.b32 %0, 1, 2, 3, 4 | 8;" : "=r"(*x));',
+            "lop3.b32 with the operand",
+        ),
         (
             'asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 %0;" : "=r"(*x));',
             "mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32",

@@ -54,10 +54,15 @@ def test_the_corpus_gives_what_a_gpu_gave(values):
     for each in CORPUS:
         found = np.array(values[each.text])
         wanted = np.array(recorded[each.text])
-        is_library_math = re.search(r"exp|log|pow|tan|sqrt|hypot", each.text)
-        np.testing.assert_allclose(
-            found, wanted, rtol=1e-6 if is_library_math else 0, err_msg=each.text
-        )
+        if re.match(r"__(sin|cos)f", each.text):  # Their error is absolute.
+            np.testing.assert_allclose(found, wanted, atol=1e-6, err_msg=each.text)
+            continue
+        rtol = 0
+        if re.match(r"__(exp|log|pow)", each.text):
+            rtol = 1e-5
+        elif re.search(r"exp|log|pow|tan|sqrt|hypot|norm|pif|__fdividef", each.text):
+            rtol = 1e-6
+        np.testing.assert_allclose(found, wanted, rtol=rtol, err_msg=each.text)
         assert np.array_equal(
             np.signbit(found[wanted == 0]), np.signbit(wanted[wanted == 0])
         ), each.text
@@ -69,6 +74,7 @@ def test_nvcc_refuses_just_the_expressions_that_warn(tmp_path):
     headers = (
         "algorithm",
         "cmath",
+        "cstdint",
         "limits",
         "type_traits",
         "cuda_fp16.h",

@@ -67,6 +67,102 @@ def test_a_launch_too_large_to_check_says_so_once(shell, capsys):
     assert capsys.readouterr().err.count("runs unchecked") == 1
 
 
+def test_a_small_launch_is_xrayed_after_a_large_one_of_its_shapes(shell, capsys):
+    source = """__global__ void fill(float* x, const int* sizes) {
+      int i = blockIdx.x * blockDim.x + threadIdx.x;
+      if (i < sizes[0]) for (int r = 0; r < sizes[1]; r++) x[i] += 1;
+    }"""
+    shell.run_cell_magic("cuda", "", source)
+    fill, x = shell.user_ns["fill"], np.zeros(50257, np.float32)
+    fill(197, 256, (x, np.int32([x.size, 5000])))
+    assert "runs unchecked" in capsys.readouterr().err
+    with pytest.raises(mk.KernelError, match="out-of-bounds"):
+        fill(197, 256, (x, np.int32([x.size + 100, 1])))
+
+
+def test_a_refused_endless_launch_shows_what_it_printed(shell, capsys):
+    source = '__global__ void spin(int* x) { printf("at %d\\n", *x); while (!*x) {} }'
+    shell.run_cell_magic("cuda", "", source)
+    with pytest.raises(mk.KernelError, match="not launched"):
+        shell.user_ns["spin"](1, 1, [np.zeros(1, np.int32)])
+    assert capsys.readouterr().out.count("at 0") == 1
+
+
+def test_a_cells_kernels_share_its_variables_until_it_is_run_again(shell):
+    source = """__device__ int at;
+    __global__ void move(int to) { at = to; }
+    __global__ void mark(int* x) { x[at] = 1; }"""
+    x = np.zeros(4, np.int32)
+    shell.run_cell_magic("cuda", "", source)
+    shell.user_ns["move"](1, 1, [2])
+    shell.user_ns["mark"](1, 1, [x])
+    shell.user_ns["move"](1, 1, [4])
+    with pytest.raises(mk.KernelError, match="out-of-bounds"):
+        shell.user_ns["mark"](1, 1, [x])
+    shell.run_cell_magic("cuda", "", source)
+    shell.user_ns["mark"](1, 1, [x])
+    assert x.tolist() == [1, 0, 1, 0]
+
+
+THRICE = DOUBLE.replace("twice", "thrice")
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        "%%cuda\n" + DOUBLE.replace("__global__", "_global__"),
+        "%%cuda\n" + THRICE,
+        "%%cuda\n",
+        "%%cdua\n" + DOUBLE,
+        "# A comment.\n%%cuda\n" + DOUBLE,
+    ],
+    ids=["misspelt", "renamed", "emptied", "no such magic", "no magic"],
+)
+def test_a_notebook_cell_takes_its_old_kernel_with_it(shell, capsys, edit):
+    shell.run_cell("%%cuda\n" + DOUBLE, cell_id="edited")
+    shell.run_cell("%%cuda\n" + DOUBLE.replace("twice", "other"), cell_id="another")
+    shell.run_cell("kept = twice", cell_id="a third")
+    shell.run_cell(edit, cell_id="edited")
+    assert {"twice", "other", "kept"} & shell.user_ns.keys() == {"other", "kept"}
+    assert "The old twice is gone" in capsys.readouterr().err
+
+
+def test_a_notebook_cell_leaves_what_other_cells_made(shell, capsys):
+    for _ in range(2):
+        shell.run_cell(f"%%cuda\n{DOUBLE}{THRICE}", cell_id="both")
+    shell.run_cell("%%cuda\n" + DOUBLE, cell_id="one")
+    assert "thrice" in shell.user_ns
+    shell.run_cell("twice = 5", cell_id="python")
+    shell.run_cell("", cell_id="one")
+    shell.run_cell("pass", cell_id="one")
+    assert shell.user_ns["twice"] == 5
+    assert not capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        DOUBLE.replace("__global__", "_global__"),
+        DOUBLE.replace("int n)", "int n"),
+        "template <class T> " + DOUBLE,
+        THRICE + DOUBLE.replace("__global__", "_global__"),
+    ],
+    ids=["misspelt", "unreadable", "template", "one of two"],
+)
+def test_without_cell_ids_a_failed_edit_leaves_no_old_kernel(shell, capsys, source):
+    shell.run_cell_magic("cuda", "", DOUBLE)
+    with pytest.raises((UsageError, mk.KernelError)):
+        shell.run_cell_magic("cuda", "", source)
+    assert "twice" not in shell.user_ns
+    assert "The old twice is gone" in capsys.readouterr().err
+
+
+def test_without_cell_ids_a_cell_names_the_kernel_that_it_dropped(shell, capsys):
+    shell.run_cell_magic("cuda", "", DOUBLE + THRICE)
+    shell.run_cell_magic("cuda", "", DOUBLE)
+    assert "thrice, which is still the old one" in capsys.readouterr().err
+
+
 def test_a_cuda_cells_kernel_fits_in_a_graph(shell):
     shell.run_cell_magic("cuda", "", DOUBLE)
     x = mk.asarray(np.ones(3, np.float32))

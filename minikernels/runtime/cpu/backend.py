@@ -16,6 +16,7 @@ from ..backend import Array, Geometry, Places, Shape, printf_file
 from ..errors import CrashError, LaunchError
 from ..signature import read_parameters
 from ..source import Source
+from ..variables import Variables, name_of
 from . import compiler
 from .arena import ARENA_BYTES, STACKS_OFFSET
 from .memory import Pool
@@ -95,8 +96,8 @@ class CpuProgram:
         self.static_shared: int = built.facts["static_shared"]
         self.max_threads: int = built.facts["max_threads"]
         self.remarks = built.facts["remarks"]
-        # The variables live here, so they outlast a worker.
-        self.values: dict[str, bytes] = {}
+        self.used_variables = [name_of(each) for each in built.facts["used_variables"]]
+        self.variables = Variables()  # Its kernel's take the place of these.
 
     def _fetch(self) -> compiler.Built:
         """Gets the two libraries from the cache, which builds any that it lacks."""
@@ -105,20 +106,23 @@ class CpuProgram:
             "library": str(built.library),
             "scheduler": str(compiler.scheduler(compiler.host(), self._scheduler)),
         }
+        used = built.facts["used_variables"]
         self._job = files | {
-            key: built.facts[key] for key in ("imports", "variables", "stack_bytes")
+            "imports": built.facts["imports"],
+            "stack_bytes": built.facts["stack_bytes"],
+            "variables": [
+                (name_of(symbol), size, symbol in used)
+                for symbol, size, _ in built.facts["variables"]
+            ],
         }
         self._stamps = {file: cache.stamp(file) for file in files.values()}
         return built
 
     def variable_size(self, name: str) -> int | None:
-        for each, size, is_settable in self.facts["variables"]:
-            if is_settable and each == name:
+        for symbol, size, is_settable in self.facts["variables"]:
+            if is_settable and name_of(symbol) == name:
                 return size
         return None
-
-    def write_variable(self, name: str, data: bytes) -> None:
-        self.values[name] = data + self.values.get(name, b"")[len(data) :]
 
     def launch(
         self, geometry: Geometry, arguments: list[bytes], pointers: Places = ()
@@ -131,7 +135,7 @@ class CpuProgram:
     def finish(self, outcome: dict[str, Any], geometry: Geometry) -> None:
         print(outcome["printed"], end="", file=printf_file.get())
         self.raise_if_stopped(outcome, geometry)
-        self.values = outcome["values"]
+        self.variables.write(outcome["values"])
 
     def run(
         self,
@@ -174,7 +178,7 @@ class CpuProgram:
             "shared_mem": geometry.shared_mem,
             "arguments": arguments,
             "pointers": pointers,
-            "values": self.values,
+            "values": self.variables.read() if self.used_variables else {},
             "watcher": (),
             "scratch_bytes": 0,
             "seed": _seed.get(),
@@ -249,8 +253,10 @@ capturing: ContextVar[Capture | None] = ContextVar("capturing", default=None)
 
 
 class CpuBackend:
-    def compile(self, source: Source) -> CpuProgram:
-        return CpuProgram(source)
+    def compile(self, source: Source, variables: Variables) -> CpuProgram:
+        program = CpuProgram(source)
+        program.variables = variables
+        return program
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
         array = POOL.empty(shape, dtype)

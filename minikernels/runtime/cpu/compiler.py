@@ -227,7 +227,8 @@ def link(work: Path, target: Target, *inputs: object) -> None:
 
 def _toolchain() -> str:
     """Stands for every file of ours that decides what a source compiles to."""
-    own = ("include", "native", "compiler.py", "lowering.py", "ir.py", "ptx.py")
+    own = ["include", "native", "compiler.py", "lowering.py", "ir.py"]
+    own += ["ptx.py", "ptx_rules.py", "undefined.py"]
     shared = ("prelude.h", "lenient.h", "lenient.py", *SOURCE_TOOLS)
     paths = [HERE / name for name in own] + [HERE.parent / name for name in shared]
     return disk.fingerprint(*paths)

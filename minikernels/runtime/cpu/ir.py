@@ -10,6 +10,9 @@ from .arena import round_up
 
 GLOBAL = r'@(?:[\w.$]+|"[^"]*")'
 ALLOCA = re.compile(r"= alloca (.*), align (\d+)")
+# CUDA's address spaces.
+SHARED = 3
+CONSTANT = 4
 _SCALAR_BYTES = {"ptr": 8, "half": 2, "bfloat": 2, "float": 4, "double": 8}
 _VARIABLE = re.compile(rf"({GLOBAL}) = ((?:\w+(?:\(\d\))? )*?)(global|constant) (.*)")
 
@@ -93,6 +96,16 @@ class Module:
                 self.types[match[1]] = match[2]
             elif match := re.match(r"attributes (#\d+) = (.*)", line):
                 self.attributes[match[1]] = match[2]
+        # Clang takes a static __constant__ for read-only, though the host may fill it.
+        for variable in self.variables.values():
+            if variable.space == CONSTANT and self._is_declared_mutable(variable):
+                variable.read_only = False
+
+    def _is_declared_mutable(self, variable: Variable) -> bool:
+        node = self.field(self.field(variable.debug, "var"), "type")
+        while self.field(node, "tag") in ("DW_TAG_array_type", "DW_TAG_typedef"):
+            node = self.field(node, "baseType")
+        return node is not None and self.field(node, "tag") != "DW_TAG_const_type"
 
     @staticmethod
     def _variable(qualifiers: str, mutability: str, rest: str) -> Variable:
@@ -110,8 +123,8 @@ class Module:
             debug=tail.get("!dbg"),
         )
 
-    def keep_only(self, roots: Iterable[str]) -> None:
-        """Drops all that the roots cannot reach, such as the source's other kernels."""
+    def reachable(self, roots: Iterable[str]) -> set[str]:
+        """The global names that the roots use, directly or not."""
         reached = set()
         waiting = list(roots)
         while waiting:
@@ -121,6 +134,11 @@ class Module:
                     waiting += re.findall(GLOBAL, "\n".join(self.functions[name].body))
                 elif name in self.variables:
                     waiting += re.findall(GLOBAL, self.variables[name].value)
+        return reached
+
+    def keep_only(self, roots: Iterable[str]) -> None:
+        """Drops all that the roots cannot reach, such as the source's other kernels."""
+        reached = self.reachable(roots)
         for table in (self.variables, self.functions, self.declarations):
             for name in table.keys() - reached:
                 del table[name]

@@ -13,7 +13,8 @@ from ..backend import MAX_THREADS
 from ..errors import LaunchError
 from ..source import MAIN_FILE, Source
 from .arena import ARENA_BYTES, SHARED_OFFSET, round_up
-from .ir import ALLOCA, GLOBAL, Function, Module, Variable, split
+from .ir import ALLOCA, CONSTANT, GLOBAL, SHARED, Function, Module, Variable, split
+from .undefined import as_on_a_gpu
 
 ENTRY = "@mk_entry"
 IMPORT = "@mk_import_"
@@ -24,13 +25,11 @@ CONTEXT = {
     "@blockDim": 24,
     "@gridDim": 36,
 }
-# CUDA's address spaces.
-SHARED = 3
-CONSTANT = 4
 
 _MAX_CONSTANT_BYTES = 64 * 1024
 # For spilled registers, the host's math functions and some recursion.
 _SPARE_STACK = 32 * 1024
+_LAST_STACK = 4 * 1024  # The part of it that recursion may not take.
 _PAUSE = f"  call void {IMPORT}mk_wait(i32 4, i32 0, i64 0)"
 _VOLATILE = re.compile(r"  (?:%\S+ = load|store) volatile (.*)")
 _ATOMIC = re.compile(r"  %\S+ = (?:atomicrmw|cmpxchg) [a-z_ ]*?(ptr .*)")
@@ -39,9 +38,6 @@ _NO_HEAP = (
     " one in"
 )
 _NO_RETURN = "a function that should return a value ended without one"
-_SHIFT = re.compile(
-    r"  (%\S+) = (shl|lshr|ashr)(?: n[su]w| exact)* i(32|64) (\S+), (%\S+)"
-)
 _LINKAGE = re.compile(
     r"^define(?: (?:linkonce_odr|weak_odr|available_externally|internal|dso_local"
     r"|hidden|protected))*"
@@ -99,9 +95,12 @@ def prepare(module: Module, source: Source) -> dict[str, Any]:
     _check_instructions(module, source)
     _check_constant_memory(module, source)
     _explain_traps(module)
+    _guard_recursion(module)
     attributes = module.attributes[re.findall(r" (#\d+)", kernel.header)[0]]
     bound = re.search(r'"nvvm.maxntid"="(\d+)', attributes)
+    used = module.reachable([ENTRY])
     return {
+        "used_variables": [name[1:] for name in settable(module) if name in used],
         "static_shared": shared_offsets(module)[1],
         "max_threads": int(bound[1]) if bound else MAX_THREADS,
     }
@@ -117,13 +116,9 @@ def _check_instructions(module: Module, source: Source) -> None:
         if not variable.value and variable.space != SHARED and name not in CONTEXT:
             missing.add(name)
     for line in _instructions(module):
-        # ptx.py has left only the name of the instruction that it could not translate.
-        if left := re.search(r'\bcall\b.* asm [a-z ]*"([^"]*)"', line):
-            problem = (
-                f"inline PTX: the CPU device lacks {left[1]}. Run it on a GPU, or put"
-                " it under #ifndef MK_CPU"
-            )
-            raise source.error(problem, reader_line(module, line))
+        # Where ptx.py could not translate a statement, it has left the reason.
+        if left := re.search(r'\bcall\b.*? asm [a-z ]*"([^"]*)"', line):
+            raise source.error(f"inline PTX: {left[1]}", reader_line(module, line))
         if missing and (used := missing.intersection(re.findall(GLOBAL, line))):
             name = used.pop()[1:]
             is_heap = re.match("_Z(n[wa]|d[la])|malloc$|free$", name)
@@ -159,6 +154,22 @@ def _explain_traps(module: Module) -> None:
             if "@llvm.trap(" in line:
                 arguments = f"ptr @mk_no_return, i32 {reader_line(module, line)}"
                 function.body[index] = f"  call void {IMPORT}mk_fail({arguments})"
+
+
+def _guard_recursion(module: Module) -> None:
+    """Stops a recursion before it runs over the stack of another thread."""
+    recursive = [
+        function
+        for name, function in module.functions.items()
+        if name in module.reachable(re.findall(GLOBAL, "\n".join(function.body)))
+    ]
+    needed = _LAST_STACK + sum(_local_bytes(module, each.body) for each in recursive)
+    for function in recursive:
+        line = next(
+            filter(None, (reader_line(module, each) for each in function.body)), 0
+        )
+        check = f"  call void {IMPORT}mk_check_stack(i64 {needed}, i32 {line})"
+        function.body.insert(0, check)
 
 
 def _alignment(module: Module, type_: str, declared: int) -> int:
@@ -275,32 +286,6 @@ class _Relocator:
         return line
 
 
-def _with_whole_shifts(body: list[str]) -> list[str]:
-    """A shift by an integer's width or more moves every bit out on a GPU.
-
-    A CPU would take the distance modulo it.
-    """
-    lines = []
-    for number, line in enumerate(body):
-        if not (shift := _SHIFT.fullmatch(line)):
-            lines.append(line)
-            continue
-        result, operation, bits, value, distance = shift.groups()
-        name = f"%mk.shift{number}"
-        kind = f"i{bits}"
-        if operation == "ashr":
-            emptied = f"ashr {kind} {value}, {int(bits) - 1}"
-        else:
-            emptied = f"and {kind} {value}, 0"
-        lines += [
-            f"  {name} = {operation} {kind} {value}, {distance}",
-            f"  {name}.emptied = {emptied}",
-            f"  {name}.fits = icmp ult {kind} {distance}, {bits}",
-            f"  {result} = select i1 {name}.fits, {kind} {name}, {kind} {name}.emptied",
-        ]
-    return lines
-
-
 def _bare(line: str) -> str:
     """A line without debugging information or attributes that belong to the GPU.
 
@@ -359,7 +344,7 @@ def _lowered_function(
 
     relocator = _Relocator(module, moved)
     body = [line for line in function.body if "#dbg_" not in line]
-    body = _with_whole_shifts([ALLOCA.sub(aligned, _bare(line)) for line in body])
+    body = as_on_a_gpu([ALLOCA.sub(aligned, _bare(line)) for line in body])
     body = [relocator.rewrite(line) if "@" in line else line for line in body]
     result, _, rest = _LINKAGE.sub("", function.header).partition(name)
     parameters = split(rest, " ")[0]
@@ -368,12 +353,14 @@ def _lowered_function(
     return [header, *relocator.slots, *relocator.start, *body, "}"]
 
 
+def _local_bytes(module: Module, instructions: list[str]) -> int:
+    found = filter(None, map(ALLOCA.search, instructions))
+    return sum(round_up(module.layout(local[1])[0], 16) for local in found)
+
+
 def _stack_bytes(module: Module) -> int:
     """What one thread needs."""
-    local_bytes = 0
-    for line in _instructions(module):
-        if local := ALLOCA.search(line):
-            local_bytes += round_up(module.layout(local[1])[0], 16)
+    local_bytes = _local_bytes(module, _instructions(module))
     # The odd 320 spreads the tops of the stacks over the processor's cache sets.
     return round_up(local_bytes + _SPARE_STACK, 4096) + 320
 

@@ -1,13 +1,18 @@
 """Formats what a kernel gave to printf.
 
-Runs in the worker, where the format strings are.
+The worker does so after a launch. If it has died, its parent reads the same buffer.
+Uses only the standard library.
 """
 
 import ctypes
+import mmap
 import re
 import struct
 from collections.abc import Iterator
 from typing import Any
+
+BUFFER_WORDS = 1 << 21
+BUFFER_SEGMENT = 0  # The segments that hold arrays are numbered from 1.
 
 _FIELD = re.compile(
     r"%([-+ #0]*)(\d+|\*)?(\.\d*|\.\*)?(hh|h|ll|l|z|t|j)?([diuoxXcsfFeEgGaAp%])"
@@ -19,15 +24,7 @@ def _next_int(values: Iterator[int]) -> int:
     return ctypes.c_int(next(values, 0)).value
 
 
-def _string_at(address: int) -> str:
-    if address == 0:
-        return "(null)"
-    if address >> 48:  # The X-ray's tag on one of the kernel's arrays.
-        return "(array)"
-    return ctypes.string_at(address).decode(errors="replace")
-
-
-def _field(match: re.Match[str], values: Iterator[int]) -> str:
+def _field(match: re.Match[str], values: Iterator[int], strings: Iterator[str]) -> str:
     flags, width, precision, length, kind = match.groups()
     if kind == "%":
         return "%"
@@ -47,7 +44,7 @@ def _field(match: re.Match[str], values: Iterator[int]) -> str:
         if kind in "aA":
             value = value.hex()
     elif kind == "s":
-        value = _string_at(raw)
+        value = next(strings, "")
     elif kind == "c":
         value = chr(raw % 256)
     else:
@@ -57,24 +54,45 @@ def _field(match: re.Match[str], values: Iterator[int]) -> str:
     return f"%{flags}{width or ''}{precision or ''}{kind}" % value
 
 
-def _formatted(format_: str, values: list[int]) -> str:
-    remaining = iter(values)
-    return _FIELD.sub(lambda match: _field(match, remaining), format_)
+def _formatted(values: list[int], texts: bytes) -> str:
+    format_, *rest = texts.decode(errors="replace").split("\0")
+    numbers = iter(values)
+    strings = iter(rest)
+    return _FIELD.sub(lambda match: _field(match, numbers, strings), format_)
 
 
-def text(buffer: Any, words: int) -> str:
-    """The launch's output, block by block. Clears the buffer."""
-    end = min(words, len(buffer))
-    lines = []
+def buffer_in(memory: mmap.mmap) -> Any:
+    return (ctypes.c_uint64 * BUFFER_WORDS).from_buffer(memory)
+
+
+def text(buffer: Any, most_calls: int = BUFFER_WORDS) -> str:
+    """The launch's output, block by block.
+
+    A call's record holds its block, its count of values and its own length in words,
+    then the values, and then the texts that native/printing.h copies.
+    """
+    lines: list[tuple[int, str]] = []
+    note = ""
     at = 0
-    while at + 3 <= end and buffer[at + 2]:
-        block, count, address = buffer[at : at + 3]
-        format_ = ctypes.string_at(address).decode(errors="replace")
-        lines.append((block, _formatted(format_, buffer[at + 3 : at + 3 + count])))
-        at += 3 + count
-    ctypes.memset(buffer, 0, 8 * end)
+    while at + 3 <= BUFFER_WORDS and buffer[at + 2]:
+        if len(lines) == most_calls:
+            note = f"[after {most_calls:,} calls of printf, the rest is not shown]\n"
+            break
+        block, count, words = buffer[at : at + 3]
+        end_of_values = at + 3 + count
+        at += words
+        start = ctypes.addressof(buffer) + 8 * end_of_values
+        texts = ctypes.string_at(start, 8 * (at - end_of_values))
+        values = buffer[end_of_values - count : end_of_values]
+        lines.append((block, _formatted(values, texts)))
     lines.sort(key=lambda line: line[0])
-    printed = "".join(line for _, line in lines)
-    if words > end:
+    return "".join(line for _, line in lines) + note
+
+
+def take_text(buffer: Any, words: int) -> str:
+    """The output of a launch that ended, and asked for `words`. Clears the buffer."""
+    printed = text(buffer)
+    ctypes.memset(buffer, 0, 8 * min(words, BUFFER_WORDS))
+    if words > BUFFER_WORDS:
         printed += "[printf's buffer is full; the rest is not shown]\n"
     return printed

@@ -8,10 +8,14 @@ from multiprocessing import Pipe, reduction
 from pathlib import Path
 from typing import Any
 
+from ..backend import printf_file
 from ..locks import Lock
 from ..machine import cores
-from .memory import Pool
+from . import printing
+from .memory import Pool, Segment
 
+# A kernel that prints in an endless loop would flood the notebook.
+_MOST_PRINTS_SHOWN = 1000
 _STRAYED = "it touched memory that is not its own"
 _DIVIDED = "it divided an integer by zero"
 _STALLED = (
@@ -41,6 +45,7 @@ class WorkerProcess:
         self._pool = pool
         self._lock = Lock()
         self._process: subprocess.Popen[bytes] | None = None
+        self._printed: Segment | None = None  # The worker's buffer for printf.
         self._mapped: set[int] = set()
         self._loaded: dict[str, object] = {}
 
@@ -67,6 +72,7 @@ class WorkerProcess:
                 return self._connection.recv()
             except (EOFError, OSError):
                 code = self._stop(wait=2)
+                self._show_output()
                 name = (
                     f"exit code {code:#x}" if code >= 0 else signal.Signals(-code).name
                 )
@@ -74,10 +80,19 @@ class WorkerProcess:
             # An interrupt: the kernel may never end, so it must be killed.
             except BaseException:
                 self._stop(wait=0)
+                self._show_output()
                 raise
+
+    def _show_output(self) -> None:
+        """What the launch that ended the worker had printed."""
+        if self._printed is None:
+            return
+        buffer = printing.buffer_in(self._printed.map)
+        print(printing.text(buffer, _MOST_PRINTS_SHOWN), end="", file=printf_file.get())
 
     def _start(self) -> None:
         self._stop(wait=0)
+        self._printed = Segment(printing.BUFFER_SEGMENT, 8 * printing.BUFFER_WORDS)
         self._connection, theirs = Pipe()
         # In a group of its own, the worker does not get the interrupts that are meant
         # for the notebook.
@@ -94,8 +109,8 @@ class WorkerProcess:
             self._process = subprocess.Popen(command, stdin=subprocess.PIPE, **options)
 
     def _send(self, jobs: list[dict[str, Any]]) -> None:
-        assert self._process is not None
-        segments = dict(self._pool.segments)
+        assert self._process is not None and self._printed is not None
+        segments = self._pool.segments | {self._printed.number: self._printed}
         added = [each for each in segments.values() if each.number not in self._mapped]
         news = [(segment.number, segment.size, segment.handle) for segment in added]
         self._connection.send((self._mapped - segments.keys(), news, jobs))

@@ -10,6 +10,7 @@ import struct
 from .arena import SHARED_OFFSET
 from .ir import Module, split
 from .lowering import reader_line
+from .ptx_rules import INTEGER, Operand, Refused, Rules
 
 KEYWORD = re.compile(r"\b(?:__)?asm(?:__)?\b")
 _ASM = re.compile(
@@ -34,16 +35,35 @@ class Lacking(Exception):
 
 
 def translated(text: str) -> str:
-    """What cannot be translated stays, cut down to its name, to be refused if used."""
+    """What cannot be translated stays, with why as its text, to be refused if used."""
     module = Module(text)
 
     def replaced(asm: re.Match[str]) -> str:
         try:
             return _Translator(asm, reader_line(module, asm[0])).instructions()
         except Lacking as name:
-            return asm[0].replace(f'"{asm["text"]}"', f'"{name}"', 1)
+            why = (
+                f"the CPU device lacks {name}. Run it on a GPU, or put it under"
+                " #ifndef MK_CPU"
+            )
+        except Refused as rule:
+            why = f"a GPU's compiler refuses this: {rule}"
+        return asm[0].replace(f'"{asm["text"]}"', f'"{why}"', 1)
 
     return _ASM.sub(replaced, text)
+
+
+def _operands(asm: re.Match[str]) -> list[Operand]:
+    """The outputs, and then the inputs."""
+    constraints = [
+        each for each in asm["constraints"].split(",") if each[:1] not in "~"
+    ]
+    outputs = [] if asm["type"] == "void" else split(asm["type"].strip("{ }"))
+    inputs = [each for each in split(asm["inputs"]) if each]
+    return [
+        Operand(constraint, *typed.split(" ", 1))
+        for constraint, typed in zip(constraints, outputs + inputs, strict=False)
+    ]
 
 
 class _Translator:
@@ -55,38 +75,38 @@ class _Translator:
         self.place = "".join(re.findall(r", !dbg !\d+", asm[0]))
         self.out: list[str] = []
         self.registers: dict[str, str] = {}
-        self.predicates: set[str] = set()
+        self.operands = _operands(asm)
+        self.rules = Rules(self.operands)
 
     def instructions(self) -> str:
-        constraints = [
-            each for each in self.asm["constraints"].split(",") if each[:1] not in "~"
-        ]
-        outputs = sum(each.startswith("=") for each in constraints)
-        inputs = filter(None, split(self.asm["inputs"]))
-        for number, operand in enumerate(inputs, outputs):
-            # A "+r" operand comes twice. As an input, it names its output's number.
-            constraint = constraints[number]
-            name = constraint if constraint.isdigit() else number
-            self.registers[f"${name}"] = self._bits(operand)
-        for statement in self._statements():
-            self._translate(statement)
-        self._give_outputs(outputs)
+        for number, operand in enumerate(self.operands):
+            if operand.value:
+                # A "+r" operand comes twice. As an input, it names its output's number.
+                name = operand.constraint if operand.constraint.isdigit() else number
+                self.registers[f"${name}"] = self._bits(operand.type, operand.value)
+        *statements, unfinished = self._statements()
+        for statement in [*statements, unfinished]:
+            if statement:
+                self._translate(statement)
+        if unfinished or "" in statements:
+            raise Refused("each instruction ends with one semicolon")
+        self._give_outputs(sum(not operand.value for operand in self.operands))
         return "\n".join(self.out)
 
     def _statements(self) -> list[str]:
         text = re.sub(r"\\(\w\w)", lambda code: chr(int(code[1], 16)), self.asm["text"])
         text = re.sub(r"//.*|/\*(?s:.*?)\*/", "", text)
+        if text.count("{") != text.count("}"):
+            raise Lacking("braces that do not pair up within one asm statement")
         # A brace at the start of a statement opens or closes a scope.
-        statements = [each.lstrip("{} \t\n").rstrip() for each in text.split(";")]
-        return [each for each in statements if each]
+        return [each.lstrip("{} \t\n").rstrip() for each in text.split(";")]
 
     def _emit(self, instruction: str, name: str | None = None) -> str:
         name = name or f"%ptx.{self.asm.start()}.{len(self.out)}"
         self.out.append(f"  {name} = {instruction}{self.place}")
         return name
 
-    def _bits(self, operand: str) -> str:
-        type_, value = operand.split(" ", 1)
+    def _bits(self, type_: str, value: str) -> str:
         if type_ == "ptr":
             return self._emit(f"ptrtoint ptr {value} to i64")
         if type_ in ("float", "double"):
@@ -131,7 +151,7 @@ class _Translator:
             return str(int(operand[2:], 16))
         if re.fullmatch(r"-?\d+\.\d*", operand):
             return str(int.from_bytes(struct.pack("<f", float(operand)), "little"))
-        if re.fullmatch(r"-?(?:0[xX][\da-fA-F]+|[1-9]\d*|0)U?", operand):
+        if INTEGER.fullmatch(operand):
             return str(int(operand.removesuffix("U"), 0) % 2**32)
         raise Lacking("the operand " + re.sub(r"[^%\w.]+", " ", operand))
 
@@ -144,13 +164,13 @@ class _Translator:
 
     def _translate(self, statement: str) -> None:
         if statement.startswith(".reg"):
-            if ".pred" in statement:
-                self.predicates |= set(re.findall(r"%?\w+", statement.split("pred")[1]))
+            self.rules.declare(statement)
             return
         parts = _STATEMENT.fullmatch(statement)
         if not parts:
             raise Lacking("this statement")
         negated, predicate, name, rest = parts.groups()
+        self.rules.check(predicate, name, rest)
         operands = [split(each.strip("{}")) for each in split(rest) if each]
         is_on = self._value(predicate) if predicate else "1"
         if negated:
@@ -182,7 +202,7 @@ class _Translator:
         addresses = self._value(to), self._value(source)
         wanted = self._value(size)
         read = self._value(given or size)
-        if given in self.predicates:  # It says whether to ignore the source.
+        if self.rules.kinds.get(given or "") == "p":  # Whether to ignore the source.
             ignores = self._emit(f"icmp ne i64 {read}, 0")
             read = self._emit(f"select i1 {ignores}, i64 0, i64 {wanted}")
         self._call("cp_async", [], *addresses, wanted, read, is_on, self.line)

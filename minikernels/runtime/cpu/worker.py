@@ -26,7 +26,6 @@ else:
     import arena
     import printing
 
-_PRINT_WORDS = 1 << 20
 _SEGMENT_SHIFT = 40  # As in memory.py.
 _ARGUMENT_ALIGNMENT = 128  # The most that a type asks.
 _RESIDENT_BLOCKS = 8  # As in interleaving.h.
@@ -98,9 +97,7 @@ class Loaded:
         self.addresses = table.in_dll(library, "mk_variables")
         rows = zip(job["variables"], self.addresses, strict=True)
         self.places = {
-            name: (address, size)
-            for (name, size, settable), address in rows
-            if settable
+            name: (address, size) for (name, size, is_used), address in rows if is_used
         }
         self.initial = self.read_variables()
 
@@ -121,8 +118,6 @@ class Worker:
         self.kernels: dict[str, Loaded] = {}
         self.arenas: list[arena.Arena] = []
         self.threads = ThreadPoolExecutor(cores)
-        pages = mmap.mmap(-1, 8 * _PRINT_WORDS)
-        self.printed = (c_uint64 * _PRINT_WORDS).from_buffer(pages)
 
     def serve(self) -> None:
         while True:
@@ -152,6 +147,7 @@ class Worker:
             self.kernels[job["library"]] = Loaded(job)
         kernel = self.kernels[job["library"]]
         kernel.write_variables(job["values"])
+        before = kernel.read_variables()
 
         values = list(job["arguments"])
         for index, start in job["pointers"]:
@@ -161,6 +157,7 @@ class Worker:
             values[index] = value[:start] + pointer + value[start + 8 :]
         arguments, _storage = _laid_out(values)  # Both must outlive the launch.
         watched = (c_void_p * len(job["watcher"]))(*map(self.pointer, job["watcher"]))
+        printed = printing.buffer_in(self.segments[printing.BUFFER_SEGMENT])
         launch = Launch(
             entry=kernel.entry,
             arguments=ctypes.addressof(arguments),
@@ -168,8 +165,8 @@ class Worker:
             block=job["block"],
             dynamic_shared_bytes=job["shared_mem"],
             stack_bytes=job["stack_bytes"],
-            printed=ctypes.addressof(self.printed),
-            print_capacity=_PRINT_WORDS,
+            printed=ctypes.addressof(printed),
+            print_capacity=len(printed),
             watcher_arguments=ctypes.addressof(watched),
             variables=ctypes.addressof(kernel.addresses),
         )
@@ -183,6 +180,11 @@ class Worker:
             self.run_on(self.cores, kernel, launch)
         else:
             self.interleave(job["seed"], job["stall_seconds"], kernel, launch)
+        after = kernel.read_variables()
+        changes = {name: data for name, data in after.items() if data != before[name]}
+        job["values"] |= (
+            changes  # The jobs of a graph that share variables have one dict.
+        )
         return {
             "stop": (
                 launch.stop,
@@ -191,8 +193,8 @@ class Worker:
                 launch.stop_line,
                 launch.stop_text,
             ),
-            "printed": printing.text(self.printed, launch.print_words),
-            "values": kernel.read_variables(),
+            "printed": printing.take_text(printed, launch.print_words),
+            "values": changes,
         }
 
     def arenas_for(self, most: int, launch: Launch) -> list[int]:

@@ -50,6 +50,10 @@ Bits atomic_update(Bits* address, Change change) {
   inline T NAME##_system(T* address, T value) { \
     return NAME(address, value);                \
   }
+#define MK_SCOPED_CAS(SCOPE, T)                                             \
+  inline T atomicCAS##SCOPE(T* address, T expected, T value) {              \
+    return mk::after_pause(mk::compare_and_swap(address, expected, value)); \
+  }
 #define MK_FETCH(OPERATION) __atomic_fetch_##OPERATION(address, value, __ATOMIC_SEQ_CST)
 #define MK_INTEGER_ATOMICS(T)            \
   MK_ATOMIC(atomicMin, T, MK_FETCH(min)) \
@@ -62,9 +66,9 @@ Bits atomic_update(Bits* address, Change change) {
   MK_ATOMIC(atomicAdd, T, (value ? void() : __nanosleep(0), MK_FETCH(add)))         \
   MK_ATOMIC(atomicExch, T,                                                          \
             mk::after_pause(__atomic_exchange_n(address, value, __ATOMIC_SEQ_CST))) \
-  inline T atomicCAS(T* address, T expected, T value) {                             \
-    return mk::after_pause(mk::compare_and_swap(address, expected, value));         \
-  }
+  MK_SCOPED_CAS(, T)                                                                \
+  MK_SCOPED_CAS(_block, T)                                                          \
+  MK_SCOPED_CAS(_system, T)
 MK_COUNTING_ATOMICS(int)
 MK_COUNTING_ATOMICS(unsigned)
 MK_COUNTING_ATOMICS(unsigned long long)
@@ -81,7 +85,4 @@ MK_ATOMIC(atomicInc, unsigned,
 MK_ATOMIC(atomicDec, unsigned,
           __scoped_atomic_fetch_udec(address, value, __ATOMIC_SEQ_CST,
                                      __MEMORY_SCOPE_SYSTEM))
-inline unsigned short atomicCAS(unsigned short* address, unsigned short expected,
-                                unsigned short value) {
-  return mk::after_pause(mk::compare_and_swap(address, expected, value));
-}
+MK_SCOPED_CAS(, unsigned short)

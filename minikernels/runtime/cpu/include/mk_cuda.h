@@ -47,6 +47,7 @@ void mk_import_mk_multiplied(int flops, bool made_nan);
 }
 
 #include "mk_math.h"
+#include "mk_integers.h"
 #include "mk_warp.h"
 #include "mk_atomics.h"
 

@@ -1,6 +1,6 @@
 // The two 16-bit floating-point types have the same interface, so one macro defines
 // each with its pair type. Arithmetic is done in wider precision and rounded once,
-// which gives the GPU's results bit for bit.
+// which gives the GPU's results, but for rare ties in a fused multiply-add.
 #pragma once
 #include "mk_convert.h"
 
@@ -11,6 +11,17 @@ inline float round_to_odd(double x) {
   float near = x;
   if (near == x || x != x) return near;
   return __uint_as_float((__float_as_uint(near) - (fabs((double)near) > fabs(x))) | 1);
+}
+
+// A 16-bit float stops at the limits of a char or a short, where a float wraps round.
+template <class T>
+using IfNarrow =
+    typename If<__is_integral(T) && sizeof(T) <= 2 && !__is_same(T, bool), T>::type;
+template <class T>
+T saturated(float x) {
+  constexpr int kValues = 1 << 8 * sizeof(T);
+  constexpr int kLowest = T(-1) < 0 ? -kValues / 2 : 0;
+  return min(max(int(x), kLowest), kLowest + kValues - 1);
 }
 }  // namespace mk
 
@@ -58,6 +69,10 @@ inline float round_to_odd(double x) {
     template <class T, class = mk::IfInteger<T, T>>                              \
     H(T x) : H(double(x)) {}                                                     \
     operator float() const { return TO_FLOAT(bits); }                            \
+    template <class T, class = mk::IfNarrow<T>>                                  \
+    operator T() const {                                                         \
+      return mk::saturated<T>(TO_FLOAT(bits));                                   \
+    }                                                                            \
   };                                                                             \
   struct alignas(4) H2 {                                                         \
     H x, y;                                                                      \

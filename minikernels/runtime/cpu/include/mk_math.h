@@ -1,6 +1,5 @@
-// The math library and the integer intrinsics. A transcendental function is the host's,
-// in double precision and rounded once, so a float result is the same on every
-// operating system.
+// The math library. A transcendental function is the host's, in double precision and
+// rounded once, so a float result is the same on every operating system.
 #pragma once
 
 namespace mk {
@@ -89,8 +88,11 @@ MK_UNARY(rint, __builtin_rint(x))
 MK_UNARY(nearbyint, __builtin_rint(x))
 MK_UNARY(exp10, pow(10.0, x))
 MK_UNARY(normcdf, erfc(-x * 0.70710678118654752440) / 2)
-MK_UNARY(sinpi, sin(remainder(x, 2.0) * 3.14159265358979323846))
-MK_UNARY(cospi, cos(remainder(x, 2.0) * 3.14159265358979323846))
+// Their zeros are exact, though pi is not.
+MK_UNARY(sinpi, x == rint(x) && !__builtin_isinf(x)
+                    ? __builtin_copysign(0, x)
+                    : sin(remainder(x, 2.0) * 3.14159265358979323846))
+MK_UNARY(cospi, sin((0.5 - fabs(remainder(x, 2.0))) * 3.14159265358979323846))
 // A GPU takes -0 to be less than +0.
 MK_BINARY(fmax, x > y || y != y || (x == y && __builtin_signbit(y)) ? x : y)
 MK_BINARY(fmin, x < y || y != y || (x == y && __builtin_signbit(x)) ? x : y)
@@ -150,9 +152,13 @@ inline float frexpf(float x, int* exponent) {
 MK_WEAK float frexp(float x, int* exponent) {
   return frexpf(x, exponent);
 }
+inline double modf(double x, double* whole) {
+  *whole = trunc(x);
+  return copysign(x == *whole ? 0 : x - *whole, x);
+}
 inline float modff(float x, float* whole) {
   *whole = truncf(x);
-  return x - *whole;
+  return copysignf(x == *whole ? 0 : x - *whole, x);
 }
 inline void sincos(double x, double* sine, double* cosine) {
   *sine = sin(x);
@@ -185,10 +191,6 @@ inline long long llrintf(float x) {
 }
 inline long long llroundf(float x) {
   return roundf(x);
-}
-inline double modf(double x, double* whole) {
-  *whole = trunc(x);
-  return x - *whole;
 }
 inline void sincospif(float x, float* sine, float* cosine) {
   *sine = sinpif(x);
@@ -264,7 +266,7 @@ inline unsigned umax(unsigned a, unsigned b) {
   return max(a, b);
 }
 
-// The GPU's fast approximations are exact here.
+// The GPU's fast approximations. They are more exact here, but have the same limits.
 inline float __expf(float x) {
   return expf(x);
 }
@@ -280,26 +282,39 @@ inline float __log2f(float x) {
 inline float __log10f(float x) {
   return log10f(x);
 }
+// A GPU first turns the angle into a count of circles, in a float that it rounds
+// towards zero. So a large angle loses its digits.
+extern "C" inline double mk_coarse_angle(float x) {
+  if (!__builtin_isfinite(x)) return x;
+  double exact = x * double(0.15915494f);
+  constexpr mk::u64 kBitsOfAFloat = ~0ull << 29;
+  double circles =
+      __builtin_bit_cast(double, __builtin_bit_cast(mk::u64, exact) & kBitsOfAFloat);
+  return __builtin_copysign(circles - __builtin_trunc(circles), x) * 6.283185307179586;
+}
 inline float __sinf(float x) {
-  return sinf(x);
+  return sin(mk_coarse_angle(x));
 }
 inline float __cosf(float x) {
-  return cosf(x);
+  return cos(mk_coarse_angle(x));
 }
 inline float __tanf(float x) {
-  return tanf(x);
+  return tan(mk_coarse_angle(x));
 }
 inline float __tanhf(float x) {
   return tanhf(x);
 }
+// So a negative x gives NaN, and so does 0 to the power 0.
 inline float __powf(float x, float y) {
-  return powf(x, y);
+  return exp2f(y * log2f(x));
 }
 inline void __sincosf(float x, float* sine, float* cosine) {
-  sincosf(x, sine, cosine);
+  *sine = __sinf(x);
+  *cosine = __cosf(x);
 }
+// A GPU multiplies by 1 / y, and takes that for 0 if it is subnormal.
 inline float __fdividef(float x, float y) {
-  return x / y;
+  return x / (fabsf(y) > 0x1p126f ? copysignf(__builtin_inff(), y) : y);
 }
 inline float fdividef(float x, float y) {
   return x / y;
@@ -375,69 +390,4 @@ MK_TO_INTEGER(ll, long long)
 MK_TO_INTEGER(ull, mk::u64)
 inline float __double2float_rn(double x) {
   return x;
-}
-
-inline int __popc(unsigned x) {
-  return __builtin_popcount(x);
-}
-inline int __popcll(mk::u64 x) {
-  return __builtin_popcountll(x);
-}
-inline int __clz(int x) {
-  return x ? __builtin_clz(x) : 32;
-}
-inline int __clzll(long long x) {
-  return x ? __builtin_clzll(x) : 64;
-}
-inline int __ffs(int x) {
-  return __builtin_ffs(x);
-}
-inline int __ffsll(long long x) {
-  return __builtin_ffsll(x);
-}
-inline unsigned __brev(unsigned x) {
-  return __builtin_bitreverse32(x);
-}
-inline mk::u64 __brevll(mk::u64 x) {
-  return __builtin_bitreverse64(x);
-}
-inline unsigned __sad(int a, int b, unsigned sum) {
-  return sum + max(a, b) - min(a, b);
-}
-inline unsigned __usad(unsigned a, unsigned b, unsigned sum) {
-  return sum + max(a, b) - min(a, b);
-}
-inline int __mulhi(int a, int b) {
-  return (long long)a * b >> 32;
-}
-inline unsigned __umulhi(unsigned a, unsigned b) {
-  return (mk::u64)a * b >> 32;
-}
-inline mk::u64 __umul64hi(mk::u64 a, mk::u64 b) {
-  return (unsigned __int128)a * b >> 64;
-}
-inline int __mul24(int a, int b) {
-  return (unsigned)(a << 8 >> 8) * (b << 8 >> 8);
-}
-inline unsigned __umul24(unsigned a, unsigned b) {
-  return (a & 0xffffff) * (b & 0xffffff);
-}
-inline unsigned __funnelshift_l(unsigned low, unsigned high, unsigned by) {
-  return ((mk::u64)high << 32 | low) << by % 32 >> 32;
-}
-inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned by) {
-  return ((mk::u64)high << 32 | low) >> by % 32;
-}
-inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
-  mk::u64 bytes = (mk::u64)high << 32 | low;
-  auto pick = [=](int place) {
-    return unsigned(bytes >> 8 * (selector >> 4 * place & 7) & 255) << 8 * place;
-  };
-  return pick(0) | pick(1) | pick(2) | pick(3);
-}
-inline int __dp4a(int a, int b, int sum) {
-  auto product = [=](int shift) {
-    return (signed char)(a >> shift) * (signed char)(b >> shift);
-  };
-  return sum + product(0) + product(8) + product(16) + product(24);
 }

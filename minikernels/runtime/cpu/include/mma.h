@@ -12,31 +12,36 @@ namespace mk {
 // by columns.
 template <int kRows, int kCols, class T, bool kByRows>
 struct Operand {
-  static constexpr int num_elements = kRows * kCols / 32;
+  static constexpr int kShare = kRows * kCols / 32;
+  // A fragment of half has 16 elements in every shape. Those past its share are copies.
+  static constexpr int num_elements = std::is_same_v<T, half> ? 16 : kShare;
+  static constexpr int num_storage_elements = num_elements;
   static constexpr int kLines = kByRows ? kRows : kCols;
   using element_type = T;
   T x[num_elements];
 
   static int index(int i) {
     int line = lane() % kLines;
-    int along = lane() / kLines * num_elements + i;
+    int along = lane() / kLines * kShare + i;
     return kByRows ? line * kCols + along : along * kCols + line;
   }
   void load(const T* first, unsigned ldm) {
-    struct alignas(num_elements < 8 ? 8 : 16) Piece {
-      T x[num_elements];
+    struct alignas(kShare < 8 ? 8 : 16) Piece {
+      T x[kShare];
     };
     Piece piece = *(const Piece*)(first + size_t(lane() % kLines) * ldm +
-                                  lane() / kLines * num_elements);
+                                  lane() / kLines * kShare);
     for (int i = 0; i < num_elements; i++)
-      x[i] = piece.x[i];
+      x[i] = piece.x[i % kShare];
   }
 };
 
 // A lane holds two neighbours in each 8 x 8 square of the sums.
 template <int kRows, int kCols, class T>
 struct Sums {
-  static constexpr int num_elements = 8;
+  static constexpr int kShare = 8;
+  static constexpr int num_elements = kShare;
+  static constexpr int num_storage_elements = num_elements;
   using element_type = T;
   struct alignas(2 * sizeof(T)) Pair {
     T first, second;
@@ -50,7 +55,7 @@ struct Sums {
 
 template <class Fragment>
 void fill_share(Share& share, const Fragment& fragment) {
-  for (int i = 0; i < Fragment::num_elements; i++) {
+  for (int i = 0; i < Fragment::kShare; i++) {
     share.value[i] = fragment.x[i];
     share.index[i] = Fragment::index(i);
   }

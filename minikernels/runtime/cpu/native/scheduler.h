@@ -5,6 +5,7 @@
 #pragma once
 #include "fiber.h"
 #include "mk_context.h"
+#include "printing.h"
 
 #ifdef _WIN32
 #define MK_EXPORT extern "C" __declspec(dllexport)
@@ -27,7 +28,7 @@ struct Launch {
   Index block;
   u64 dynamic_shared_bytes;
   u64 stack_bytes;
-  u64* printed;  // Records of block, count, format, values.
+  u64* printed;  // Records of calls to printf, which printing.py reads.
   u64 print_capacity;
   u64 print_words;
   u64 next_block;
@@ -140,14 +141,21 @@ struct Scheduler {
   }
 
   void print(const char* format, const u64* values, int count) {
-    u64 at = __atomic_fetch_add(&launch->print_words, count + 3, __ATOMIC_RELAXED);
-    if (at + count + 3 > launch->print_capacity) return;
+    u64 bytes = 0;
+    for_each_character(format, values, count, [&](char) { bytes++; });
+    u64 words = 3 + count + (bytes + 7) / 8;
+    u64 at = __atomic_fetch_add(&launch->print_words, words, __ATOMIC_RELAXED);
+    if (at + words > launch->print_capacity) return;
     u64* record = launch->printed + at;
     record[0] = block;
     record[1] = count;
-    record[2] = (u64)format;
     for (int i = 0; i < count; i++)
       record[3 + i] = values[i];
+    char* texts = (char*)(record + 3 + count);
+    for_each_character(format, values, count, [&](char each) {
+      if (texts < (char*)(record + words)) *texts++ = each;
+    });
+    __atomic_store_n(record + 2, words, __ATOMIC_RELEASE);  // The record is whole.
   }
 
   // Gives one turn to each lane that is ready.
@@ -308,37 +316,43 @@ struct Scheduler {
 };
 
 // The functions that worker.py and the kernel call.
-#define MK_EXPORT_SCHEDULER(S)                                                \
-  MK_EXPORT void mk_run(Launch* launch, S* arena) {                           \
-    arena->run(launch);                                                       \
-  }                                                                           \
-  MK_EXPORT void mk_wait(Wait reason, unsigned mask, u64 value) {             \
-    S::here().wait(reason, mask, value);                                      \
-  }                                                                           \
-  MK_EXPORT void mk_print(const char* format, const u64* values, int count) { \
-    S::here().print(format, values, count);                                   \
-  }                                                                           \
-  MK_EXPORT void mk_fence(int for_all_blocks) {                               \
-    __atomic_thread_fence(__ATOMIC_SEQ_CST);                                  \
-    S::here().watcher.fence(S::here(), for_all_blocks);                       \
-  }                                                                           \
-  MK_EXPORT void* mk_shared_pointer(unsigned address) {                       \
-    return S::here().watcher.shared_pointer(S::here(), address);              \
-  }                                                                           \
-  MK_EXPORT u64 mk_absent_lane() {                                            \
-    return S::here().watcher.absent_lane(S::here());                          \
-  }                                                                           \
-  MK_EXPORT void mk_commit_copies() {                                         \
-    S::here().watcher.commit_copies(S::here());                               \
-  }                                                                           \
-  MK_EXPORT void mk_wait_for_copies(unsigned groups_left) {                   \
-    S::here().watcher.wait_for_copies(S::here(), groups_left);                \
-  }                                                                           \
-  MK_EXPORT void mk_multiplied(int flops, bool made_nan) {                    \
-    S::here().watcher.multiplied(S::here(), flops, made_nan);                 \
-  }                                                                           \
-  MK_EXPORT void mk_fail(const char* condition, int line) {                   \
-    S& self = S::here();                                                      \
-    self.stop(kFailed, self.context.thread, line, condition);                 \
-    self.leave();                                                             \
+#define MK_EXPORT_SCHEDULER(S)                                                   \
+  MK_EXPORT void mk_run(Launch* launch, S* arena) {                              \
+    arena->run(launch);                                                          \
+  }                                                                              \
+  MK_EXPORT void mk_wait(Wait reason, unsigned mask, u64 value) {                \
+    S::here().wait(reason, mask, value);                                         \
+  }                                                                              \
+  MK_EXPORT void mk_print(const char* format, const u64* values, int count) {    \
+    S::here().print(format, values, count);                                      \
+  }                                                                              \
+  MK_EXPORT void mk_fence(int for_all_blocks) {                                  \
+    __atomic_thread_fence(__ATOMIC_SEQ_CST);                                     \
+    S::here().watcher.fence(S::here(), for_all_blocks);                          \
+  }                                                                              \
+  MK_EXPORT void* mk_shared_pointer(unsigned address) {                          \
+    return S::here().watcher.shared_pointer(S::here(), address);                 \
+  }                                                                              \
+  MK_EXPORT u64 mk_absent_lane() {                                               \
+    return S::here().watcher.absent_lane(S::here());                             \
+  }                                                                              \
+  MK_EXPORT void mk_commit_copies() {                                            \
+    S::here().watcher.commit_copies(S::here());                                  \
+  }                                                                              \
+  MK_EXPORT void mk_wait_for_copies(unsigned groups_left) {                      \
+    S::here().watcher.wait_for_copies(S::here(), groups_left);                   \
+  }                                                                              \
+  MK_EXPORT void mk_multiplied(int flops, bool made_nan) {                       \
+    S::here().watcher.multiplied(S::here(), flops, made_nan);                    \
+  }                                                                              \
+  MK_EXPORT void mk_fail(const char* condition, int line) {                      \
+    S& self = S::here();                                                         \
+    self.stop(kFailed, self.context.thread, line, condition);                    \
+    self.leave();                                                                \
+  }                                                                              \
+  MK_EXPORT void mk_check_stack(u64 needed, int line) {                          \
+    S& self = S::here();                                                         \
+    u64 height = (u64)__builtin_frame_address(0) - (u64) & self - kStacksOffset; \
+    if (height % self.launch->stack_bytes < needed)                              \
+      mk_fail("a recursion crashed into the stack's end", line);                 \
   }
