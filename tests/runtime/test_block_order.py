@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import minikernels as mk
+from minikernels import attention
 from minikernels.runtime.cpu import backend
 from minikernels.runtime.cpu.backend import interleaved
 
@@ -162,3 +163,30 @@ def test_a_failure_names_its_block_and_the_next_launch_is_ordinary(capsys):
 def test_a_bad_seed_is_refused(seed):
     with pytest.raises(ValueError, match="seed must be"), interleaved(seed):
         pass
+
+
+@cpu
+@pytest.mark.parametrize("seed", SEEDS)
+def test_tensor_cores_work_whichever_lane_runs_first(seed, rng):
+    q, k, v = rng.standard_normal((3, 1, 1, 40, 32)).astype(np.float16)
+    with interleaved(seed):
+        found = attention.prefill(q, k, v, kernel="tensor_core")
+    np.testing.assert_allclose(found, attention.reference.prefill(q, k, v), atol=5e-3)
+
+
+@cpu
+def test_the_last_block_to_start_need_not_be_the_last_to_finish():
+    body = """int ticket = atomicAdd(&x[0], 1);
+    for (int step = 0; step < 600; step++) __threadfence();
+    x[2 + ticket] = atomicAdd(&x[1], 1);"""
+    finishes = [run(body, 4, 1, seed, size=6)[2:] for seed in (3, 5, 7, 9)]
+    assert any(order[-1] != 3 for order in finishes)
+
+
+@cpu
+@pytest.mark.parametrize("size", [1, 100, 12_288])
+def test_a_write_past_shared_memory_is_an_error(size):
+    body = f"__shared__ volatile int s[{size}]; s[x[0] + AT] = 7; x[0] = s[x[0] + AT];"
+    assert run(body.replace("AT", str(size - 1)), 1, 1, seed=1) == [7]
+    with pytest.raises(mk.KernelError, match="past the end of its shared memory"):
+        run(body.replace("AT", str(size)), 1, 1, seed=1)

@@ -182,6 +182,7 @@ class CpuProgram:
             "watcher": (),
             "scratch_bytes": 0,
             "seed": _seed.get(),
+            "static_shared": self.static_shared,
             "stall_seconds": STALL_SECONDS,
         }
 

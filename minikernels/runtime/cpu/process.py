@@ -29,6 +29,7 @@ _CAUSES = {
     "SIGFPE": _DIVIDED,
     "SIGKILL": "the system killed it, perhaps for lack of memory",
     "exit code 0x57": _STALLED,  # As in worker.py.
+    "exit code 0x58": "it wrote past the end of its shared memory",
     "exit code 0xc0000005": _STRAYED,  # An access violation.
     "exit code 0xc00000fd": _STRAYED,  # A stack overflow.
     "exit code 0xc0000094": _DIVIDED,

@@ -11,7 +11,9 @@ import pickle
 import sys
 import threading
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from ctypes import c_char_p, c_int, c_uint, c_uint64, c_void_p
 from functools import partial
 from multiprocessing import reduction
@@ -29,6 +31,8 @@ else:
 _SEGMENT_SHIFT = 40  # As in memory.py.
 _ARGUMENT_ALIGNMENT = 128  # The most that a type asks.
 _RESIDENT_BLOCKS = 8  # As in interleaving.h.
+_GUARD = bytes(range(0x81, 0xA1))
+_OVERRAN = 0x58  # An exit code, as in process.py.
 _STALLED = 0x57  # An exit code, as in process.py.
 _MATH = ctypes.CDLL({"win32": "ucrtbase", "linux": "libm.so.6"}.get(sys.platform))
 
@@ -179,12 +183,12 @@ class Worker:
         elif job["seed"] is None:
             self.run_on(self.cores, kernel, launch)
         else:
-            self.interleave(job["seed"], job["stall_seconds"], kernel, launch)
+            with self.shared_memory_guarded(job["static_shared"], launch):
+                self.interleave(job["seed"], job["stall_seconds"], kernel, launch)
         after = kernel.read_variables()
         changes = {name: data for name, data in after.items() if data != before[name]}
-        job["values"] |= (
-            changes  # The jobs of a graph that share variables have one dict.
-        )
+        # The jobs of a graph that share variables have one dict.
+        job["values"] |= changes
         return {
             "stop": (
                 launch.stop,
@@ -214,6 +218,20 @@ class Worker:
         run(first)
         for other in others:
             other.result()
+
+    @contextmanager
+    def shared_memory_guarded(self, static: int, launch: Launch) -> Iterator[None]:
+        """Exits if a block writes just past its shared memory, where there is room."""
+        end = static
+        if launch.dynamic_shared_bytes:  # It may start at a multiple of up to 1,024.
+            end = arena.round_up(static, 1024) + launch.dynamic_shared_bytes
+        arenas = self.arenas_for(_RESIDENT_BLOCKS, launch)
+        guards = [address + arena.SHARED_OFFSET + end for address in arenas]
+        for guard in guards:
+            ctypes.memmove(guard, _GUARD, len(_GUARD))
+        yield
+        if any(ctypes.string_at(guard, len(_GUARD)) != _GUARD for guard in guards):
+            os._exit(_OVERRAN)
 
     def interleave(
         self, seed: int, stall_seconds: float, kernel: Loaded, launch: Launch

@@ -42,6 +42,7 @@ struct Context {
   unsigned agreed;   // How many of those said true.
   unsigned dynamic_shared_bytes;
   bool is_interleaved;  // The blocks take turns: see interleaving.h.
+  unsigned first_lane;  // The lane that goes on first after its warp has met.
   Exchange warps[32];
 };
 }  // namespace mk

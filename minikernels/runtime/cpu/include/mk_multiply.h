@@ -49,12 +49,12 @@ extern "C" inline bool mk_multiply(Meeting meeting, int m, int n, int k) {
   return made_nan;
 }
 
-// Adds a times b to c. Lane 0 is the first to wake, so the others find their sums done.
+// Adds a times b to c. The first lane to wake does all the sums, for the others too.
 inline void multiply(Shares& shares, int m, int n, int k, int line) {
   Meeting meeting = meet(~0u, &shares);
   if (meeting.present != ~0u)
     mk_import_mk_fail("mma_sync, which needs all 32 lanes of a warp, failed", line);
-  if (lane() == 0)
+  if (lane() == mk_context.first_lane)
     mk_import_mk_multiplied(2 * m * n * k, mk_multiply(meeting, m, n, k));
 }
 }  // namespace mk

@@ -80,7 +80,7 @@ MK_PTX __ptx_ldmatrix(u64 address, u64 is_shared, u64 squares, u64 transposed,
   Meeting meeting = meet(~0u, &own);
   if (meeting.present != ~0u)
     mk_import_mk_fail("ldmatrix, which needs all 32 lanes of a warp, failed", line);
-  if (lane() == 0) mk_deal_rows(meeting, squares, transposed);
+  if (lane() == mk_context.first_lane) mk_deal_rows(meeting, squares, transposed);
   return {own.got[0], own.got[1], own.got[2], own.got[3]};
 }
 

@@ -7,6 +7,8 @@
 //   Seed 1: the same, with long turns, and each write starts a new round. So later
 //           blocks run ahead, and see all that an earlier one has half done.
 //   Others: the priorities, the length of a turn and the order of threads are random.
+//           With an odd seed a block gets a new priority after each turn, so the last
+//           to start need not be the last to finish.
 #pragma once
 #include "scheduler.h"
 
@@ -98,6 +100,7 @@ struct Interleaving {
       limit = next->priority - 1;
       restarts = false;
       turn_ends = steps + (steps < kLongTurnsUntil ? turn_steps : 1);
+      if (seed > 1 && seed % 2) next->priority = scrambled(next->priority);
       switch_fiber(&home, &next->paused);
     }
   }

@@ -249,6 +249,7 @@ struct Scheduler {
       warps[w] = {lanes, lanes, lanes, 0, 0};
     }
     watcher.block_starts(*this);
+    context.first_lane = backwards() ? 31 : 0;
     for (;;) {
       bool busy = false;
       for (unsigned i = 0; i < count && !stopped(); i++) {
