@@ -21,6 +21,7 @@ _WARNINGS = (
     Problem.UNFENCED,
     Problem.LONG_SHIFT,
     Problem.ABSENT_LANE,
+    Problem.NAN_TO_INTEGER,
 )
 _TO_EVERY_THREAD = (
     "Move the __syncthreads() to where every thread of the block reaches it."
@@ -164,6 +165,12 @@ class Narrator:
                     " result depends on it. On a GPU that value is undefined. Make the"
                     " block a multiple of 32 threads, or use the value only if its lane"
                     " is there."
+                )
+            case Problem.NAN_TO_INTEGER:
+                kind = "conversion"
+                message = (
+                    f"{one} turns a NaN into an integer, and the result depends on it."
+                    " C++ leaves that integer undefined, so test for the case first."
                 )
             case Problem.UNFENCED:
                 kind = "fence"

@@ -32,6 +32,9 @@ _DIVISION = re.compile(
     rf"(.* = [su](?:div|rem)(?: exact)? (i\d+) .*, )({_LOCAL}|0)(,.*|$)"
 )
 _SHIFT = re.compile(rf".* = (?:shl|lshr|ashr)[a-z ]* i(32|64) \S+, ({_LOCAL})")
+_TO_INTEGER = re.compile(
+    rf"(.* @llvm\.fpto[su]i\.sat\.i\d+)\.f\d+\((float|double) ({_LOCAL})(\).*)"
+)
 _COUNTED_STEP = re.compile(r"= (?:(?:add|sub) nsw |(?:add|sub) i\d+ \S+, -?\d)")
 _SHARED_ADDRESS = re.compile(rf"(.* = )urem i64 ({_LOCAL}), {SHARED_OFFSET}(.*)")
 # `p++` or `p += n`: a store of what was just loaded from the same variable, moved.
@@ -70,6 +73,15 @@ report:
   br label %done
 done:
   ret void
+}}
+define double @mk_checked_number(double %x, i32 %site) {{
+  %is_nan = fcmp uno double %x, 0.0
+  br i1 %is_nan, label %report, label %fine
+report:
+  %instead = call double {IMPORT}mk_converts_nan(i32 %site)
+  ret double %instead
+fine:
+  ret double %x
 }}
 define void @mk_report_if(i1 %wrong, ptr %hook, i32 %site) {{
   br i1 %wrong, label %report, label %done
@@ -347,6 +359,15 @@ class _Instrumenter:
             site = self._site(Action.OTHER, bits=int(bits))
             too_far = f"icmp uge i{bits} {distance}, {bits}"
             self._report_if(too_far, "mk_shifts_too_far", site)
+        elif (match := _TO_INTEGER.match(line)) and self.written.holds(line):
+            head, type_, value, tail = match.groups()
+            site = self._site(Action.OTHER)
+            wide, checked = f"%mk.real{site}", f"%mk.number{site}"
+            widen = "fpext" if type_ == "float" else "bitcast"
+            self._emit(f"{wide} = {widen} {type_} {value} to double")
+            call = f"call double @mk_checked_number(double {wide}, i32 {site})"
+            self._emit(f"{checked} = {call}")
+            return f"{head}.f64(double {checked}{tail}"
         elif match := _SHARED_ADDRESS.match(line):
             # The watcher's addresses for PTX also say which array they are in.
             head, value, tail = match.groups()

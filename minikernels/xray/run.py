@@ -123,15 +123,17 @@ def _rank_of(index: Any, grid: Shape) -> int:
 
 
 def _incidents(launch: Launch, watched: Watched, budget: int) -> np.ndarray:
-    """The watcher's incidents, less the shuffles whose undefined values do no harm.
+    """The watcher's incidents, less those whose undefined values do no harm.
 
-    Many a right reduction reads a lane that is not there, and throws the value away. So
-    the launch runs again with nonsense in its place, to see if anything changes.
+    Many a right kernel reads a lane that is not there, or makes an integer of a NaN,
+    and throws the value away. So the launch runs again with nonsense in its place, to
+    see if anything changes.
     """
     incidents = watched.incidents
     site_lines = np.array([site["line"] for site in watched.facts["sites"]])
     lines = site_lines[incidents["first"]["site"]]
-    is_absent = incidents["problem"] == Problem.ABSENT_LANE
+    undefined = Problem.ABSENT_LANE, Problem.NAN_TO_INTEGER
+    is_absent = np.isin(incidents["problem"], undefined)
 
     def matters(line: int, nonsense: int) -> bool:
         absent = np.where(site_lines == line, nonsense, 0)

@@ -49,6 +49,7 @@ class Problem(IntEnum):
     LONG_SHIFT = 17
     NOT_LANDED = 18
     ABSENT_LANE = 19
+    NAN_TO_INTEGER = 20
 
 
 def _integers(names: str) -> list[tuple]:

@@ -149,3 +149,21 @@ def test_no_barrier_means_no_picture():
     assert report.snapshots == []
     with pytest.raises(ValueError, match="no snapshots"):
         report.shared_memory()
+
+
+@pytest.mark.parametrize("type_", ["int", "unsigned", "long long", "signed char"])
+@pytest.mark.parametrize(
+    ("then", "is_warned"), [("", True), ("if (x[0] == 0) code = 0;", False)]
+)
+def test_an_integer_made_of_a_nan_is_warned_of_if_it_matters(type_, then, is_warned):
+    kernel = mk.Kernel(
+        f"""__global__ void k(const float* x, int* y) {{
+  {type_} code = roundf(x[0] / x[0]);
+  {then}
+  y[0] = code;
+}}""",
+        "k",
+    )
+    report = kernel.xray(1, 1, (np.zeros(1, np.float32), np.zeros(1, np.int32)))
+    warnings = [(each.kind, each.line) for each in report.warnings]
+    assert warnings == [("conversion", 2)] * is_warned

@@ -36,6 +36,7 @@ enum Problem : i64 {
   kLongShift,
   kNotLanded,
   kAbsentLane,
+  kNanToInteger,
 };
 
 // A place in the program. Sites are numbered from 1 in program order.
@@ -52,7 +53,8 @@ struct Site {
   i64 is_block_scoped;  // It is an atomicAdd_block or the like.
   // It is volatile or atomic, and a branch depends on its value; and one in a loop.
   i64 is_tested, polls;
-  u64 absent_value;  // What a shuffle here reads from a lane that takes no part.
+  // What a shuffle here reads from a lane that takes no part, or what a NaN becomes.
+  u64 absent_value;
   // Lanes at the lowest order go first. Only a loop's differs from its number.
   i64 order;
   i64 first;                 // The first site inside a loop.

@@ -792,6 +792,10 @@ MK_EXPORT void mk_returns(int site) {
 MK_EXPORT void mk_divides_by_zero(int site) {
   S::here().watcher.stray(S::here(), kDivisionByZero, site, 0, 0, 0);
 }
+MK_EXPORT double mk_converts_nan(int site) {
+  S::here().watcher.stray(S::here(), kNanToInteger, site, 0, 0, 0);
+  return (i64)S::here().watcher.sites[site].absent_value;
+}
 MK_EXPORT void mk_shifts_too_far(int site) {
   S::here().watcher.stray(S::here(), kLongShift, site, 0, 0, 0);
 }
