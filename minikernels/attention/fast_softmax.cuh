@@ -42,6 +42,8 @@ struct FastWarpQueries : WarpQueries {
   }
 
   __device__ void softmax(float scale) {
+    // In a tile this short, the test for huge scores costs more than is saved.
+    if (BN <= 32) return WarpQueries::softmax(scale);
 #pragma unroll
     for (int strip = 0; strip < STRIPS; strip++) {
       fast_softmax_of_row(strip, 0, scale * LOG2_E);
