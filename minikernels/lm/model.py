@@ -203,11 +203,12 @@ class LanguageModel:
         A thread that is started afresh does not see them.
         """
         check_overrides(overrides)
-        with self._using_only({**self.network.overrides.get({}), **overrides}):
+        with self.using_only({**self.network.overrides.get({}), **overrides}):
             yield self
 
     @contextmanager
-    def _using_only(self, overrides: Overrides) -> Iterator[None]:
+    def using_only(self, overrides: Overrides) -> Iterator[None]:
+        """As `using`, but it sets aside the overrides of any `using` around it."""
         before = self.network.overrides.set(overrides)
         try:
             yield
@@ -248,7 +249,7 @@ class LanguageModel:
         def with_overrides() -> Iterator[Token]:
             with closing(tokens()) as stream:
                 while True:
-                    with self._using_only(overrides):
+                    with self.using_only(overrides):
                         token = next(stream, None)
                     if token is None:
                         return

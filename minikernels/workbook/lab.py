@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Sequence
+from importlib.metadata import version
 from pathlib import Path
 
 from .handout import FIRST_PAGE
@@ -38,6 +39,12 @@ def _folders(variable: str) -> list[str]:
 
 def start(folder: Path, options: Sequence[str]) -> int:
     """Opens the book in `folder`. `options` are Jupyter's."""
+    # Colab has one of these and works with it, so the package must allow them.
+    if version("ipywidgets") in ("7.7.0", "7.7.1"):
+        raise RuntimeError(
+            "this version of ipywidgets shows no widgets in JupyterLab: run"
+            f" {sys.executable} -m pip install --upgrade ipywidgets"
+        )
     # Without -P, a reader's own random.py in the current folder would take the place of
     # Python's.
     command = [sys.executable, "-P", "-m", "jupyterlab"]

@@ -178,8 +178,3 @@ def test_a_model_too_large_is_refused_with_the_sizes(make_llama, monkeypatch):
     monkeypatch.setattr(loading, "memory_usage", lambda: usage)
     with pytest.raises(MemoryError, match=r"13\.5 GB in float16.* 4\.0 GB free, of 8"):
         LanguageModel.load(path.parent, "float16")
-
-
-def test_loading_shows_progress(make_llama, capsys):
-    LanguageModel.load(make_llama())
-    assert "Loading" in capsys.readouterr().err

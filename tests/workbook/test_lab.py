@@ -1,6 +1,7 @@
 import json
 import os
 
+import pytest
 from jupyter_core.paths import jupyter_path
 from jupyter_server.services.config import ConfigManager
 
@@ -35,3 +36,9 @@ def test_a_readers_own_defaults_win(tmp_path, monkeypatch):
         "fetchNews": "true",
         "checkForUpdates": False,
     }
+
+
+def test_an_ipywidgets_that_draws_nothing_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr(lab, "version", lambda name: "7.7.1")
+    with pytest.raises(RuntimeError, match="pip install --upgrade ipywidgets"):
+        lab.start(tmp_path, [])

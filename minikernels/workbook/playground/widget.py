@@ -179,7 +179,7 @@ class Playground:
         self._limit = settings.pop("max_new_tokens")
         params = SamplingParams(**settings)
         model, processor = self._model, self._processor
-        with model.using(**self._overrides):
+        with model.using_only(self._overrides):
             if isinstance(page, Coloured):
                 return model.stream(
                     page.prompt, params, self._limit, processor=processor
