@@ -13,6 +13,7 @@ import tomllib
 from collections import Counter
 from concurrent.futures import Executor, ProcessPoolExecutor
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -41,7 +42,11 @@ def equivalents(file: Path = EQUIVALENTS) -> dict[str, set[str]]:
 def _values_in_trials(exercise: KernelExercise) -> dict[str, list[str]]:
     """Each number's values in the trials, as C++: constants that could pass by luck."""
     values: dict[str, list[str]] = {}
-    for trial in exercise.trials(np.random.default_rng(0)):
+    trials = list(exercise.trials(np.random.default_rng(0)))
+    if inputs := exercise.inputs:
+        # Any one of an axis's many sizes would fail on the others.
+        trials += [inputs.at({}), *map(inputs.made, islice(inputs.choices(), 2))]
+    for trial in trials:
         numbers = {
             name: value
             for name, value in trial.args.items()
@@ -74,7 +79,7 @@ def mutants(exercise: Exercise) -> list[Mutant]:
         launchers = mutants_of(exercise.solution, "python", name, {})
         return _mutants_of_kernels(exercise.solution) + launchers
     values = {}
-    if isinstance(exercise, KernelExercise):
+    if isinstance(exercise, KernelExercise) and exercise.language == "cuda":
         name = (exercise.kernel or name).split("<")[0]
         values = _values_in_trials(exercise)
     return mutants_of(exercise.solution, exercise.language, name, values)

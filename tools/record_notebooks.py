@@ -8,6 +8,7 @@ notebook unless `minikernels lab` started it.
 """
 
 import base64
+import itertools
 import os
 import sys
 from pathlib import Path
@@ -17,17 +18,28 @@ import resvg_py
 from nbclient import NotebookClient
 
 from minikernels.drawing import WIDGET_VIEW
-from minikernels.workbook import editions
+from minikernels.workbook import editions, exercises, saved
 
 NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
+INPUTS = "\n\n*Inputs:* "
 METADATA = {
     "kernelspec": {"display_name": "Python 3", "language": "python", "name": "python3"},
     "language_info": {"name": "python"},
 }
 
 
+def state_inputs(notebook: nbformat.NotebookNode) -> None:
+    """Ends each task with its exercise's own statement of the inputs."""
+    for task, cell in itertools.pairwise(notebook.cells):
+        answer = saved.answer_in(cell)
+        if answer and (inputs := exercises.ALL[answer[0]].inputs):
+            text, _, _ = task.source.partition(INPUTS)
+            task.source = f"{text}{INPUTS}{inputs}"
+
+
 def record(path: Path) -> None:
     notebook = nbformat.read(path, as_version=4)
+    state_inputs(notebook)
     client = NotebookClient(
         notebook,
         kernel_name="python3",

@@ -36,7 +36,7 @@ def calls(model: LanguageModel, prompt: str) -> list[Calls]:
 
         return function
 
-    params = SamplingParams(temperature=0, min_length=2)
+    params = SamplingParams(temperature=0, min_length=1)
     with model.using(**{name: recording(name) for name in OPERATIONS}):
         tokens = model.stream(prompt, params, max_new_tokens=2)
     next(tokens)  # This step has read the prompt too.

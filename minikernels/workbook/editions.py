@@ -15,7 +15,7 @@ from typing import NamedTuple
 from ..runtime.source import tidy
 from .saved import Cell, Notebook
 
-EDITION = 2
+EDITION = 3
 
 # The exercises that were added to a chapter after it was first published, and in which
 # edition. An older copy is not marked on them.

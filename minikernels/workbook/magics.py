@@ -4,7 +4,6 @@ import difflib
 import re
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -16,7 +15,7 @@ from ..runtime.scanner import declarations, first_kernel_name
 from ..runtime.source import tidy
 from ..runtime.variables import Variables
 from ..xray import TooLarge
-from . import exercises, projects, verdicts
+from . import exercises, projects, saved, verdicts
 from .cell_kernels import CellKernels
 
 # On a magic's line: a name, with its namespaces and its template arguments.
@@ -155,10 +154,7 @@ def exercise(line: str, cell: str) -> None:
             advice = f"Did you mean {close[0]}?"
         raise UsageError(f"%%exercise: there is no exercise named {name!r}. {advice}")
     task = exercises.ALL[name]
-    verdict = task.check("\n" + cell)
-    if isinstance(task, exercises.Project) and verdict.tier:
-        note = projects.keep(task, cell, verdict.tier)
-        verdict = replace(verdict, message=f"{verdict.message}\n{note}")
+    verdict = projects.check_and_keep(task, "\n" + cell)
     display(verdicts.bundle(task, verdict), raw=True)
 
 
@@ -170,3 +166,5 @@ def register() -> None:
         for magic in (cuda, exercise):
             shell.register_magic_function(magic, "cell")
         _cell_kernels(shell)
+        if saved.magic_first not in shell.input_transformers_cleanup:
+            shell.input_transformers_cleanup.insert(0, saved.magic_first)

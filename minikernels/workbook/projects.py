@@ -131,11 +131,6 @@ def _operations() -> dict[str, Project]:
     return {each.operation: each for each in projects if each.operation}
 
 
-def _override(project: Project, source: str) -> Callable[..., Any]:
-    function = project.function(source)
-    return with_filters(function) if project.operation == "sample" else function
-
-
 def overrides() -> Functions:
     """Your kept functions, by operation, as `model.using` takes them.
 
@@ -147,7 +142,7 @@ def overrides() -> Functions:
     for operation, project in _operations().items():
         try:
             if found := kept.load(_file_of(project)):
-                functions[operation] = _override(project, found.source)
+                functions[operation] = project.function(found.source)
         except ValueError as error:
             print(f"{_file_of(project).name} is left out. {error}")
     return functions
@@ -155,9 +150,7 @@ def overrides() -> Functions:
 
 def stand_ins() -> Functions:
     """The book's own answers, by operation."""
-    return {
-        name: _override(each, each.solution) for name, each in _operations().items()
-    }
+    return {name: each.function(each.solution) for name, each in _operations().items()}
 
 
 def missing(functions: Functions) -> str:

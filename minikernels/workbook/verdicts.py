@@ -59,6 +59,8 @@ def bundle(exercise: Exercise, verdict: Verdict) -> dict[str, str]:
     parts = [f"<b>{title}</b>", _as_code(verdict.message)]
     if verdict.report:
         parts.append(_folded("The X-ray of that launch", verdict.report.html()))
+    if exercise.inputs and not verdict.passed:
+        parts.append(_folded("The inputs of this task", _as_hint(str(exercise.inputs))))
     solution = ""
     if not hides_solutions(Path()):
         listing = listing_of(exercise.solution, exercise.language)

@@ -1,3 +1,4 @@
+import itertools
 import os
 import re
 import shutil
@@ -36,6 +37,16 @@ def test_a_chapter_has_a_widget_and_unsolved_exercises(path):
         assert source.strip() == exercises.ALL[name].starter.strip()
         if name in exercises.PROJECTS:
             assert exercises.PROJECTS[name].chapter == path.stem
+
+
+@every_chapter
+def test_each_task_ends_with_the_inputs_that_its_judge_draws_from(path):
+    notebook = nbformat.read(path, as_version=4)
+    for task, cell in itertools.pairwise(notebook.cells):
+        name = cell.source.partition("%%exercise ")[2].partition("\n")[0]
+        if cell.cell_type == "code" and name and (inputs := exercises.ALL[name].inputs):
+            advice = "run python tools/record_notebooks.py"
+            assert task.source.endswith(f"*Inputs:* {inputs}"), advice
 
 
 @every_chapter

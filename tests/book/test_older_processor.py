@@ -18,11 +18,14 @@ import hashlib, numpy as np
 from minikernels.workbook import exercises
 for name, exercise in exercises.ALL.items():
     if isinstance(exercise, exercises.KernelExercise):
-        for trial in exercise.trials(np.random.default_rng(0)):
+        trials = list(exercise.trials(np.random.default_rng(0)))
+        if exercise.inputs:
+            trials += map(exercise.inputs.made, exercise.inputs.choices())
+        for trial in trials:
             digest = hashlib.sha256()
-            for value in (*trial.args.values(), *trial.expected.values()):
+            for value in trial.args.values():
                 if isinstance(value, np.ndarray):
-                    digest.update(value.astype("f4").tobytes())
+                    digest.update(value.tobytes())
             print(name, digest.hexdigest())
 """
 
@@ -43,6 +46,7 @@ def test_the_settings_take_effect():
     assert python("-c", code, **older_processor.environment()) == "x86_64_v2\n"
 
 
+@pytest.mark.slow
 def test_every_trial_has_the_same_numbers():
     assert python("-c", TRIALS, **older_processor.environment()) == python("-c", TRIALS)
 

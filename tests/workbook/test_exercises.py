@@ -81,10 +81,8 @@ def test_a_name_that_the_magic_could_never_find_is_refused(name):
 
 def test_may_branch_needs_no_budget_of_stores():
     relu = exercises.ALL["relu"]
-    unbudgeted = replace(
-        relu,
-        trials=lambda rng: (replace(trial, budget={}) for trial in relu.trials(rng)),
-    )
+    trial = replace(relu.inputs.at({"n": 100}), budget={})
+    unbudgeted = replace(relu, inputs=None, trials=lambda rng: [trial])
     assert unbudgeted.check(relu.solution).passed
 
 
@@ -226,5 +224,7 @@ def test_advice_goes_on_from_the_words_before_it():
     """A verdict puts it after "The results are right, but"."""
     for exercise in exercises.ALL.values():
         if isinstance(exercise, exercises.KernelExercise):
-            for trial in exercise.trials(np.random.default_rng(0)):
+            trials = list(exercise.trials(np.random.default_rng(0)))
+            trials += [exercise.inputs.at(sizes) for sizes in exercise.budget_sizes]
+            for trial in trials:
                 assert not trial.advice[:1].isupper(), exercise.name

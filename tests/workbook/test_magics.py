@@ -321,3 +321,17 @@ def test_solutions_stay_out_of_a_handouts_subfolders(shell, tmp_path, monkeypatc
     for name in "add_bias", "my_add":
         html = verdict(shell, name, exercises.ALL[name].starter)["text/html"]
         assert "Hint 1" in html and "Solution" not in html
+
+
+def test_an_answer_is_judged_below_a_comment_and_may_import_a_project(
+    shell, tmp_path, monkeypatch
+):
+    (tmp_path / "contents.ipynb").touch()
+    (tmp_path / "projects").mkdir()
+    (tmp_path / "projects/my_gemm.py").write_text("BLOCK = 256")
+    (tmp_path / "week 1").mkdir()
+    monkeypatch.chdir(tmp_path / "week 1")
+    top = "# Ada\n%%exercise my_add\nfrom projects.my_gemm import BLOCK\n"
+    with capture_output() as captured:
+        shell.run_cell(top + "raise ValueError(BLOCK)")
+    assert "Line 4: ValueError: 256" in captured.outputs[0].data["text/plain"]

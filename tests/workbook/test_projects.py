@@ -1,4 +1,5 @@
 import codecs
+import inspect
 import re
 import runpy
 
@@ -49,8 +50,8 @@ def state_of(name):
         ),
         (LAUNCH, f"for _ in range(99): {LAUNCH}", "more than 8 launches"),
         ("    return y\n", "", "must return an array, not None"),
-        ("return y", "return y.ravel()", "should be (1, 3) of float32"),
-        ("mk.empty(x.shape)", "mk.empty(*x.shape)", "one tuple, as in (1, 3)"),
+        ("return y", "return y.ravel()", "should be (1, 1) of float32"),
+        ("mk.empty(x.shape)", "mk.empty(*x.shape)", "one tuple, as in (2, 3)"),
         ("(x.size, 256), 256", "(x.size, 256), 1", "launches:\n  add: grid 1, block 1"),
         ("y = mk.empty(x.shape)", "y = x", "must leave x as it is"),
         ("return y", "return z", "Line 13: NameError"),
@@ -73,7 +74,7 @@ def test_a_wrong_answer_is_told_why(old, new, words):
 def test_an_answer_that_is_wrong_only_when_large_has_not_passed():
     answer = edited(ADD.solution, "ADD(mk.ceil_div(x.size, 256)", "ADD(100")
     verdict = ADD.check(answer)
-    assert verdict.tier == 0 and "2048 × 576" in verdict.message
+    assert verdict.tier == 0 and "at 25,600, and fails at 25,601" in verdict.message
 
 
 @pytest.mark.parametrize("opening", ['r"""', 'f"""{""}'])
@@ -104,7 +105,7 @@ def test_real_times_are_taken_on_copies_of_the_arrays():
 def test_a_solution_compiles_for_a_gpu(name):
     nvrtc = pytest.importorskip("minikernels.runtime.nvrtc")
     project = exercises.PROJECTS[name]
-    names = project.function(project.solution).__globals__
+    names = inspect.unwrap(project.function(project.solution)).__globals__
     kernels = [each for each in names.values() if isinstance(each, mk.Kernel)]
     assert kernels
     for kernel in kernels:

@@ -12,14 +12,22 @@ from typing import Any
 
 from .._discovery import members
 from ._exercise import Exercise, Verdict, edited
+from ._inputs import BLOCK, Inputs, OneOf, Size
 from ._kernel_exercise import UNWRITTEN, KernelExercise, Trial
 from ._project import Project
+from ._values import Draw, Floats
 
 __all__ = [
+    "BLOCK",
     "UNWRITTEN",
+    "Draw",
     "Exercise",
+    "Floats",
+    "Inputs",
     "KernelExercise",
+    "OneOf",
     "Project",
+    "Size",
     "Trial",
     "Verdict",
     "add",

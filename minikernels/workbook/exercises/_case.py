@@ -1,27 +1,17 @@
 """One call of a project's function, and what must be true after it."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from ...runtime import Call, KernelError, asnumpy, device
+from ...runtime import Array, Call, KernelError, asnumpy, device
 from ...runtime.arrays import library_of
 from ...runtime.structs import fields_of
-from ...xray import Report, TooLarge, xray
-from ._exercise import first_difference
-from ._kernel_exercise import (
-    TOO_MUCH_WORK,
-    clues_in,
-    described,
-    excerpt,
-    fault_of,
-    printf_caught,
-)
+from ._explaining import Wrong, changed_argument, described, first_difference
 from ._launches import Launch, handled_by
-from ._project import Wrong
 from ._python import explained, limited
 
 _MOST_LAUNCHES = 8
@@ -32,13 +22,15 @@ _REDUCTION = re.compile(r"\b(?:warp|block)_(?:sum|max|reduce)\b")
 class Case:
     """`args` are the function's, by name and in order, and it must return `expected`.
 
-    It may change only the argument that `in_place` names. `if_wrong` is advice for an
-    answer that fails on this very input. `shown` has better words for some arguments.
+    An element may be out by `rtol` of its size, and by `atol` more. The function may
+    change only the argument that `in_place` names. `if_wrong` is advice for an answer
+    that fails on this very input. `shown` has better words for some arguments.
     """
 
     args: Mapping[str, Any]
     expected: np.ndarray
-    tolerance: float = 1e-5
+    rtol: float = 1e-5
+    atol: float | np.ndarray = 0
     in_place: str = ""
     if_wrong: str = ""
     shown: Mapping[str, str] = field(default_factory=dict)
@@ -50,53 +42,42 @@ class Case:
             lines.append(f"  {name} = {self.shown.get(name, written)}")
         return "\n".join(lines)
 
-    def xray(self, function: Callable[..., Any]) -> list[Report]:
-        """As `check`, with every launch under the X-ray. Gives their reports."""
-
-        def stop_at_a_finding(launch: Launch) -> None:
-            try:
-                launch.run()
-            finally:
-                if reports and reports[-1].findings:
-                    raise Wrong(fault_of(launch.kernel, reports[-1], ""), reports[-1])
-
-        with xray(patience=1 / 2) as reports, handled_by(stop_at_a_finding):
-            self.check(function, reports)
-        return reports
-
-    def check(
-        self, function: Callable[..., Any], reports: Sequence[Report] = ()
-    ) -> None:
-        """Calls the function on the current device, and raises `Wrong` unless it is
-        right. `reports` are those of an X-ray that is under way."""
-        witness = _Witness()
-        with printf_caught() as printed:
-            try:
-                self._call(function, witness)
-            except Wrong as wrong:
-                lines = [str(wrong)]
-                if not wrong.report:
-                    lines += [clues_in(report, str(wrong)) for report in reports]
-                lines += [witness.advice() or self.if_wrong, "The input:", str(self)]
-                if witness.launches:
-                    lines += ["The launches:", *(f"  {it}" for it in witness.launches)]
-                if printed.getvalue():
-                    lines += ["It printed:", excerpt(printed.getvalue())]
-                message = "\n".join(line.strip("\n") for line in lines if line)
-                raise Wrong(message, wrong.report) from None
-
-    def _call(self, function: Callable[..., Any], witness: "_Witness") -> None:
+    def on_device(self) -> dict[str, Any]:
+        """The arguments, with a copy of each array."""
         with Call() as call:
-            args = {
+            return {
                 name: call.copy(value) if isinstance(value, np.ndarray) else value
                 for name, value in self.args.items()
             }
+
+    def check(
+        self, function: Callable[..., Any], args: Mapping[str, Any] | None = None
+    ) -> Array:
+        """Calls the function on the current device, and gives its result.
+
+        Raises `Wrong` unless that is right. `args` are by default new copies.
+        """
+        witness = _Witness()
+        try:
+            return self._call(function, args or self.on_device(), witness)
+        except Wrong as wrong:
+            wrong.advice = witness.advice()
+            if witness.launches:
+                wrong.details += ["The launches:"]
+                wrong.details += [f"  {launch}" for launch in witness.launches]
+            raise
+
+    def _call(
+        self, function: Callable[..., Any], args: Mapping[str, Any], witness: "_Witness"
+    ) -> Array:
         if device().kind == "gpu":
             result = _result_of(function, args)
         else:
             with handled_by(witness.run):
                 result = _result_of(function, args)
-            witness.check(args, result)
+            before = self.args.get(self.in_place)
+            if before is None or not np.array_equal(before, self.expected):
+                witness.check(args, result)  # With nothing to change, no kernel is due.
 
         expected = self.expected
         if (result.shape, result.dtype) != (expected.shape, expected.dtype):
@@ -104,15 +85,16 @@ class Case:
                 f"The result is {result.shape} of {result.dtype}, and should be"
                 f" {expected.shape} of {expected.dtype}."
             )
-        for name, before in self.args.items():
-            if not isinstance(before, np.ndarray) or name == self.in_place:
-                continue
-            if not np.array_equal(asnumpy(args[name]), before, equal_nan=True):
-                changed = first_difference(name, asnumpy(args[name]), before, 0, 0)
-                raise Wrong(f"It must leave {name} as it is. {changed}")
-        tolerances = self.tolerance, self.tolerance
+        arrays = {name: asnumpy(args[name]) for name in args if library_of(args[name])}
+        in_place = arrays.pop(self.in_place, None)
+        if changed := changed_argument(self.args, arrays):
+            raise Wrong(changed)
+        tolerances = self.rtol, self.atol
         if wrong := first_difference("result", asnumpy(result), expected, *tolerances):
             raise Wrong(wrong)
+        if in_place is not None and in_place.tobytes() != asnumpy(result).tobytes():
+            raise Wrong(f"It must change {self.in_place} in place, and return that.")
+        return result
 
 
 def _result_of(function: Callable[..., Any], args: Mapping[str, Any]) -> Any:
@@ -121,8 +103,6 @@ def _result_of(function: Callable[..., Any], args: Mapping[str, Any]) -> Any:
             result = function(*args.values())
     except Wrong:
         raise
-    except TooLarge:
-        raise Wrong(TOO_MUCH_WORK) from None
     except KernelError as error:
         raise Wrong(str(error)) from None
     except (Exception, SystemExit) as error:

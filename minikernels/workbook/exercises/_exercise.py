@@ -6,11 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-import numpy as np
-
-from ...runtime import empty, use
 from ...runtime.source import tidy
 from ...xray import Report
+from ._inputs import Inputs
 
 
 @dataclass(frozen=True)
@@ -30,6 +28,7 @@ class Verdict:
 class Exercise(ABC):
     """A task, with the answer that a reader starts from and one that passes.
 
+    `inputs` states what an answer must be right on, and the judge draws from it.
     `mistakes` is for the tests of your own exercises: plausible wrong answers, each
     with words that its verdict must hold. The book's are in tests/workbook/mistakes.
     """
@@ -37,6 +36,7 @@ class Exercise(ABC):
     name: str
     starter: str = field(repr=False)
     solution: str = field(repr=False)
+    inputs: Inputs[Any] | None = field(default=None, repr=False)
     hints: Sequence[str] = field(default=(), repr=False)
     mistakes: Mapping[str, str] = field(default_factory=dict, repr=False)
     language: ClassVar[str] = "cuda"
@@ -75,33 +75,3 @@ def edited(text: str, *changes: str) -> str:
             )
         text = text.replace(old, new)
     return text
-
-
-def first_difference(
-    name: str, found: np.ndarray, expected: np.ndarray, rtol: float, atol: float
-) -> str | None:
-    """The first wrong element in words, or None if all are right."""
-    expected = np.asarray(expected).reshape(found.shape)
-    if found.dtype.kind in "iub":
-        wrong = found != expected
-    else:
-        with np.errstate(invalid="ignore"):  # Unwritten memory holds signalling NaNs.
-            ours = found.astype(np.float64)
-            theirs = expected.astype(np.float64)
-            wrong = ~np.isclose(ours, theirs, rtol, atol, equal_nan=True)
-    if not wrong.any():
-        return None
-    index = np.unravel_index(wrong.argmax(), wrong.shape)
-    was = written(found[index])
-    wanted = written(expected[index])
-    with use("cpu"):
-        if found[index].tobytes() == empty(1, found.dtype).tobytes():
-            was = "never written"
-    return (
-        f"{name}[{', '.join(map(str, index))}] is {was}, and should be {wanted}. "
-        f"Wrong elements: {wrong.sum():,} of {wrong.size:,}."
-    )
-
-
-def written(number: Any) -> str:
-    return str(number) if number.dtype.kind in "iub" else f"{float(number):.6g}"

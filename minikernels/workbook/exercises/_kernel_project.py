@@ -9,36 +9,39 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ...drawing import counted
-from ...runtime import Device, device
+from ...runtime import Device, device, use
 from ...xray import Estimate, Report
 from ...xray.estimate_picture import written_time
 from ...xray.gpus import gpu_named
 from ._case import Case
+from ._explaining import Wrong
+from ._inputs import Sizes
+from ._judge import Judge
 from ._launches import Launch, estimates, times_on
-from ._project import SLOWEST, Project, Wrong
-from ._python import explained, names_in
+from ._project import SLOWEST, Project
+from ._python import IMPORTS, explained, names_in
 from ._rules import coalesced
 
 Function = Callable[..., Any]
-Sizes = Mapping[str, int]
 
 _BLOCKS_ON_AN_SM = 32
 
 
 @dataclass(kw_only=True)
 class KernelProject(Project):
-    """`case(rng, **sizes)` makes a call of the function, and `cases` those of tier 1.
+    """Tier 1 is the calls that `cases` makes, and those drawn from the `inputs`.
 
     Tier 2 is a call of the `budget_sizes`, whose counters `budget` caps, summed over
     its launches. Tier 3 is a call of each of the `timed_sizes`.
     """
 
-    case: Callable[..., Case] = field(repr=False)
-    cases: Callable[[np.random.Generator], Iterable[Case]] = field(repr=False)
+    cases: Callable[[np.random.Generator], Iterable[Case]] = field(
+        default=lambda rng: (), repr=False
+    )
     budget_sizes: Sizes = field(repr=False)
     budget: Mapping[str, int] = field(repr=False)
     timed_sizes: tuple[Sizes, ...] = field(repr=False)
-    imports: ClassVar[str] = "import numpy as np\n\nimport minikernels as mk\n"
+    imports: ClassVar[str] = IMPORTS
 
     def _function(self, source: str) -> Function:
         try:
@@ -46,27 +49,45 @@ class KernelProject(Project):
         except (Exception, SystemExit) as error:
             raise ValueError(explained(error)) from None
         if not callable(function):
-            first, *_ = self.cases(np.random.default_rng(0))
-            signature = f"{self.name}({', '.join(first.args)})"
+            signature = f"{self.name}({', '.join(self.inputs.at({}).args)})"
             raise ValueError(f"The answer must define the function {signature}.")
         return function
 
     def _check_results(self, function: Function) -> str:
-        cases = list(self.cases(np.random.default_rng(0)))
-        for case in cases:
-            case.xray(function)
-        # Only kernels that the X-ray has cleared reach the GPU.
-        if device().kind == "gpu":
-            try:
-                for case in cases:
-                    case.check(function)
-            except Wrong as wrong:
-                message = f"It is right on the CPU, but on the GPU: {wrong}"
-                raise Wrong(message) from None
-        return f"right on all {len(cases)} inputs, with no finding."
+        judge = _judge_of(function)
+        for case in self.cases(np.random.default_rng(0)):
+            judge.xray(case)
+        judge.try_inputs(self.inputs)
+        with use("cpu"):
+            self._check_a_second_call(function)
+        judge.try_on_the_gpu()
+        return f"right on all {judge.count} inputs, with no finding."
+
+    def _check_a_second_call(self, function: Function) -> None:
+        """A model puts new values into the same arrays, and holds on to old results."""
+        first, second = self.inputs.twins()
+        args = first.on_device()
+        first_result = first.check(function, args)
+        for name, value in second.on_device().items():
+            if isinstance(value, np.ndarray) and value.shape == args[name].shape:
+                args[name][...] = value
+            else:
+                args[name] = value
+        try:
+            second_result = second.check(function, args)
+        except Wrong as wrong:
+            raise Wrong(
+                "It is wrong when it is called again, with new values in the same"
+                f" arrays. Does it keep something from the first call? {wrong}"
+            ) from None
+        if not first.in_place and np.may_share_memory(first_result, second_result):
+            raise Wrong(
+                "Two calls return the same memory, so the second overwrites the result"
+                " of the first. Make a new array in each call."
+            )
 
     def _check_traffic(self, function: Function) -> tuple[str | None, Report | None]:
-        reports = self._case_of(self.budget_sizes).xray(function)
+        reports = _judge_of(function).xray(self.inputs.at(self.budget_sizes))
         for counter, budget in self.budget.items():
             count = sum(report.counters[counter] for report in reports)
             if count <= budget:
@@ -103,7 +124,7 @@ class KernelProject(Project):
             totals = []
             for each in function, self.function(self.solution):
                 with times_on(where) as times:
-                    self._case_of(sizes).check(each)
+                    _judge_of(each).run(self.inputs.at(sizes))
                 totals.append(sum(times))
             timed = f"timed on this {where.name}"
             lines.append(f"  {_written(sizes)}: {_beside(*totals)}, {timed}.")
@@ -121,11 +142,12 @@ class KernelProject(Project):
         self, function: Function, sizes: Sizes
     ) -> list[tuple[Launch, Estimate]]:
         with estimates() as found:
-            self._case_of(sizes).check(function)
+            _judge_of(function).run(self.inputs.at(sizes))
         return found
 
-    def _case_of(self, sizes: Sizes) -> Case:
-        return self.case(np.random.default_rng(0), **sizes)
+
+def _judge_of(function: Function) -> Judge[Case]:
+    return Judge(lambda case: case.check(function))
 
 
 def _waste_on(report: Report, line: int) -> str:

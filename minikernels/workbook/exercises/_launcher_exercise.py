@@ -1,40 +1,46 @@
 """An exercise whose answer is the Python that launches a kernel."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
-import numpy as np
-
 from ...runtime import Kernel
-from ._exercise import Exercise, Verdict
+from ._exercise import Verdict
+from ._explaining import Wrong
 from ._kernel_exercise import KernelExercise, Trial
-
-_Trials = Callable[[np.random.Generator, Callable[..., Any]], Iterable[Trial]]
+from ._python import IMPORTS, explained, limited, names_in
+from ._values import Draw
 
 
 @dataclass(kw_only=True)
-class LauncherExercise(Exercise):
-    """The answer is a function that returns a grid and a block for `kernel`.
+class LauncherExercise(KernelExercise):
+    """The answer is a function that returns a grid and a block for `launched`.
 
-    It has the exercise's name, and `trials` makes the launches with it.
+    It has the exercise's name, and takes the sizes of the `inputs`.
     """
 
-    kernel: Kernel
-    trials: _Trials = field(repr=False)
+    launched: Kernel = field(repr=False)
     language: ClassVar[str] = "python"
 
     def judge(self, source: str) -> Verdict:
-        namespace: dict[str, Any] = {"np": np}
         try:
-            exec(compile(source, "your answer", "exec"), namespace)
-            if self.name not in namespace:
-                message = f"The answer must define a function named {self.name}."
-                return Verdict(False, message)
-            trials = list(self.trials(np.random.default_rng(0), namespace[self.name]))
+            function = names_in(source, IMPORTS).get(self.name)
         except (Exception, SystemExit) as error:
-            return Verdict(False, f"{type(error).__name__}: {error}")
-        launches = KernelExercise(
-            name=self.name, starter="", solution="", trials=lambda _: trials
-        )
-        return launches.judge_kernel(self.kernel)
+            return Verdict(False, explained(error))
+        if not callable(function):
+            message = f"The answer must define a function named {self.name}."
+            return Verdict(False, message)
+        assert self.inputs
+        make = self.inputs.make
+
+        def with_its_shape(draw: Draw, **sizes: Any) -> Trial:
+            try:
+                with limited():
+                    grid, block = function(*sizes.values())
+            except (Exception, SystemExit) as error:
+                raise Wrong(explained(error)) from None
+            return replace(make(draw, **sizes), grid=grid, block=block)
+
+        inputs = copy(self.inputs)
+        inputs.make = with_its_shape
+        return replace(self, inputs=inputs).judge_kernel(self.launched)

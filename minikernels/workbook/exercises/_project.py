@@ -7,18 +7,13 @@ from typing import Any, ClassVar
 
 from ...runtime.source import tidy
 from ...xray import Report
+from ..filters import with_filters
 from ._exercise import Exercise, Verdict
+from ._explaining import Wrong
+from ._inputs import Inputs
 
 TOP_TIER = 3
 SLOWEST = 1.5  # The top tier takes at most this many times as long as the solution.
-
-
-class Wrong(Exception):
-    """An answer is not right. `report` is the X-ray of the launch that shows why."""
-
-    def __init__(self, message: str, report: Report | None = None) -> None:
-        super().__init__(message)
-        self.report = report
 
 
 @dataclass(kw_only=True)
@@ -31,6 +26,7 @@ class Project(Exercise):
     """
 
     starter: str = field(default="# Your answer here.", repr=False)
+    inputs: Inputs[Any] = field(repr=False)
     chapter: str  # The notebook that sets it.
     operation: str | None = None
     traffic_hints: Sequence[str] = field(repr=False)
@@ -40,7 +36,8 @@ class Project(Exercise):
 
     def function(self, source: str) -> Callable[..., Any]:
         """The function that an answer defines. `ValueError` says why there is none."""
-        return self._function(tidy(source))
+        function = self._function(tidy(source))
+        return with_filters(function) if self.operation == "sample" else function
 
     def hints_for(self, verdict: Verdict) -> Sequence[str]:
         by_tier = self.hints, self.traffic_hints, self.speed_hints, ()

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
+IMPORTS = "import numpy as np\n\nimport minikernels as mk\n"
 _FILE = "<answer>"
 _MOST_LINES = 20_000
 

@@ -1,32 +1,34 @@
 """An exercise whose answer is a program in the tile language."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
 
 from ...npu.tiles.program import Program, Trace
-from ._exercise import Exercise, Verdict, first_difference
+from . import _python
+from ._exercise import Exercise, Verdict
+from ._explaining import Wrong, first_difference
+from ._inputs import Inputs, Sizes
+from ._judge import Judge
 from ._python import explained, limited, names_in
 
-IMPORTS = "import numpy as np\n\nfrom minikernels.npu import tiles as pl\n"
+IMPORTS = f"{_python.IMPORTS}from minikernels.npu import tiles as pl\n"
 
 
 @dataclass(frozen=True)
 class TileTrial:
-    """A program gets the `inputs` and then one output, which should become `expected`.
-
-    `cycles` caps its time.
-    """
+    """A program gets the `inputs`, and then an output to fill with `expected`."""
 
     inputs: Mapping[str, np.ndarray]
     expected: np.ndarray
-    cycles: int | None = None
+    if_wrong: str = ""
 
     def __str__(self) -> str:
-        return ", ".join(
-            f"{name} is {list(array.shape)} of {array.dtype}"
+        return "\n".join(
+            f"  {name} is {list(array.shape)} of {array.dtype}"
             for name, array in self.inputs.items()
         )
 
@@ -35,10 +37,12 @@ class TileTrial:
 class TileExercise(Exercise):
     """The answer defines a program with the exercise's name, and may use `pl`.
 
-    `by_hand` forbids `auto_mutex`.
+    `by_hand` forbids `auto_mutex`. `most_cycles` caps its time at the `budget_sizes`.
     """
 
-    trials: Callable[[np.random.Generator], Iterable[TileTrial]] = field(repr=False)
+    inputs: Inputs[TileTrial] = field(repr=False)
+    budget_sizes: Sizes = field(default_factory=dict, repr=False)
+    most_cycles: int = 0
     by_hand: bool = False
     language: ClassVar[str] = "python"
 
@@ -51,13 +55,16 @@ class TileExercise(Exercise):
             advice = "Leave auto_mutex off: this one is to be ordered by hand."
             return Verdict(False, advice)
 
-        trials = list(self.trials(np.random.default_rng(0)))
-        for trial in trials:
-            if problem := problem_with(program, trial):
-                return Verdict(False, f"{problem}\nThe input: {trial}.")
-        praise = f"Right on all {len(trials)} inputs, with no hazard"
-        if any(trial.cycles for trial in trials):
-            praise += ", and within its budget"
+        try:
+            praise = f"Right on {tried(program, self.inputs)}, with no hazard"
+            if self.most_cycles:
+                trace, _ = traced(program, self.inputs.at(self.budget_sizes))
+                if trace.cycles > self.most_cycles:
+                    budget = f"the budget is {self.most_cycles:,} cycles"
+                    raise Wrong(f"The results are right, but {budget}.\n{trace}")
+                praise += ", and within its budget"
+        except Wrong as wrong:
+            return Verdict(False, str(wrong))
         return Verdict(True, f"{praise}.")
 
 
@@ -80,21 +87,24 @@ def traced(program: Program, trial: TileTrial) -> tuple[Trace, np.ndarray]:
         array.flags.writeable = False
     poison = np.nan if trial.expected.dtype.kind == "f" else -1
     out = np.full_like(trial.expected, poison)
-    with limited():
-        return program.trace(*inputs.values(), out), out
-
-
-def problem_with(program: Program, trial: TileTrial) -> str | None:
     try:
-        trace, out = traced(program, trial)
+        with limited():
+            return program.trace(*inputs.values(), out), out
     except (Exception, SystemExit) as error:
-        return explained(error)
+        raise Wrong(explained(error)) from None
+
+
+def tried(program: Program, inputs: Inputs[TileTrial]) -> str:
+    """Says how many inputs the program was right on, or raises `Wrong`."""
+    judge = Judge(partial(_check, program), patience=None)
+    judge.try_inputs(inputs)
+    return f"all {judge.count} inputs"
+
+
+def _check(program: Program, trial: TileTrial) -> None:
+    trace, out = traced(program, trial)
     if trace.hazards:
-        return f"A hazard: {trace.hazards[0]}."
+        raise Wrong(f"A hazard: {trace.hazards[0]}.")
     trace.run()
     if difference := first_difference("out", out, trial.expected, 1e-5, 1e-6):
-        return difference
-    if trial.cycles and trace.cycles > trial.cycles:
-        budget = f"the budget is {trial.cycles:,} cycles"
-        return f"The results are right, but {budget}.\n{trace}"
-    return None
+        raise Wrong(difference)

@@ -1,12 +1,13 @@
 """Chapter 13: online softmax, masks, the lanes of an mma, pages and splits."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from ...attention import reference
 from ...runtime import ceil_div
 from . import UNWRITTEN, KernelExercise, Trial, edited
+from ._inputs import LONG, Inputs, OneOf, Size
+from ._making import product, tenths
+from ._values import Draw, Floats
 
 _ONE_PASS = """
 // A thread takes a column of scores. It finds the largest, and the sum of
@@ -33,15 +34,15 @@ _TWO_PASSES = """    largest = fmaxf(largest, scores[key * queries + query]);
 """
 
 
-def _one_pass_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    for keys, queries, shift in ((3, 2, 0), (9, 32, -500), (70, 21, 500)):
-        scores = (3 * rng.standard_normal((keys, queries)) + shift).astype(np.float32)
-        largests = scores.max(axis=0)
-        totals = np.exp(scores - largests, dtype=float).sum(axis=0).astype(np.float32)
-        results = {"largests": largests, "totals": totals}
-        args = {"scores": scores, **dict.fromkeys(results, UNWRITTEN)}
-        args |= {"keys": keys, "queries": queries}
-        yield Trial(1, queries, args, results, budget={"global_load_requests": keys})
+def _one_pass_trial(draw: Draw, queries: int, keys: int) -> Trial:
+    scores = draw.floats("scores", keys, queries)
+    largests = scores.max(axis=0)
+    totals = np.exp(scores - largests, dtype=float).sum(axis=0).astype(np.float32)
+    results = {"largests": largests, "totals": totals}
+    args = {"scores": scores, **dict.fromkeys(results, UNWRITTEN)}
+    args |= {"keys": keys, "queries": queries}
+    budget = {"global_load_requests": keys}
+    return Trial(1, queries, args, results, budget=budget, rounding=2e-8 * keys)
 
 
 ONE_PASS = KernelExercise(
@@ -57,7 +58,8 @@ ONE_PASS = KernelExercise(
             " same factor. Multiply `total` by `expf(a - b)`."
         ),
     ],
-    trials=_one_pass_trials,
+    inputs=Inputs(_one_pass_trial, queries=Size(1024), keys=LONG, scores=Floats(1e30)),
+    budget_sizes=[{"queries": 21, "keys": 70}],
 )
 
 _MASKED = """
@@ -90,18 +92,14 @@ def _softmax_times(scores: np.ndarray, v: np.ndarray) -> np.ndarray:
     return out[0].astype(np.float32)
 
 
-def _masked_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    for keys, dims, masked, shift in (
-        (3, 2, [0], 0),
-        (2, 3, [0, 1], 0),
-        (9, 5, [0, 1, 4], -500),
-        (40, 33, [7], 500),
-    ):
-        scores = (rng.standard_normal(keys) + shift).astype(np.float32)
-        scores[masked] = -np.inf
-        v = rng.standard_normal((keys, dims), np.float32)
-        args = {"scores": scores, "v": v, "out": UNWRITTEN, "keys": keys}
-        yield Trial(1, dims, args, {"out": _softmax_times(scores, v)})
+def _masked_trial(draw: Draw, head_dim: int, keys: int) -> Trial:
+    scores = draw.floats("scores", keys)
+    v = draw.floats("v", keys, head_dim)
+    args = {"scores": scores, "v": v, "out": UNWRITTEN, "keys": keys}
+    rounding = (1e-5 + 1e-8 * keys) * np.abs(v).max()
+    return Trial(
+        1, head_dim, args, {"out": _softmax_times(scores, v)}, rounding=rounding
+    )
 
 
 MASKED = KernelExercise(
@@ -118,7 +116,13 @@ MASKED = KernelExercise(
         "What is `largest - new_largest` when the very first score is masked?",
         "A masked key changes nothing. And if all are masked, what is `sum / total`?",
     ],
-    trials=_masked_trials,
+    inputs=Inputs(
+        _masked_trial,
+        head_dim=Size(256),
+        keys=LONG,
+        scores=Floats(1e30, also=(-np.inf,)),
+        v=Floats(),
+    ),
 )
 
 _CAUSAL = """
@@ -145,20 +149,27 @@ __global__ void causal_tiles(const float* v, float* out, int q_len, int kv_len) 
 """
 
 
-def _causal_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    for q_len, kv_len in ((3, 3), (2, 5), (33, 64), (128, 128), (70, 103), (64, 129)):
-        v = rng.standard_normal(kv_len, np.float32)
-        means = np.cumsum(v, dtype=float) / np.arange(1, kv_len + 1)
-        blocks = ceil_div(q_len, 32)
-        ends = np.minimum(kv_len, kv_len - q_len + 32 * np.arange(1, blocks + 1))
-        tiles = sum(ceil_div(end, 32) for end in ends.tolist())
-        yield Trial(
-            blocks,
-            32,
-            {"v": v, "out": UNWRITTEN, "q_len": q_len, "kv_len": kv_len},
-            {"out": means[-q_len:].astype(np.float32)},
-            budget={"global_load_requests": tiles},
-        )
+def _causal_trial(draw: Draw, q_len: int, earlier: int) -> Trial:
+    """There are `earlier` keys before the first query's own."""
+    kv_len = earlier + q_len
+    v = draw.floats("v", kv_len)
+    means = np.cumsum(v, dtype=float) / np.arange(1, kv_len + 1)
+    blocks = ceil_div(q_len, 32)
+    ends = np.minimum(kv_len, earlier + 32 * np.arange(1, blocks + 1))
+    tiles = sum(ceil_div(end, 32) for end in ends.tolist())
+    return Trial(
+        blocks,
+        32,
+        {"v": v, "out": UNWRITTEN, "q_len": q_len, "kv_len": kv_len},
+        {"out": means[-q_len:].astype(np.float32)},
+        budget={"global_load_requests": tiles},
+        rounding=4e-6 * np.abs(v).max(),
+    )
+
+
+_EARLIER = OneOf(
+    3, 0, 31, 32, 33, 65, 5000, says="`kv_len` is 0 to 5,000 more than `q_len`."
+)
 
 
 CAUSAL = KernelExercise(
@@ -178,7 +189,13 @@ CAUSAL = KernelExercise(
             " what the block's last query sees."
         ),
     ],
-    trials=_causal_trials,
+    inputs=Inputs(_causal_trial, q_len=Size(500), earlier=_EARLIER, v=Floats()),
+    budget_sizes=[
+        {"q_len": 33, "earlier": 31},
+        {"q_len": 128, "earlier": 0},
+        {"q_len": 70, "earlier": 33},
+        {"q_len": 64, "earlier": 65},
+    ],
 )
 
 _MMA = """
@@ -205,13 +222,14 @@ __global__ void mma_scores(const half* q, const half* k, float* scores) {
 """
 
 
-def _mma_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    q = rng.integers(-9, 10, (16, 16))
-    k = rng.integers(-9, 10, (8, 16))
-    args = {"q": q.astype(np.float16), "k": k.astype(np.float16), "scores": UNWRITTEN}
+def _mma_trial(draw: Draw) -> Trial:
+    q = draw.floats("q", 16, 16).astype(np.float16)
+    k = draw.floats("k", 8, 16).astype(np.float16)
+    scores, rounding = product(q, k.T)
+    args = {"q": q, "k": k, "scores": UNWRITTEN}
     # Each element is loaded once, which leaves no room for a loop of dot products.
     budget = {"global_load_sectors": 48}
-    yield Trial(1, 32, args, {"scores": (q @ k.T).astype(np.float32)}, budget=budget)
+    return Trial(1, 32, args, {"scores": scores}, budget=budget, rounding=rounding)
 
 
 MMA = KernelExercise(
@@ -227,7 +245,8 @@ MMA = KernelExercise(
             " is dimensions 0 to 7 of the keys, and `b1` is 8 to 15."
         ),
     ],
-    trials=_mma_trials,
+    inputs=Inputs(_mma_trial, q=Floats(60_000), k=Floats(60_000)),
+    budget_sizes=[{}],
 )
 
 _PAGES = """
@@ -249,20 +268,23 @@ __global__ void paged_keys(const float* cache, const int* block_table, float* ke
 """
 
 
-def _pages_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    for seqs, tokens, head, kv_heads, page_size, head_dim in (
-        (1, 3, 0, 1, 2, 1),
-        (2, 11, 1, 2, 4, 8),
-        (3, 37, 2, 5, 16, 40),
-    ):
-        max_pages = ceil_div(tokens, page_size) + seqs - 1
-        pages = seqs * max_pages + 1
-        cache = rng.standard_normal((pages, kv_heads, page_size, head_dim), np.float32)
-        table = rng.permutation(pages)[1:].reshape(seqs, max_pages).astype(np.int32)
-        keys = [reference.gather(cache, row, tokens)[0, head] for row in table]
-        args = {"cache": cache, "block_table": table, "keys": UNWRITTEN, "head": head}
-        args |= {"kv_heads": kv_heads, "page_size": page_size, "max_pages": max_pages}
-        yield Trial((tokens, seqs), head_dim, args, {"keys": np.array(keys)})
+def _pages_trial(
+    draw: Draw,
+    sequences: int,
+    kv_heads: int,
+    head_dim: int,
+    page_size: int,
+    tokens: int,
+) -> Trial:
+    head = 2 * kv_heads // 3
+    max_pages = ceil_div(tokens, page_size) + int(sequences > 1)
+    pages = sequences * max_pages + 1
+    cache = draw.floats("cache", pages, kv_heads, page_size, head_dim)
+    table = draw.rng.permutation(pages)[1:].reshape(sequences, -1).astype(np.int32)
+    keys = [reference.gather(cache, row, tokens)[0, head] for row in table]
+    args = {"cache": cache, "block_table": table, "keys": UNWRITTEN, "head": head}
+    args |= {"kv_heads": kv_heads, "page_size": page_size, "max_pages": max_pages}
+    return Trial((tokens, sequences), head_dim, args, {"keys": np.array(keys)})
 
 
 PAGES = KernelExercise(
@@ -275,7 +297,15 @@ PAGES = KernelExercise(
         "`pos / page_size` says which of the sequence's pages, and `%` where in it.",
         "Look the page up in row `seq` of the table. Then count the rows before yours.",
     ],
-    trials=_pages_trials,
+    inputs=Inputs(
+        _pages_trial,
+        sequences=Size(300),
+        kv_heads=Size(128),
+        head_dim=Size(256),
+        page_size=Size(256),
+        tokens=Size(40_000),
+        cache=Floats(),
+    ),
 )
 
 _MERGE = """
@@ -303,28 +333,21 @@ __global__ void merge_splits(const float* largests, const float* totals,
 """
 
 
-def _merge_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    # Each case has the shift of every split's scores.
-    for dims, shifts in (
-        (2, [0, 1]),
-        (5, [-500, -501, -499]),
-        (33, [500, 0, 1]),
-        (8, [0, 1, 2, 500]),
-    ):
-        splits = len(shifts)
-        scores = (rng.standard_normal((6, splits)) + shifts).T.astype(np.float32)
-        v = rng.standard_normal((splits, 6, dims))
-        largests = scores.max(axis=1)
-        weights = np.exp(scores - largests[:, None], dtype=float)
-        args = {
-            "largests": largests,
-            "totals": weights.sum(axis=1).astype(np.float32),
-            "sums": (weights[:, :, None] * v).sum(axis=1).astype(np.float32),
-            "out": UNWRITTEN,
-            "splits": splits,
-        }
-        out = _softmax_times(scores.ravel(), v.reshape(-1, dims))
-        yield Trial(1, dims, args, {"out": out})
+def _merge_trial(draw: Draw, head_dim: int, splits: int) -> Trial:
+    largests = draw.floats("largests", splits)
+    totals = 1 + np.abs(tenths(draw.rng, 2, splits))
+    sums = draw.floats("sums", splits, head_dim)
+    corrections = np.exp(largests.astype(float) - largests.max())
+    out, rounding = product(corrections / (corrections @ totals), sums)
+    args = {
+        "largests": largests,
+        "totals": totals,
+        "sums": sums,
+        "out": UNWRITTEN,
+        "splits": splits,
+    }
+    # With a long row of splits, the rounding of the total shows too.
+    return Trial(1, head_dim, args, {"out": out}, rounding=25 * rounding)
 
 
 MERGE = KernelExercise(
@@ -338,5 +361,11 @@ MERGE = KernelExercise(
             " `expf(its largest - the largest of all)`. Divide only at the end."
         ),
     ],
-    trials=_merge_trials,
+    inputs=Inputs(
+        _merge_trial,
+        head_dim=Size(256),
+        splits=Size(5000),
+        largests=Floats(),
+        sums=Floats(),
+    ),
 )

@@ -1,11 +1,11 @@
 """Chapter 00: which thread does what."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from ...runtime import ceil_div
 from . import UNWRITTEN, KernelExercise, Trial, edited
+from ._inputs import GRID, LONG, MANY, SMALL_BLOCK, Inputs
+from ._values import ANY, LOGITS, Draw, Floats
 
 _ADD_BIAS = """
 __global__ void add_bias(float* logits, const float* bias, int n) {
@@ -16,11 +16,11 @@ __global__ void add_bias(float* logits, const float* bias, int n) {
 _INDEX = "blockIdx.x * blockDim.x + threadIdx.x"
 
 
-def _add_bias_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    for n, block in ((3, 4), (6, 4), (33, 32), (1000, 96)):
-        logits, bias = rng.normal(0, 3, (2, n)).round(1).astype(np.float32)
-        arguments = {"logits": logits, "bias": bias, "n": n}
-        yield Trial(ceil_div(n, block), block, arguments, {"logits": logits + bias})
+def _add_bias_trial(draw: Draw, n: int, block: int) -> Trial:
+    logits = draw.floats("logits", n)
+    bias = draw.floats("bias", n)
+    arguments = {"logits": logits, "bias": bias, "n": n}
+    return Trial(ceil_div(n, block), block, arguments, {"logits": logits + bias})
 
 
 ADD_BIAS = KernelExercise(
@@ -37,7 +37,9 @@ ADD_BIAS = KernelExercise(
             " threads each."
         ),
     ],
-    trials=_add_bias_trials,
+    inputs=Inputs(
+        _add_bias_trial, n=LONG, block=SMALL_BLOCK, logits=LOGITS, bias=LOGITS
+    ),
 )
 
 _RELU = """
@@ -54,20 +56,19 @@ _NOT_SHARED_OUT = (
 )
 
 
-def _relu_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    for n, grid, block in ((3, 1, 4), (11, 2, 4), (1000, 3, 32), (5003, 5, 64)):
-        x = rng.normal(0, 3, n).round(1).astype(np.float32)
-        # A grid-stride loop makes one request for each warp's worth of elements.
-        requests = ceil_div(n, min(block, 32))
-        yield Trial(
-            grid,
-            block,
-            {"x": x, "y": UNWRITTEN, "n": n},
-            {"y": np.maximum(x, 0)},
-            budget={"global_store_requests": 3 * requests // 2 + 1},
-            advice=_NOT_SHARED_OUT,
-            may_branch=True,
-        )
+def _relu_trial(draw: Draw, n: int, grid: int, block: int) -> Trial:
+    x = draw.floats("x", n)
+    # A grid-stride loop makes one request for each warp's worth of elements.
+    requests = ceil_div(n, min(block, 32))
+    return Trial(
+        grid,
+        block,
+        {"x": x, "y": UNWRITTEN, "n": n},
+        {"y": np.maximum(x, 0)},
+        budget={"global_store_requests": 3 * requests // 2 + 1},
+        advice=_NOT_SHARED_OUT,
+        may_branch=True,
+    )
 
 
 RELU = KernelExercise(
@@ -86,7 +87,11 @@ __global__ void relu(const float* x, float* y, int n) {
             " `gridDim.x * blockDim.x`."
         ),
     ],
-    trials=_relu_trials,
+    inputs=Inputs(_relu_trial, n=LONG, grid=GRID, block=SMALL_BLOCK, x=ANY),
+    budget_sizes=[
+        {"n": 1000, "grid": 3, "block": 32},
+        {"n": 5003, "grid": 5, "block": 64},
+    ],
 )
 
 _SHIFT_ROWS = """
@@ -98,13 +103,12 @@ __global__ void shift_rows(float* logits, const float* shifts, int width) {
 """
 
 
-def _shift_rows_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    for rows, width, block in ((2, 3, 4), (3, 7, 4), (9, 5, 32), (5, 301, 64)):
-        logits = rng.normal(0, 3, (rows, width)).round(1).astype(np.float32)
-        shifts = logits.max(axis=1)
-        grid = (ceil_div(width, block), rows)
-        arguments = {"logits": logits, "shifts": shifts, "width": width}
-        yield Trial(grid, block, arguments, {"logits": logits - shifts[:, None]})
+def _shift_rows_trial(draw: Draw, rows: int, width: int, block: int) -> Trial:
+    logits = draw.floats("logits", rows, width)
+    shifts = draw.floats("shifts", rows)
+    grid = (ceil_div(width, block), rows)
+    arguments = {"logits": logits, "shifts": shifts, "width": width}
+    return Trial(grid, block, arguments, {"logits": logits - shifts[:, None]})
 
 
 SHIFT_ROWS = KernelExercise(
@@ -125,5 +129,12 @@ __global__ void shift_rows(float* logits, const float* shifts, int width) {
             " spare thread lands in the next row."
         ),
     ],
-    trials=_shift_rows_trials,
+    inputs=Inputs(
+        _shift_rows_trial,
+        rows=MANY,
+        width=LONG,
+        block=SMALL_BLOCK,
+        logits=LOGITS,
+        shifts=Floats(),
+    ),
 )

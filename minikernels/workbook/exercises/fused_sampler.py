@@ -1,14 +1,23 @@
 """Chapter 05: fewer trips to memory, and blocks that work on one row together."""
 
-import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
-from ...runtime import device, use
-from . import UNWRITTEN, KernelExercise, Trial, Verdict, edited
+from ...runtime import ceil_div
+from . import UNWRITTEN, KernelExercise, Trial, edited
+from ._inputs import (
+    BLOCK,
+    GRID,
+    LONG,
+    PADDING,
+    WARPS,
+    Inputs,
+    OneOf,
+    Size,
+)
 from ._rules import no_warning
+from ._values import ANY, LOGITS, Draw, Floats
 
 # A maximum hides a skipped element unless that is the winner. These are at the edges of
 # a warp and of each shuffle.
@@ -49,7 +58,7 @@ def _row_won_at(rng: np.random.Generator, n: int, winner: int) -> np.ndarray:
     return logits
 
 
-def _fuse_trial(
+def _fuse_trial_of(
     logits: np.ndarray, seen: np.ndarray, factor: float, penalty: float
 ) -> Trial:
     n = len(logits)
@@ -64,23 +73,22 @@ def _fuse_trial(
     }
     adjusted = factor * logits - penalty * seen
     expected = {"largest": adjusted.max(keepdims=True).astype(np.float32)}
-    # Half of what one pass over `scratch` takes.
-    budget = {"global_store_sectors": 64} if n == 1000 else {}
+    budget = {"global_store_sectors": 64}  # Half of a pass over 1,000 floats.
     return Trial(1, 32, arguments, expected, budget=budget, scratch=("scratch",))
 
 
+def _fuse_trial(draw: Draw, n: int, factor: float, penalty: float) -> Trial:
+    seen = draw.rng.random(n) < 0.5
+    return _fuse_trial_of(draw.floats("logits", n), seen, factor, penalty)
+
+
 def _fuse_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    for n, winner in ((3, 1), *((67, winner) for winner in _WINNERS), (1000, 999)):
-        logits = _row_won_at(rng, n, winner)
-        seen = rng.random(n) < 0.2
-        seen[winner] = winner % 2
-        if n < 10:
-            yield _fuse_trial(logits, seen, factor=2.0, penalty=1.5)
-        else:
-            yield _fuse_trial(logits, seen, factor=0.5, penalty=0.25)
     # Here the penalty decides which token wins.
     logits = np.array([3, 2, 1], np.float32)
-    yield _fuse_trial(logits, np.array([True, False, False]), factor=1.0, penalty=4.0)
+    yield _fuse_trial_of(logits, logits == 3, factor=1.0, penalty=4.0)
+    for winner in _WINNERS:
+        seen = np.arange(67) % 2 == 1
+        yield _fuse_trial_of(_row_won_at(rng, 67, winner), seen, 0.5, 0.25)
 
 
 FUSE_STAGES = KernelExercise(
@@ -98,6 +106,14 @@ FUSE_STAGES = KernelExercise(
         ),
     ],
     trials=_fuse_trials,
+    inputs=Inputs(
+        _fuse_trial,
+        n=LONG,
+        factor=OneOf(2.0, 0.01, 100.0),
+        penalty=OneOf(1.5, -2.0, 0.0),
+        logits=Floats(1e30, also=(-np.inf,)),
+    ),
+    budget_sizes=[{"n": 1000}],
 )
 
 _MARK = """
@@ -113,23 +129,23 @@ __global__ void mark_seen(const int* history, int length, unsigned* seen, int ch
 _ATOMIC_OR = "atomicOr(&seen[token / 32], 1u << (token % 32));"
 
 
-def _mark_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    for history, blocks, block, chunk in (
-        ([1, 2], 1, 64, 32),
-        ([40, -1, 40, 3], 2, 64, 32),
-        ([64, 5, 63, 33], 2, 1, 32),  # No block's chunk has token 64.
-        (rng.integers(-1, 1280, 700), 5, 64, 256),
-    ):
-        is_seen = np.isin(np.arange(blocks * chunk), history)
-        words = np.packbits(is_seen, bitorder="little").view(np.uint32)
-        arguments = {
-            "history": np.array(history, np.int32),
-            "length": len(history),
-            "seen": np.zeros_like(words),
-            "chunk": chunk,
-        }
-        rules = [no_warning("shift")]
-        yield Trial(blocks, block, arguments, {"seen": words}, rules=rules)
+def _mark_trial(
+    draw: Draw, chunk: int, grid: int, length: int, block: int, padding: float
+) -> Trial:
+    # No block's chunk has the highest token.
+    history = draw.history(grid * chunk + 1, padding, length)[::-1].copy()
+    history[1::4] = draw.ids(grid, length)[1::4] * chunk + chunk - 1
+    history[2::8] = draw.ids(grid, length)[2::8] * chunk
+    is_seen = np.isin(np.arange(32 * ceil_div(grid * chunk, 32)), history)
+    is_seen[grid * chunk :] = False
+    words = np.packbits(is_seen, bitorder="little").view(np.uint32)
+    arguments = {
+        "history": history,
+        "length": length,
+        "seen": np.zeros_like(words),
+        "chunk": chunk,
+    }
+    return Trial(grid, block, arguments, {"seen": words}, rules=[no_warning("shift")])
 
 
 MARK_SEEN = KernelExercise(
@@ -143,7 +159,15 @@ MARK_SEEN = KernelExercise(
         ),
         "`|=` is a read and then a write. `atomicOr(&word, bits)` is both in one step.",
     ],
-    trials=_mark_trials,
+    inputs=Inputs(
+        _mark_trial,
+        chunk=Size(70_000, usual=32),
+        grid=GRID,
+        length=LONG,
+        block=BLOCK,
+        padding=PADDING,
+    ),
+    budget_sizes=[{"chunk": 256, "grid": 5, "length": 700, "block": 64}],
     rtol=0,
     atol=0,
 )
@@ -164,30 +188,25 @@ __global__ void count_listed(const float* logits, const float* peaks, float floo
 _LOOP_BODY = _COUNT[_COUNT.index("    if (peaks") : _COUNT.index("  }\n")]
 
 
-def _count_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    for vocab_size, k, block in (
-        (5, 1, 128),
-        (70, 2, 128),
-        (97, 4, 32),
-        (2048, 64, 1024),
-        (5001, 10, 128),
-    ):
-        logits = rng.normal(0, 3, vocab_size).round(1).astype(np.float32)
-        maxima = np.maximum.reduceat(logits, np.arange(0, vocab_size, 32))
-        threshold = np.sort(maxima)[-k]
-        # A token that hides behind its group's maximum.
-        logits[logits.argmax() ^ 1] = threshold
-        arguments = {
-            "logits": logits,
-            "peaks": maxima,
-            "floor": float(threshold),
-            "listed": np.zeros(1, np.int32),
-            "vocab_size": vocab_size,
-        }
-        expected = {"listed": np.array([(logits >= threshold).sum()], np.int32)}
-        groups_to_read = int((maxima >= threshold).sum())
-        budget = {"global_load_sectors": len(maxima) + 4 * groups_to_read}
-        yield Trial(1, block, arguments, expected, budget=budget)
+def _count_trial(draw: Draw, vocab_size: int, block: int, groups: int) -> Trial:
+    """The threshold lets at least this many `groups` in."""
+    logits = draw.floats("logits", vocab_size)
+    starts = np.arange(0, vocab_size, 32)
+    threshold = np.sort(np.maximum.reduceat(logits, starts))[-groups:][0]
+    # A token that hides behind its group's maximum.
+    logits[min(int(logits.argmax()) ^ 1, vocab_size - 1)] = threshold
+    maxima = np.maximum.reduceat(logits, starts)
+    arguments = {
+        "logits": logits,
+        "peaks": maxima,
+        "floor": float(threshold),
+        "listed": np.zeros(1, np.int32),
+        "vocab_size": vocab_size,
+    }
+    expected = {"listed": np.array([(logits >= threshold).sum()], np.int32)}
+    groups_to_read = int((maxima >= threshold).sum())
+    budget = {"global_load_sectors": len(maxima) + 4 * groups_to_read}
+    return Trial(1, block, arguments, expected, budget=budget)
 
 
 COUNT_LISTED = KernelExercise(
@@ -204,7 +223,17 @@ COUNT_LISTED = KernelExercise(
             " many lanes add to `listed`."
         ),
     ],
-    trials=_count_trials,
+    inputs=Inputs(
+        _count_trial,
+        together=[{"vocab_size": 20_001, "groups": 600, "block": 1024}],
+        vocab_size=LONG,
+        block=WARPS,
+        groups=OneOf(
+            2, 1, 10, 600, says="Any number of groups may reach the threshold."
+        ),
+        logits=LOGITS,
+    ),
+    budget_sizes=[{"vocab_size": 5001, "groups": 10, "block": 128}],
 )
 
 _LAST = """
@@ -232,72 +261,40 @@ __global__ void last_block(const float* logits, float* partial, int* arrived,
 _ARRIVAL = _LAST[_LAST.index("  __threadfence") : _LAST.index("  for (int block")]
 
 
+def _last_trial_of(logits: np.ndarray, blocks: int) -> Trial:
+    n = len(logits)
+    arguments = {
+        "logits": logits,
+        "partial": np.zeros(blocks, np.float32),
+        "arrived": np.zeros(1, np.int32),
+        "largest": UNWRITTEN,
+        "n": n,
+    }
+    partial = np.full(blocks, -np.inf, np.float32)
+    np.maximum.at(partial, np.arange(n) // 32 % blocks, logits)
+    return Trial(
+        blocks,
+        32,
+        arguments,
+        {"largest": logits.max(keepdims=True), "partial": partial},
+        budget={"global_load_requests": 3 * n // 64} if n > 1000 else {},
+        advice="it reads the row more than once. The last block needs only `partial`.",
+        scratch=("arrived",),
+        rules=[no_warning("fence")],
+    )
+
+
+def _last_trial(draw: Draw, grid: int, n: int) -> Trial:
+    return _last_trial_of(draw.floats("logits", n), grid)
+
+
 def _last_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    for n, blocks, winner in (
-        (40, 2, 35),
-        *((200, 3, winner) for winner in (*_WINNERS, 100, 199)),
-        (5001, 13, 5000),
-    ):
-        logits = _row_won_at(rng, n, winner)
-        arguments = {
-            "logits": logits,
-            "partial": np.zeros(blocks, np.float32),
-            "arrived": np.zeros(1, np.int32),
-            "largest": UNWRITTEN,
-            "n": n,
-        }
-        block_of = np.arange(n) // 32 % blocks
-        partial = [logits[block_of == block].max() for block in range(blocks)]
-        expected = {"largest": logits.max(keepdims=True), "partial": np.array(partial)}
-        budget = {"global_load_requests": 3 * n // 64} if n > 1000 else {}
-        advice = "it reads the row more than once. The last block needs only `partial`."
-        yield Trial(
-            blocks,
-            32,
-            arguments,
-            expected,
-            budget=budget,
-            advice=advice,
-            scratch=("arrived",),
-            rules=[no_warning("fence")],
-        )
+    yield _last_trial_of(_row_won_at(rng, 40, 35), blocks=2)
+    for winner in (*_WINNERS, 100, 199):
+        yield _last_trial_of(_row_won_at(rng, 200, winner), blocks=3)
 
 
-@dataclass(kw_only=True)
-class _InEitherOrder(KernelExercise):
-    """The X-ray runs blocks from first to last, and a GPU need not.
-
-    So a right answer is also tried backwards.
-    """
-
-    def judge(self, source: str) -> Verdict:
-        with use("cpu"):  # A GPU comes last, since its order differs from run to run.
-            forwards = super().judge(source)
-            if not forwards.passed:
-                return forwards
-            backwards = super().judge(
-                re.sub(r"\bblockIdx\.x\b", "(gridDim.x - 1 - blockIdx.x)", source)
-            )
-        if backwards.passed:
-            return super().judge(source) if device().kind == "gpu" else forwards
-        if backwards.report:
-            advice = (
-                "Let the value that atomicAdd returns say which block is last, and have"
-                " no block wait for another."
-            )
-        else:
-            advice = (
-                "Any block may be the last, so combine all of them. In the other"
-                f" order, {backwards.message}"
-            )
-        return Verdict(
-            False,
-            "It is right only if the blocks run in order, and a GPU promises no"
-            f" order. {advice}",
-        )
-
-
-LAST_BLOCK = _InEitherOrder(
+LAST_BLOCK = KernelExercise(
     name="last_block",
     solution=_LAST,
     starter=edited(_LAST, _ARRIVAL, "  if (blockIdx.x < gridDim.x - 1) return;\n"),
@@ -314,4 +311,12 @@ LAST_BLOCK = _InEitherOrder(
         ),
     ],
     trials=_last_trials,
+    inputs=Inputs(
+        _last_trial,
+        together=[{"grid": 1100, "n": 35_000}],
+        grid=GRID,
+        n=LONG,
+        logits=ANY,
+    ),
+    budget_sizes=[{"grid": 13, "n": 5001}],
 )

@@ -1,61 +1,47 @@
 """Chapter 06: a thread for each output, coalescing, and tiles."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from ...runtime import ceil_div
 from . import UNWRITTEN, KernelExercise, Trial, edited
+from ._inputs import LONG, Inputs, OneOf, Size
+from ._making import product
 from ._rules import coalesced, no_bank_conflict, through_shared_memory
-
-
-def _operands(
-    rng: np.random.Generator, a_shape: tuple[int, ...], b_shape: tuple[int, int]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Small whole numbers keep the sums exact.
-
-    So do quarters, which in the larger trials catch a sum of type int.
-    """
-    a = rng.integers(-9, 10, a_shape).astype(np.float32)
-    b = rng.integers(-9, 10, b_shape).astype(np.float32)
-    if len(b) > 32:
-        b /= 4
-    return a, b
+from ._values import TERMS, Draw
 
 
 def gemm_trial(
-    rng: np.random.Generator,
-    shape: tuple[int, int, int],
+    draw: Draw,
+    m: int,
+    n: int,
+    k: int,
     tile: int,
     block: tuple[int, int] | int,
-    **budget: int,
+    dtype: type = np.float32,
 ) -> Trial:
     """m × k times k × n, with a block for each `tile` × `tile` outputs."""
-    m, k, n = shape
-    a, b = _operands(rng, (m, k), (k, n))
+    a: np.ndarray = draw.floats("a", m, k).astype(dtype)
+    b: np.ndarray = draw.floats("b", k, n).astype(dtype)
+    c, rounding = product(a, b)
     args = {"a": a, "b": b, "c": UNWRITTEN, "m": m, "n": n, "k": k}
     grid = ceil_div(n, tile), ceil_div(m, tile)
-    return Trial(grid, block, args, {"c": a @ b}, budget=budget)
+    return Trial(grid, block, args, {"c": c}, rounding=rounding)
 
 
-def gemv_trial(
-    rng: np.random.Generator,
-    k: int,
-    n: int,
-    block: tuple[int, int] | int,
-    **budget: int,
-) -> Trial:
+def gemv_trial(draw: Draw, n: int, k: int, block: tuple[int, int] | int) -> Trial:
     """One row times k × n, with a block for each 32 outputs."""
-    x, b = _operands(rng, (k,), (k, n))
+    x = draw.floats("x", k)
+    b = draw.floats("b", k, n)
+    y, rounding = product(x, b)
     args = {"x": x, "b": b, "y": UNWRITTEN, "n": n, "k": k}
-    return Trial(ceil_div(n, 32), block, args, {"y": x @ b}, budget=budget)
+    return Trial(ceil_div(n, 32), block, args, {"y": y}, rounding=rounding)
 
 
-def _trials(rng: np.random.Generator, tile: int, **budget: int) -> Iterator[Trial]:
-    for shape in ((2, 3, 4), (33, 32, 32), (35, 19, 41), (3, 97, 2)):
-        yield gemm_trial(rng, shape, tile, (tile, tile))
-    yield gemm_trial(rng, (64, 64, 64), tile, (tile, tile), **budget)
+# Three tiles along k, and more than one along the others.
+SEVERAL_TILES = [{"m": 35, "n": 41, "k": 67}]
+_CUBE = [{"m": 64, "n": 64, "k": 64}]
 
 
 _DOT = """
@@ -72,6 +58,12 @@ __global__ void gemm_dot(const float* a, const float* b, float* c, int m, int n,
 }
 """
 
+
+def _dot_trial(draw: Draw, m: int, n: int, k: int, side: int) -> Trial:
+    trial = gemm_trial(draw, m, n, k, side, (side, side))
+    return replace(trial, budget={"global_store_requests": m * n // 32})
+
+
 DOT = KernelExercise(
     name="gemm_dot",
     solution=_DOT,
@@ -84,10 +76,19 @@ DOT = KernelExercise(
         ),
         "Keep the sum in a local variable, and store it once.",
     ],
-    trials=lambda rng: [
-        *_trials(rng, 16, global_store_requests=128),
-        gemm_trial(rng, (19, 5, 21), 8, (8, 8)),
-    ],
+    inputs=Inputs(
+        _dot_trial,
+        together=SEVERAL_TILES,
+        m=Size(5000),
+        n=Size(5000),
+        k=LONG,
+        side=OneOf(
+            16, 8, 32, says="A block is a square of 8, 16 or 32 threads a side."
+        ),
+        a=TERMS,
+        b=TERMS,
+    ),
+    budget_sizes=_CUBE,
 )
 
 _TOKEN = """
@@ -116,6 +117,11 @@ _A_WARP_FOR_EACH_SUM = """int first_col = blockIdx.x * 32;
 }
 """
 
+
+def _token_trial(draw: Draw, n: int, k: int) -> Trial:
+    return replace(gemv_trial(draw, n, k, 32), budget={"global_load_sectors": 640})
+
+
 TOKEN = KernelExercise(
     name="gemm_token",
     solution=_TOKEN,
@@ -127,11 +133,8 @@ TOKEN = KernelExercise(
         ),
         "Give each lane a column of its own. Then no shuffles are needed.",
     ],
-    trials=lambda rng: [
-        gemv_trial(rng, 2, 3, 32),
-        gemv_trial(rng, 45, 37, 32),
-        gemv_trial(rng, 64, 64, 32, global_load_sectors=640),
-    ],
+    inputs=Inputs(_token_trial, n=LONG, k=LONG, x=TERMS, b=TERMS),
+    budget_sizes=[{"n": 64, "k": 64}],
 )
 
 _EDGES = """
@@ -157,6 +160,12 @@ __global__ void gemm_edges(const float* a, const float* b, float* c, int m, int 
 }
 """
 
+
+def _edges_trial(draw: Draw, m: int, n: int, k: int) -> Trial:
+    trial = gemm_trial(draw, m, n, k, 16, (16, 16))
+    return replace(trial, budget={"global_load_requests": 1024})
+
+
 EDGES = KernelExercise(
     name="gemm_edges",
     solution=_EDGES,
@@ -177,7 +186,16 @@ EDGES = KernelExercise(
         ),
         "What can you put in a tile that adds nothing to a sum?",
     ],
-    trials=lambda rng: _trials(rng, 16, global_load_requests=1024),
+    inputs=Inputs(
+        _edges_trial,
+        together=SEVERAL_TILES,
+        m=Size(300),
+        n=Size(300),
+        k=Size(300),
+        a=TERMS,
+        b=TERMS,
+    ),
+    budget_sizes=_CUBE,
 )
 
 _TRANSPOSED = """
@@ -209,13 +227,12 @@ _ALONG_A_ROW = """int w_row = blockIdx.x * 32 + y;
 _DOWN_A_COLUMN = "w_tile[y][x] = col < n && start + y < k ? w[col * k + start + y] : 0;"
 
 
-def _transposed_trials(rng: np.random.Generator) -> Iterator[Trial]:
+def _transposed_trial(draw: Draw, m: int, n: int, k: int) -> Trial:
+    trial = gemm_trial(draw, m, n, k, 32, (32, 32))
+    args = dict(trial.args)
+    args = {"a": args.pop("a"), "w": args.pop("b").T.copy(), **args}
     rules = coalesced, through_shared_memory("the tiles"), no_bank_conflict
-    for trial in _trials(rng, 32):
-        args = dict(trial.args)
-        args = {"a": args.pop("a"), "w": args.pop("b").T.copy(), **args}
-        has_full_warps = args["m"] == 64
-        yield replace(trial, args=args, rules=rules if has_full_warps else ())
+    return replace(trial, args=args, rules=rules)
 
 
 TRANSPOSED = KernelExercise(
@@ -236,5 +253,13 @@ TRANSPOSED = KernelExercise(
             " Make each row one float longer."
         ),
     ],
-    trials=_transposed_trials,
+    inputs=Inputs(
+        _transposed_trial,
+        together=SEVERAL_TILES,
+        m=Size(200),
+        n=Size(200),
+        k=Size(200),
+        a=TERMS,
+    ),
+    budget_sizes=_CUBE,
 )

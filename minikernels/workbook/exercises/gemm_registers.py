@@ -1,6 +1,5 @@
 """Chapter 07: thread tiles, vectorized loads, pipelines and the epilogue."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +7,9 @@ import numpy as np
 from ...runtime import ceil_div
 from ...xray import Report
 from . import UNWRITTEN, KernelExercise, Trial, edited
+from ._inputs import MANY, Inputs, OneOf, Size
 from ._rules import no_bank_conflict, through_shared_memory
+from ._values import ANY, TERMS, Draw, Floats
 from .gemm_memory import gemm_trial
 
 _THREAD_TILE = """
@@ -57,11 +58,9 @@ _STEP = _THREAD_TILE[
 ]
 
 
-def _thread_tile_trials(rng: np.random.Generator) -> Iterator[Trial]:
+def _thread_tile_trial(draw: Draw, m: int, n: int, k: int) -> Trial:
     budget = {"shared_load_requests": 512, "global_load_requests": 64}
-    yield gemm_trial(rng, (32, 32, 32), 32, (8, 8), **budget)
-    yield gemm_trial(rng, (64, 96, 32), 32, (8, 8))
-    yield gemm_trial(rng, (32, 32, 64), 32, (8, 8))
+    return replace(gemm_trial(draw, m, n, k, 32, (8, 8)), budget=budget)
 
 
 THREAD_TILE = KernelExercise(
@@ -75,7 +74,16 @@ THREAD_TILE = KernelExercise(
             " small arrays first."
         ),
     ],
-    trials=_thread_tile_trials,
+    inputs=Inputs(
+        _thread_tile_trial,
+        growth=3,
+        m=Size(96, step=32),
+        n=Size(96, step=32),
+        k=Size(320, step=32),
+        a=TERMS,
+        b=TERMS,
+    ),
+    budget_sizes=[{"m": 32, "n": 32, "k": 32}],
 )
 
 _VECTORIZED = """
@@ -104,14 +112,18 @@ _SCALAR_LOADS = """for (int at = threadIdx.x; at < 32 * 16; at += 128) {
   """
 
 
-def _vectorized_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    budget = {"global_load_requests": 4}
-    rules = through_shared_memory("A"), no_bank_conflict
-    for k, start in ((16, 0), (72, 48)):
-        a = rng.integers(-99, 100, (32, k)).astype(np.float32)
-        args = {"a": a, "transposed": UNWRITTEN, "k": k, "start": start}
-        expected = {"transposed": a[:, start : start + 16].T.copy()}
-        yield Trial(1, 128, args, expected, budget=budget, rules=rules)
+def _vectorized_trial(draw: Draw, start: int, beyond: int) -> Trial:
+    """A has `beyond` more columns after the tile."""
+    k = start + 16 + beyond
+    a = draw.floats("a", 32, k)
+    return Trial(
+        1,
+        128,
+        {"a": a, "transposed": UNWRITTEN, "k": k, "start": start},
+        {"transposed": a[:, start : start + 16].T.copy()},
+        budget={"global_load_requests": 4},
+        rules=[through_shared_memory("A"), no_bank_conflict],
+    )
 
 
 VECTORIZED = KernelExercise(
@@ -129,7 +141,13 @@ VECTORIZED = KernelExercise(
             " picture in rung 5 shows the best."
         ),
     ],
-    trials=_vectorized_trials,
+    inputs=Inputs(
+        _vectorized_trial,
+        start=Size(5000, least=0, step=4),
+        beyond=OneOf(8, 0, 1004, says="`k` is at least `start + 16`."),
+        a=ANY,
+    ),
+    budget_sizes=[{"start": 48}],
 )
 
 _BUFFERS = """
@@ -186,20 +204,31 @@ __global__ void gemm_buffers(const float* a, const float* b, float* c, int m, in
 """
 
 
+_FEW_AND_MANY_ROUNDS = [{"m": 16, "n": 16, "k": 48}, {"m": 32, "n": 48, "k": 272}]
+
+
 def _prefetches(report: Report) -> str | None:
     if report._loads_ahead >= 4:  # An element of each of two tiles, for two rounds.
         return None
     return (
         "it does not prefetch both tiles. Load the next round's two elements into"
         " variables before the loop over step, and store them in the tiles afterwards."
+        " (This task has changed: the first edition asked only for one barrier a round,"
+        " and it now asks for the prefetch too.)"
     )
 
 
-def _buffers_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    budget = {"barriers": 4, "global_load_requests": 48}
-    first = gemm_trial(rng, (16, 48, 16), 16, (16, 16), **budget)
-    yield replace(first, rules=(through_shared_memory("the tiles"), _prefetches))
-    yield gemm_trial(rng, (32, 272, 48), 16, (16, 16), barriers=108)
+def _buffers_trial(draw: Draw, m: int, n: int, k: int) -> Trial:
+    blocks = m * n // 256
+    rounds = k // 16
+    return replace(
+        gemm_trial(draw, m, n, k, 16, (16, 16)),
+        budget={
+            "barriers": blocks * (rounds + 1),
+            "global_load_requests": blocks * rounds * 16,
+        },
+        rules=[through_shared_memory("the tiles"), _prefetches],
+    )
 
 
 BUFFERS = KernelExercise(
@@ -217,7 +246,16 @@ BUFFERS = KernelExercise(
             " do. The last round has no next."
         ),
     ],
-    trials=_buffers_trials,
+    inputs=Inputs(
+        _buffers_trial,
+        growth=8,
+        m=Size(96, step=16),
+        n=Size(96, step=16),
+        k=Size(320, step=16),
+        a=TERMS,
+        b=TERMS,
+    ),
+    budget_sizes=_FEW_AND_MANY_ROUNDS,
 )
 
 _ASYNC = """
@@ -267,14 +305,13 @@ def _keeps_two_rounds_in_flight(report: Report) -> str | None:
     )
 
 
-def _async_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    yield replace(
-        gemm_trial(rng, (16, 48, 16), 16, (16, 16), barriers=3),
+def _async_trial(draw: Draw, m: int, n: int, k: int) -> Trial:
+    rounds = m * n // 256 * k // 16  # Of all the blocks together.
+    return replace(
+        gemm_trial(draw, m, n, k, 16, (16, 16)),
+        budget={"barriers": rounds, "global_load_requests": 16 * rounds},
         rules=[through_shared_memory("the tiles"), _keeps_two_rounds_in_flight],
     )
-    yield gemm_trial(rng, (32, 16, 16), 16, (16, 16))
-    budget = {"barriers": 102, "global_load_requests": 1632}
-    yield gemm_trial(rng, (32, 272, 48), 16, (16, 16), **budget)
 
 
 ASYNC = KernelExercise(
@@ -301,7 +338,16 @@ ASYNC = KernelExercise(
             " round, which group is that? A group may be empty."
         ),
     ],
-    trials=_async_trials,
+    inputs=Inputs(
+        _async_trial,
+        growth=8,
+        m=Size(96, step=16),
+        n=Size(96, step=16),
+        k=Size(320, step=16),
+        a=TERMS,
+        b=TERMS,
+    ),
+    budget_sizes=_FEW_AND_MANY_ROUNDS,
 )
 
 _EPILOGUE = """
@@ -321,20 +367,20 @@ __global__ void gemm_epilogue(const float* a, const float* b, float* c, int m, i
 """
 
 
-def _epilogue_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    for m, k, n in ((2, 3, 4), (35, 5, 32), (3, 2, 40), (5, 33, 64)):
-        plain = gemm_trial(rng, (m, k, n), 32, (32, 32))
-        bias = rng.integers(-9, 10, n).astype(np.float32)
-        skip = rng.integers(-9, 10, (m, n)).astype(np.float32)
-        if m == 3:
-            bias[7] = np.nan
-        yield replace(
-            plain,
-            args={**plain.args, "bias": bias, "skip": skip},
-            expected={"c": np.maximum(plain.expected["c"] + bias, 0) + skip},
-            budget={"global_store_requests": m * ceil_div(n, 32)},
-            may_branch=True,
-        )
+def _epilogue_trial(draw: Draw, m: int, k: int, n: int) -> Trial:
+    plain = gemm_trial(draw, m, n, k, 32, (32, 32))
+    bias = draw.floats("bias", n)
+    skip = draw.floats("skip", m, n)
+    return replace(
+        plain,
+        args={**plain.args, "bias": bias, "skip": skip},
+        expected={"c": np.maximum(plain.expected["c"] + bias, 0) + skip},
+        budget={"global_store_requests": m * ceil_div(n, 32)},
+        may_branch=True,
+    )
+
+
+_MAYBE_NAN = Floats(also=(-np.inf, np.inf, np.nan))
 
 
 EPILOGUE = KernelExercise(
@@ -348,5 +394,15 @@ EPILOGUE = KernelExercise(
             " NaN is false."
         ),
     ],
-    trials=_epilogue_trials,
+    inputs=Inputs(
+        _epilogue_trial,
+        m=MANY,
+        k=Size(5000),
+        n=Size(5000),
+        a=_MAYBE_NAN,
+        b=_MAYBE_NAN,
+        bias=_MAYBE_NAN,
+        skip=_MAYBE_NAN,
+    ),
+    budget_sizes=[{"m": 5, "k": 33, "n": 64}],
 )

@@ -1,13 +1,14 @@
 """Chapter 12: the kernels around the GEMMs, and one for the decode loop."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
+from ...attention.reference import attend
 from ...lm import reference
 from ...runtime import ceil_div
 from . import UNWRITTEN, KernelExercise, Trial, edited
-from ._making import tenths, up_to
+from ._inputs import BLOCK, LONG, MANY, Inputs, Size
+from ._making import attention_rounding, up_to
+from ._values import LOGITS, Draw, Floats
 
 _APPEND = """
 __global__ void append_key(const float* key, float* cache, const int* positions,
@@ -24,21 +25,21 @@ __global__ void append_key(const float* key, float* cache, const int* positions,
 """
 
 
-def _append_key_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    sizes = [(1, 1, 3, 2), (1, 2, 3, 2), (3, 2, 5, 4), (4, 3, 9, 64)]
-    for sequences, heads, capacity, head_dim in sizes:
-        key = tenths(rng, 1, sequences, heads, head_dim)
-        cache = tenths(rng, 1, sequences, heads, capacity, head_dim)
-        positions = (np.arange(sequences, dtype=np.int32) * 2 + 1) % capacity
-        after = cache.copy()
-        after[np.arange(sequences), :, positions] = key
-        arguments = {
-            "key": key,
-            "cache": cache,
-            "positions": positions,
-            "capacity": capacity,
-        }
-        yield Trial((sequences, heads), head_dim, arguments, {"cache": after})
+def _append_key_trial(
+    draw: Draw, sequences: int, heads: int, head_dim: int, capacity: int
+) -> Trial:
+    key = draw.floats("key", sequences, heads, head_dim)
+    cache = draw.floats("cache", sequences, heads, capacity, head_dim)
+    positions = (capacity - 1 - np.arange(sequences, dtype=np.int32)) % capacity
+    after = cache.copy()
+    after[np.arange(sequences), :, positions] = key
+    arguments = {
+        "key": key,
+        "cache": cache,
+        "positions": positions,
+        "capacity": capacity,
+    }
+    return Trial((sequences, heads), head_dim, arguments, {"cache": after})
 
 
 APPEND_KEY = KernelExercise(
@@ -52,7 +53,14 @@ APPEND_KEY = KernelExercise(
         ),
         "The sequences have different lengths, so each has its own position.",
     ],
-    trials=_append_key_trials,
+    inputs=Inputs(
+        _append_key_trial,
+        sequences=MANY,
+        heads=Size(256),
+        head_dim=Size(256),
+        capacity=LONG,
+        key=Floats(),
+    ),
 )
 
 _LOOK_BACK = """
@@ -88,33 +96,32 @@ __global__ void look_back(const float* queries, const float* keys, const float* 
 """
 _TAKE_OFF_THE_LARGEST = (
     "These scores are too far from 0 for expf. Find the largest score that the token "
-    "sees, and take it off every score first, as in any softmax."
+    "sees, and take it off every score first, as in any softmax. (This task has "
+    "changed: the first edition's kernel did not, and had only small scores.)"
 )
 
 
-def _look_back_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    sizes = [(1, 2, 1), (2, 2, 1), (5, 4, 1), (11, 32, 1), (9, 16, 30)]
-    for length, head_dim, spread in sizes:
-        queries, keys, values = tenths(rng, 1, 3, length, head_dim)
-        advice = ""
-        if spread > 1:
-            # Whole numbers keep large scores exact.
-            queries = (spread * queries).round()
-            keys = (spread * keys).round()
-            queries[0] = -keys[0]
-            queries[-1] = keys[-1]
-            advice = _TAKE_OFF_THE_LARGEST
-        y = np.empty_like(queries)
-        for token, query in enumerate(queries.astype(np.float64)):
-            y[token] = reference.attend(query, keys[: token + 1], values[: token + 1])
-        arguments = {
-            "queries": queries,
-            "keys": keys,
-            "values": values,
-            "y": UNWRITTEN,
-            "length": length,
-        }
-        yield Trial(length, head_dim, arguments, {"y": y}, if_wrong=advice)
+def _look_back_trial(draw: Draw, head_dim: int, length: int) -> Trial:
+    values = draw.floats("values", length, head_dim)
+    queries = draw.floats("queries", length, head_dim)
+    keys = draw.floats("keys", length, head_dim)
+    y = attend(queries.astype(float), keys, values, True, head_dim**-0.5)
+    arguments = {
+        "queries": queries,
+        "keys": keys,
+        "values": values,
+        "y": UNWRITTEN,
+        "length": length,
+    }
+    is_large = np.abs(np.tril(queries @ keys.T)).max() > 80 * head_dim**0.5
+    return Trial(
+        length,
+        head_dim,
+        arguments,
+        {"y": y.astype(np.float32)},
+        if_wrong=_TAKE_OFF_THE_LARGEST if is_large else "",
+        rounding=attention_rounding(queries, keys, values),
+    )
 
 
 LOOK_BACK = KernelExercise(
@@ -125,7 +132,15 @@ LOOK_BACK = KernelExercise(
         "The last token's row is right. "
         "What can the first token see that it could not while generating?"
     ],
-    trials=_look_back_trials,
+    inputs=Inputs(
+        _look_back_trial,
+        growth=100,
+        head_dim=Size(128),
+        length=Size(300),
+        queries=Floats(300),
+        keys=Floats(300),
+        values=Floats(),
+    ),
 )
 
 _RMS_NORM = """
@@ -147,16 +162,13 @@ __global__ void rms_norm(const float* x, const float* gain, float* y, int width)
 """
 
 
-def _rms_norm_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    # Only in a row of tiny numbers does the 1e-5 show.
-    for tokens, width, scale in ((1, 3, 1), (2, 3, 0.001), (2, 33, 1), (3, 768, 1)):
-        x = scale * tenths(rng, 2, tokens, width)
-        gain = tenths(rng, 2, width)
-        mean_square = (x * x).mean(axis=1, keepdims=True, dtype=np.float64)
-        y = (x / np.sqrt(mean_square + 1e-5) * gain).astype(np.float32)
-        arguments = {"x": x, "gain": gain, "y": UNWRITTEN, "width": width}
-        budget = {"global_load_requests": 5 * tokens * ceil_div(width, 32)}
-        yield Trial(tokens, 32, arguments, {"y": y}, budget=budget)
+def _rms_norm_trial(draw: Draw, tokens: int, width: int) -> Trial:
+    x = draw.floats("x", tokens, width)
+    gain = draw.floats("gain", width)
+    y = reference.rms_norm(x.astype(float), gain).astype(np.float32)
+    arguments = {"x": x, "gain": gain, "y": UNWRITTEN, "width": width}
+    budget = {"global_load_requests": 5 * tokens * ceil_div(width, 32)}
+    return Trial(tokens, 32, arguments, {"y": y}, budget=budget)
 
 
 RMS_NORM = KernelExercise(
@@ -167,7 +179,9 @@ RMS_NORM = KernelExercise(
         "Each lane adds up the squares of columns `lane`, `lane + 32`, and so on.",
         "`warp_sum` gives every lane the total. All 32 lanes must call it.",
     ],
-    trials=_rms_norm_trials,
+    inputs=Inputs(_rms_norm_trial, tokens=MANY, width=LONG, x=Floats(), gain=Floats()),
+    budget_sizes=[{"tokens": 3, "width": 768}],
+    rtol=1e-4,
 )
 
 _BAN_PAIRS = """
@@ -180,22 +194,16 @@ __global__ void ban_pairs(float* logits, const int* history, int length) {
 """
 
 
-def _ban_pairs_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    cases = [
-        (3, [1], 32),
-        (4, [0, 2, 0], 32),
-        (3, [0, 1, 1], 32),
-        (5, [3, 1, 3, 3, 4, 2, 3], 2),
-        (93, [*rng.permutation(90), 5, 91, 5, 92, 5], 32),
-    ]
-    for vocab_size, tokens, block in cases:
-        logits = tenths(rng, 2, vocab_size)
-        history = np.array(tokens, np.int32)
-        followers = history[1:][history[:-1] == history[-1]]
-        after = logits.copy()
-        after[followers] = -np.inf
-        arguments = {"logits": logits, "history": history, "length": len(history)}
-        yield Trial(ceil_div(len(history), block), block, arguments, {"logits": after})
+def _ban_pairs_trial(draw: Draw, vocab_size: int, length: int, block: int) -> Trial:
+    logits = draw.floats("logits", vocab_size)
+    history = draw.ids(vocab_size, length)
+    # The newest token has come before: at the very start, or just before the end.
+    history[draw.rng.choice([0, max(length - 2, 0), max(length - 3, 0)])] = history[-1]
+    followers = history[1:][history[:-1] == history[-1]]
+    after = logits.copy()
+    after[followers] = -np.inf
+    arguments = {"logits": logits, "history": history, "length": length}
+    return Trial(ceil_div(length, block), block, arguments, {"logits": after})
 
 
 BAN_PAIRS = KernelExercise(
@@ -212,5 +220,12 @@ BAN_PAIRS = KernelExercise(
             "The newest token has no follower yet."
         ),
     ],
-    trials=_ban_pairs_trials,
+    inputs=Inputs(
+        _ban_pairs_trial,
+        together=[{"vocab_size": 69_999, "length": 69_999}],
+        length=Size(70_000, usual=5),
+        vocab_size=Size(70_000, usual=3),
+        block=BLOCK,
+        logits=LOGITS,
+    ),
 )

@@ -1,18 +1,13 @@
 """Chapter 09: fusion, and what lies between the layers."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from ...runtime import ceil_div
 from . import UNWRITTEN, KernelExercise, Trial, edited
+from ._inputs import BLOCK, LONG, MANY, Inputs, Size
+from ._making import product
 from ._rules import through_shared_memory
-
-
-def _quarters(rng: np.random.Generator, *shape: int) -> np.ndarray:
-    """Their dot products are exact, in whatever order the terms are added."""
-    return (rng.integers(-8, 9, shape) / 4).astype(np.float32)
-
+from ._values import Draw, Floats
 
 _LINEAR_RELU = """
 __global__ void linear_relu(const float* x, const float* w, const float* bias, float* y,
@@ -35,24 +30,30 @@ _THREE_STORES = """\
 """
 
 
-def _linear_relu_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    sizes = [(1, 2, 4, 32), (3, 5, 10, 32), (4, 33, 70, 32), (2, 3, 150, 64)]
-    for batch, inputs, outputs, block in sizes:
-        x = _quarters(rng, batch, inputs)
-        w = _quarters(rng, inputs, outputs)
-        bias = _quarters(rng, outputs)
-        arguments = {
-            "x": x,
-            "w": w,
-            "bias": bias,
-            "y": UNWRITTEN,
-            "inputs": inputs,
-            "outputs": outputs,
-        }
-        expected = {"y": np.maximum(x @ w + bias, 0)}
-        budget = {"global_store_requests": batch * ceil_div(outputs, 32)}
-        grid = (ceil_div(outputs, block), batch)
-        yield Trial(grid, block, arguments, expected, budget=budget, may_branch=True)
+def _linear_relu_trial(
+    draw: Draw, batch: int, outputs: int, inputs: int, block: int
+) -> Trial:
+    x = draw.floats("x", batch, inputs)
+    w = draw.floats("w", inputs, outputs)
+    bias = draw.floats("bias", outputs)
+    arguments = {
+        "x": x,
+        "w": w,
+        "bias": bias,
+        "y": UNWRITTEN,
+        "inputs": inputs,
+        "outputs": outputs,
+    }
+    sums, rounding = product(x, w)
+    return Trial(
+        (ceil_div(outputs, block), batch),
+        block,
+        arguments,
+        {"y": np.maximum(sums + bias, 0)},
+        budget={"global_store_requests": batch * ceil_div(outputs, 32)},
+        may_branch=True,
+        rounding=rounding,
+    )
 
 
 LINEAR_RELU = KernelExercise(
@@ -63,7 +64,17 @@ LINEAR_RELU = KernelExercise(
         "`sum` is in a register. Do everything to it there, and store it last.",
         "Add the bias, take the larger of that and zero with `fmaxf`, and store that.",
     ],
-    trials=_linear_relu_trials,
+    inputs=Inputs(
+        _linear_relu_trial,
+        batch=MANY,
+        outputs=LONG,
+        inputs=LONG,
+        block=BLOCK,
+        x=Floats(),
+        w=Floats(),
+        bias=Floats(),
+    ),
+    budget_sizes=[{"batch": 4, "inputs": 33, "outputs": 70}],
 )
 
 _CONFIDENCE = """
@@ -83,22 +94,12 @@ __global__ void confidence(const float* scores, float* best, int batch) {
 """
 
 
-def _confidence_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    cases = [
-        (1, 0, 3),
-        (1, 0, 300),
-        (1, -200, 3),
-        (1, 900, 3),
-        (70, 0, 40),
-        (150, 0, 2),
-    ]
-    for batch, mean, spread in cases:
-        scores = rng.normal(mean, spread, (batch, 10)).round(1).astype(np.float32)
-        gaps = scores.astype(np.float64) - scores.max(axis=1, keepdims=True)
-        best = (1 / np.exp(gaps).sum(axis=1)).astype(np.float32)
-        arguments = {"scores": scores, "best": UNWRITTEN, "batch": batch}
-        block = 32 if batch < 100 else 64
-        yield Trial(ceil_div(batch, block), block, arguments, {"best": best})
+def _confidence_trial(draw: Draw, batch: int, block: int) -> Trial:
+    scores = draw.floats("scores", batch, 10)
+    gaps = scores.astype(np.float64) - scores.max(axis=1, keepdims=True)
+    best = (1 / np.exp(gaps).sum(axis=1)).astype(np.float32)
+    arguments = {"scores": scores, "best": UNWRITTEN, "batch": batch}
+    return Trial(ceil_div(batch, block), block, arguments, {"best": best})
 
 
 CONFIDENCE = KernelExercise(
@@ -109,7 +110,7 @@ CONFIDENCE = KernelExercise(
         "`expf(89)` is already too large for a float, and inf / inf is NaN.",
         "Softmax sees only the gaps between scores. Take `largest` off each of them.",
     ],
-    trials=_confidence_trials,
+    inputs=Inputs(_confidence_trial, batch=Size(5000), block=BLOCK, scores=Floats()),
 )
 
 _TWO_LAYERS = """
@@ -135,22 +136,23 @@ __global__ void two_layers(const float* x, const float* w1, const float* w2, flo
 _FIRST_LAYER = _TWO_LAYERS[: _TWO_LAYERS.index("  hidden[col]")]
 
 
-def _two_layers_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    for batch, inputs, outputs in ((1, 2, 3), (3, 9, 10), (5, 70, 64)):
-        x = _quarters(rng, batch, inputs)
-        w1 = _quarters(rng, inputs, 64)
-        w2 = _quarters(rng, 64, outputs)
-        arguments = {
-            "x": x,
-            "w1": w1,
-            "w2": w2,
-            "y": UNWRITTEN,
-            "inputs": inputs,
-            "outputs": outputs,
-        }
-        expected = {"y": np.maximum(x @ w1, 0) @ w2}
-        rules = [through_shared_memory("the 64 values in between")]
-        yield Trial(batch, 64, arguments, expected, rules=rules)
+def _two_layers_trial(draw: Draw, batch: int, outputs: int, inputs: int) -> Trial:
+    x = draw.floats("x", batch, inputs)
+    w1 = draw.floats("w1", inputs, 64)
+    w2 = draw.floats("w2", 64, outputs)
+    arguments = {
+        "x": x,
+        "w1": w1,
+        "w2": w2,
+        "y": UNWRITTEN,
+        "inputs": inputs,
+        "outputs": outputs,
+    }
+    hidden, first_rounding = product(x, w1)
+    y, rounding = product(np.maximum(hidden, 0), w2)
+    rounding += first_rounding @ np.abs(w2)
+    rules = [through_shared_memory("the 64 values in between")]
+    return Trial(batch, 64, arguments, {"y": y}, rules=rules, rounding=rounding)
 
 
 TWO_LAYERS = KernelExercise(
@@ -167,6 +169,14 @@ TWO_LAYERS = KernelExercise(
             " `outputs` threads then have work."
         ),
     ],
-    trials=_two_layers_trials,
-    atol=1e-3,
+    inputs=Inputs(
+        _two_layers_trial,
+        batch=Size(300),
+        outputs=Size(64),
+        inputs=Size(5000),
+        x=Floats(),
+        w1=Floats(),
+        w2=Floats(),
+    ),
+    budget_sizes=[{"batch": 3, "inputs": 9, "outputs": 10}],
 )

@@ -6,7 +6,10 @@ import numpy as np
 
 from ...runtime import ceil_div
 from . import UNWRITTEN, KernelExercise, Trial, edited
-from ._rules import Rule, coalesced, no_bank_conflict, through_shared_memory
+from ._inputs import BLOCK, LONG, MANY, Inputs, Size
+from ._making import product, tenths
+from ._rules import coalesced, no_bank_conflict, through_shared_memory
+from ._values import ANY, TERMS, Draw
 
 _ROW_MAX = """
 __global__ void row_max(const float* logits, float* largest, int width) {
@@ -30,14 +33,19 @@ __global__ void row_max(const float* logits, float* largest, int width) {
 _ROW_MAX_WITH_A_RACE = edited(_ROW_MAX, "    }\n    __syncthreads();\n", "    }\n")
 
 
+def _row_max_trial_of(logits: np.ndarray) -> Trial:
+    rows, width = logits.shape
+    arguments = {"logits": logits, "largest": UNWRITTEN, "width": width}
+    return Trial(rows, 64, arguments, {"largest": logits.max(axis=1)})
+
+
+def _row_max_trial(draw: Draw, rows: int, width: int) -> Trial:
+    return _row_max_trial_of(draw.floats("logits", rows, width))
+
+
 def _row_max_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    cases = [(1, 5, -60), (2, 65, 0), (3, 7, -1e30), (131, 131, 0), (7, 1001, -60)]
-    for rows, width, mean in cases:
-        logits = rng.normal(mean, 5, (rows, width)).round(1).astype(np.float32)
-        if rows == width:
-            np.fill_diagonal(logits, 50)  # Every column wins once.
-        arguments = {"logits": logits, "largest": UNWRITTEN, "width": width}
-        yield Trial(rows, 64, arguments, {"largest": logits.max(axis=1)})
+    yield _row_max_trial_of(tenths(rng, 5, 1, 5) - 60)
+    yield _row_max_trial_of(np.eye(131, dtype=np.float32))  # Every column wins once.
 
 
 ROW_MAX = KernelExercise(
@@ -56,6 +64,7 @@ ROW_MAX = KernelExercise(
         ),
     ],
     trials=_row_max_trials,
+    inputs=Inputs(_row_max_trial, rows=Size(300), width=LONG, logits=ANY),
 )
 
 _COUNT_TOKENS = """
@@ -67,13 +76,12 @@ __global__ void count_tokens(const int* history, int* counts, int n) {
 _ATOMIC = "atomicAdd(&counts[history[i]], 1);"
 
 
-def _count_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    for n, vocab_size, block in ((5, 3, 32), (70, 9, 32), (1001, 300, 96)):
-        history = rng.integers(0, vocab_size, n, np.int32)
-        counts = np.zeros(vocab_size, np.int32)
-        expected = np.bincount(history, minlength=vocab_size).astype(np.int32)
-        arguments = {"history": history, "counts": counts, "n": n}
-        yield Trial(ceil_div(n, block), block, arguments, {"counts": expected})
+def _count_trial(draw: Draw, vocab_size: int, n: int, block: int) -> Trial:
+    history = draw.ids(vocab_size, n)
+    counts = np.zeros(vocab_size, np.int32)
+    expected = np.bincount(history, minlength=vocab_size).astype(np.int32)
+    arguments = {"history": history, "counts": counts, "n": n}
+    return Trial(ceil_div(n, block), block, arguments, {"counts": expected})
 
 
 COUNT_TOKENS = KernelExercise(
@@ -87,7 +95,7 @@ COUNT_TOKENS = KernelExercise(
         ),
         "An atomic wants the address of an element, which is `&counts[...]`.",
     ],
-    trials=_count_trials,
+    inputs=Inputs(_count_trial, vocab_size=LONG, n=LONG, block=BLOCK),
 )
 
 _ROW_SUMS = """
@@ -109,16 +117,13 @@ _IN_RUNS = """int each = (width + 31) / 32;
   for (int col = first; col < min(first + each, width); col++)"""
 
 
-def _row_sums_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    for rows, width in ((1, 5), (3, 45), (5, 1003)):
-        # Sums of quarters are exact.
-        x = rng.integers(-50, 50, (rows, width)).astype(np.float32) / 4
-        budget = {}
-        if width > 1000:
-            # A coalesced request takes 5 sectors when its row starts inside one.
-            budget["global_load_sectors"] = 5 * rows * ceil_div(width, 32)
-        arguments = {"x": x, "sums": UNWRITTEN, "width": width}
-        yield Trial(rows, 32, arguments, {"sums": x.sum(axis=1)}, budget=budget)
+def _row_sums_trial(draw: Draw, rows: int, width: int) -> Trial:
+    x = draw.floats("x", rows, width)
+    sums, rounding = product(x, np.ones(width))
+    # A coalesced request takes 5 sectors when its row starts inside one.
+    budget = {"global_load_sectors": 5 * rows * ceil_div(width, 32)}
+    arguments = {"x": x, "sums": UNWRITTEN, "width": width}
+    return Trial(rows, 32, arguments, {"sums": sums}, budget=budget, rounding=rounding)
 
 
 ROW_SUMS = KernelExercise(
@@ -132,7 +137,8 @@ ROW_SUMS = KernelExercise(
         ),
         "Let lane 0 take columns 0, 32, 64 and so on, and lane 1 columns 1, 33, 65.",
     ],
-    trials=_row_sums_trials,
+    inputs=Inputs(_row_sums_trial, rows=MANY, width=LONG, x=TERMS),
+    budget_sizes=[{"rows": 5, "width": 1003}],
 )
 
 _TRANSPOSE = """
@@ -149,15 +155,12 @@ __global__ void transpose(const float* x, float* y, int rows, int cols) {
 """
 
 
-def _transpose_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    for rows, cols in ((2, 3), (33, 50), (64, 96)):
-        x = rng.normal(0, 3, (rows, cols)).round(1).astype(np.float32)
-        rules: tuple[Rule, ...] = ()
-        if rows == 64:
-            rules = (coalesced, through_shared_memory("each square"), no_bank_conflict)
-        grid = (ceil_div(cols, 32), ceil_div(rows, 32))
-        arguments = {"x": x, "y": UNWRITTEN, "rows": rows, "cols": cols}
-        yield Trial(grid, (32, 32), arguments, {"y": x.T.copy()}, rules=rules)
+def _transpose_trial(draw: Draw, rows: int, cols: int) -> Trial:
+    x = draw.floats("x", rows, cols)
+    rules = coalesced, through_shared_memory("each square"), no_bank_conflict
+    grid = (ceil_div(cols, 32), ceil_div(rows, 32))
+    arguments = {"x": x, "y": UNWRITTEN, "rows": rows, "cols": cols}
+    return Trial(grid, (32, 32), arguments, {"y": x.T.copy()}, rules=rules)
 
 
 TRANSPOSE = KernelExercise(
@@ -185,5 +188,6 @@ __global__ void transpose(const float* x, float* y, int rows, int cols) {
             " no conflicts in the widget?"
         ),
     ],
-    trials=_transpose_trials,
+    inputs=Inputs(_transpose_trial, rows=Size(5000), cols=Size(5000), x=ANY),
+    budget_sizes=[{"rows": 64, "cols": 96}],
 )

@@ -1,13 +1,29 @@
 """Chapter 14: one exercise for each change from GPT-2."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from ...lm import reference
 from ...runtime import ceil_div
 from . import UNWRITTEN, KernelExercise, Trial, edited
-from ._making import tenths, up_to
+from ._inputs import BLOCK, LONG, MANY, Inputs, OneOf, Size
+from ._making import up_to
+from ._values import Draw, Floats
+
+POSITION = Size(131_071, least=0, usual=40, label="`positions`")
+
+
+def rope_frequencies(head_dim: int) -> np.ndarray:
+    """Each has 7 bits, so that an angle is exact in float32 at any position."""
+    fractions, exponents = np.frexp(0.8 * 0.9 ** np.arange(head_dim // 2))
+    return np.ldexp((128 * fractions).round() / 128, exponents).astype(np.float32)
+
+
+def gates_and_ups(draw: Draw, tokens: int, inner: int) -> tuple[np.ndarray, np.ndarray]:
+    """SwiGLU's input, and its result."""
+    halves = draw.floats("gate", tokens, inner), draw.floats("up", tokens, inner)
+    gate_up = np.hstack(halves)
+    return gate_up, reference.swiglu(gate_up.astype(float)).astype(np.float32)
+
 
 _ADD_NORM = """
 #include "reduce.cuh"
@@ -26,26 +42,18 @@ __global__ void add_rms_norm(float* residual, const float* x, const float* gain,
 """
 
 
-def _add_norm_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    # Only in a row of tiny numbers does the 1e-5 show.
-    for tokens, width, size in (1, 3, 1), (2, 3, 0.001), (2, 33, 1), (3, 576, 1):
-        residual, x = size * tenths(rng, 2, 2, tokens, width)
-        gain = tenths(rng, 2, width)
-        args = {
-            "residual": residual,
-            "x": x,
-            "gain": gain,
-            "y": UNWRITTEN,
-            "width": width,
-        }
-        expected = {
-            "residual": residual + x,
-            "y": reference.rms_norm(residual + x, gain),
-        }
-        warps = ceil_div(width, 32)
-        budget = {"global_load_requests": 3 * tokens * warps}
-        advice = "it loads a number twice. Keep the sum in a register."
-        yield Trial(tokens, 32 * warps, args, expected, budget=budget, advice=advice)
+def _add_norm_trial(draw: Draw, tokens: int, width: int, scale: float) -> Trial:
+    """Only when both inputs have a tiny `scale` does the 1e-5 show."""
+    residual = scale * draw.floats("residual", tokens, width)
+    x = scale * draw.floats("x", tokens, width)
+    gain = draw.floats("gain", width)
+    args = {"residual": residual, "x": x, "gain": gain, "y": UNWRITTEN, "width": width}
+    y = reference.rms_norm((residual + x).astype(float), gain).astype(np.float32)
+    expected = {"residual": residual + x, "y": y}
+    warps = ceil_div(width, 32)
+    budget = {"global_load_requests": 3 * tokens * warps}
+    advice = "it loads a number twice. Keep the sum in a register."
+    return Trial(tokens, 32 * warps, args, expected, budget=budget, advice=advice)
 
 
 ADD_RMS_NORM = KernelExercise(
@@ -56,7 +64,16 @@ ADD_RMS_NORM = KernelExercise(
         "Every thread must call `block_sum`, so the spare ones bring a 0.",
         "Load `residual[at]` and `x[at]` once, and keep their sum in a variable.",
     ],
-    trials=_add_norm_trials,
+    inputs=Inputs(
+        _add_norm_trial,
+        tokens=Size(300),
+        width=Size(1024),
+        scale=OneOf(1.0, 0.001, says="A whole row may be tiny."),
+        residual=Floats(),
+        x=Floats(),
+        gain=Floats(),
+    ),
+    budget_sizes=[{"tokens": 3, "width": 576}],
 )
 
 _ROPE = """
@@ -76,17 +93,19 @@ __global__ void rope_in_place(float* x, const int* positions,
 """
 
 
-def _rope_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    for tokens, heads, pairs in (1, 1, 1), (2, 1, 2), (3, 2, 3), (4, 3, 32):
-        x = tenths(rng, 2, tokens, heads, 2 * pairs)
-        positions = rng.integers(1, 40, tokens).astype(np.int32)
-        frequencies = (0.8 ** np.arange(1, pairs + 1)).astype(np.float32)
-        angles = positions[:, None, None].astype(np.float32) * frequencies
-        # A pair is a complex number, and to turn it is to multiply it.
-        turns = np.exp(1j * angles.astype(np.float64))
-        turned = (x.view(np.complex64) * turns).astype(np.complex64).view(np.float32)
-        args = {"x": x, "positions": positions, "frequencies": frequencies}
-        yield Trial((tokens, heads), pairs, args, {"x": turned})
+def _rope_trial(
+    draw: Draw, heads: int, head_dim: int, tokens: int, position: int
+) -> Trial:
+    x = draw.floats("x", tokens, heads, head_dim)
+    positions = draw.ids(position + 1, tokens)
+    frequencies = rope_frequencies(head_dim)
+    angles = positions[:, None, None] * frequencies.astype(float)
+    # A pair is a complex number, and to turn it is to multiply it.
+    turned = x.view(np.complex64) * np.exp(1j * angles)
+    expected = {"x": turned.astype(np.complex64).view(np.float32)}
+    args = {"x": x, "positions": positions, "frequencies": frequencies}
+    rounding = 1e-5 * np.abs(x).max()
+    return Trial((tokens, heads), head_dim // 2, args, expected, rounding=rounding)
 
 
 ROPE_IN_PLACE = KernelExercise(
@@ -97,8 +116,14 @@ ROPE_IN_PLACE = KernelExercise(
         "The angle is the token's position times the pair's frequency.",
         "Each new element needs both old ones, so read both before you write either.",
     ],
-    trials=_rope_trials,
-    atol=1e-4,
+    inputs=Inputs(
+        _rope_trial,
+        heads=Size(256),
+        head_dim=Size(512, step=2),
+        tokens=Size(5000),
+        position=POSITION,
+        x=Floats(),
+    ),
 )
 
 _GROUP = """
@@ -119,16 +144,14 @@ __global__ void group_scores(const float* q, const float* k, float* scores) {
 """
 
 
-def _group_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    for kv_heads, keys in (1, 2), (2, 1), (3, 5), (4, 64):
-        q, k = tenths(rng, 2, 3 * kv_heads), tenths(rng, 2, kv_heads, keys)
-        scores = q[:, None] * k.repeat(3, axis=0)
-        budget = {"global_load_requests": 4 * kv_heads * ceil_div(keys, 32)}
-        args = {"q": q, "k": k, "scores": UNWRITTEN}
-        advice = "it loads a key again for each head. Load it once for the group."
-        yield Trial(
-            kv_heads, keys, args, {"scores": scores}, budget=budget, advice=advice
-        )
+def _group_trial(draw: Draw, kv_heads: int, keys: int) -> Trial:
+    q = draw.floats("q", 3 * kv_heads)
+    k = draw.floats("k", kv_heads, keys)
+    expected = {"scores": q[:, None] * k.repeat(3, axis=0)}
+    budget = {"global_load_requests": 4 * kv_heads * ceil_div(keys, 32)}
+    args = {"q": q, "k": k, "scores": UNWRITTEN}
+    advice = "it loads a key again for each head. Load it once for the group."
+    return Trial(kv_heads, keys, args, expected, budget=budget, advice=advice)
 
 
 GROUP_SCORES = KernelExercise(
@@ -136,7 +159,10 @@ GROUP_SCORES = KernelExercise(
     solution=_GROUP,
     starter=up_to(_GROUP, "  float key ="),
     hints=["Key head 0 serves query heads 0, 1 and 2, and key head 1 the next three."],
-    trials=_group_trials,
+    inputs=Inputs(
+        _group_trial, kv_heads=Size(128), keys=Size(1024), q=Floats(), k=Floats()
+    ),
+    budget_sizes=[{"kv_heads": 4, "keys": 64}],
 )
 
 _GATE = """
@@ -153,17 +179,10 @@ __global__ void gate(const float* gate_up, float* y, int inner) {
 """
 
 
-def _gate_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    for tokens, inner, block, spread in (
-        (1, 2, 2, 2),
-        (2, 3, 2, 2),
-        (2, 3, 4, 200),
-        (3, 70, 32, 9),
-    ):
-        gate_up = tenths(rng, spread, tokens, 2 * inner)
-        args = {"gate_up": gate_up, "y": UNWRITTEN, "inner": inner}
-        y = reference.swiglu(gate_up.astype(float)).astype(np.float32)
-        yield Trial(tokens, block, args, {"y": y})
+def _gate_trial(draw: Draw, tokens: int, inner: int, block: int) -> Trial:
+    gate_up, y = gates_and_ups(draw, tokens, inner)
+    args = {"gate_up": gate_up, "y": UNWRITTEN, "inner": inner}
+    return Trial(tokens, block, args, {"y": y}, rounding=1e-6 * np.abs(gate_up).max())
 
 
 GATE = KernelExercise(
@@ -178,5 +197,7 @@ GATE = KernelExercise(
         "The first token is right. How long is a row of `gate_up`?",
         "What is infinity divided by infinity? And 1 divided by infinity?",
     ],
-    trials=_gate_trials,
+    inputs=Inputs(
+        _gate_trial, tokens=MANY, inner=LONG, block=BLOCK, gate=Floats(), up=Floats()
+    ),
 )

@@ -6,6 +6,8 @@ import numpy as np
 
 from ...runtime import ceil_div
 from . import UNWRITTEN, KernelExercise, Trial, edited
+from ._inputs import BLOCK, LONG, Inputs, OneOf
+from ._values import ANY, Draw, Floats
 
 _STABLE = """\
   float gap = x[i] == y[i] ? 0.0f : fabsf(x[i] - y[i]);
@@ -20,22 +22,24 @@ __global__ void logaddexp(const float* x, const float* y, float* out, int n) {{
 """
 
 
+def _logaddexp_trial_of(x: np.ndarray, y: np.ndarray, block: int = 64) -> Trial:
+    args = {"x": x, "y": y, "out": UNWRITTEN, "n": x.size}
+    expected = np.logaddexp(x.astype(float), y).astype(np.float32)
+    return Trial(ceil_div(x.size, block), block, args, {"out": expected})
+
+
+def _logaddexp_trial(draw: Draw, n: int, block: int) -> Trial:
+    return _logaddexp_trial_of(draw.floats("x", n), draw.floats("y", n), block)
+
+
 def _logaddexp_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    cases = [
-        ([0, 1, -2], [0, 3, 5]),
+    """Both inputs are unusual at once."""
+    for case in (
         ([100, -200, 500], [99, -201, -500]),
         ([-np.inf, -np.inf], [2, -np.inf]),
-        ([7, -np.inf, 3], [3, -np.inf, 7]),
-        ([1000, -1000], [999, -1001]),  # Past the range of exp in float64 too.
-        rng.standard_normal((2, 70)),
-        80 * rng.standard_normal((2, 300)),
-    ]
-    for case in cases:
-        x, y = np.array(case, np.float32)
-        args = {"x": x, "y": y, "out": UNWRITTEN, "n": x.size}
-        expected = np.logaddexp(x.astype(float), y).astype(np.float32)
-        block = 64 if x.size < 100 else 96
-        yield Trial(ceil_div(x.size, block), block, args, {"out": expected})
+        ([1000, -1000, 3], [999, -1001, 3]),  # Past the range of exp in float64 too.
+    ):
+        yield _logaddexp_trial_of(*np.array(case, np.float32))
 
 
 LOGADDEXP = KernelExercise(
@@ -50,6 +54,13 @@ LOGADDEXP = KernelExercise(
         "What is the gap between -inf and -inf? Subtraction says NaN.",
     ],
     trials=_logaddexp_trials,
+    inputs=Inputs(
+        _logaddexp_trial,
+        n=LONG,
+        block=BLOCK,
+        x=Floats(1e30, also=(-np.inf,)),
+        y=Floats(1e30, also=(-np.inf,)),
+    ),
 )
 
 _THROUGH_STRIDES = """\
@@ -68,17 +79,33 @@ __global__ void add_strided(const float* x, const float* y, float* out, int rows
 """
 
 
-def _add_strided_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    for rows, cols, block in ((2, 3, 4), (37, 11, 32)):
-        row, col = np.indices((rows, cols))
-        # A matrix, a row, a column, one number and a transposed matrix.
-        for row_stride, col_stride in ((cols, 1), (0, 1), (1, 0), (0, 0), (1, rows)):
-            offsets = row * row_stride + col * col_stride
-            x = rng.integers(0, 10, (rows, cols)).astype(np.float32)
-            y = 10 * np.arange(1, offsets.max() + 2, dtype=np.float32)
-            args = {"x": x, "y": y, "out": UNWRITTEN, "rows": rows, "cols": cols}
-            args |= {"row_stride": row_stride, "col_stride": col_stride}
-            yield Trial(ceil_div(x.size, block), block, args, {"out": x + y[offsets]})
+def _add_strided_trial(
+    draw: Draw, rows: int, cols: int, block: int, layout: str
+) -> Trial:
+    row_stride, col_stride = {
+        "row": (0, 1),
+        "matrix": (cols, 1),
+        "column": (1, 0),
+        "number": (0, 0),
+        "transposed": (1, rows),
+    }[layout]
+    row, col = np.indices((rows, cols))
+    offsets = row * row_stride + col * col_stride
+    x = draw.floats("x", rows, cols)
+    y = draw.floats("y", offsets.max() + 1)
+    args = {"x": x, "y": y, "out": UNWRITTEN, "rows": rows, "cols": cols}
+    args |= {"row_stride": row_stride, "col_stride": col_stride}
+    return Trial(ceil_div(x.size, block), block, args, {"out": x + y[offsets]})
+
+
+_LAYOUTS = OneOf(
+    "row",
+    "matrix",
+    "column",
+    "number",
+    "transposed",
+    says="`y` has any of those five layouts.",
+)
 
 
 ADD_STRIDED = KernelExercise(
@@ -89,7 +116,16 @@ ADD_STRIDED = KernelExercise(
         "Turn `i` into a row and a column with `/` and `%`.",
         "No `if` is needed: a stride of zero does the work.",
     ],
-    trials=_add_strided_trials,
+    inputs=Inputs(
+        _add_strided_trial,
+        together=[{"rows": 300, "cols": 299, "layout": "transposed"}],
+        rows=LONG,
+        cols=LONG,
+        block=BLOCK,
+        layout=_LAYOUTS,
+        x=ANY,
+        y=ANY,
+    ),
 )
 
 _PACKED_BRANCH = """\
@@ -117,24 +153,14 @@ __global__ void packed_dropout(const float* x, const unsigned char* mask, float*
 """
 
 
-def _dropout_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    for n, scale, block in (
-        (8, 1.25, 64),
-        (7, 2.0, 64),
-        (203, 4.0, 32),
-        (1021, 0.5, 64),
-        (1024, 1.25, 64),
-    ):
-        x = rng.integers(1, 10, n).astype(np.float32)
-        mask = rng.integers(0, 3, n, np.uint8)
-        mask[-1] = 1
-        args = {"x": x, "mask": mask, "out": UNWRITTEN, "n": n, "scale": scale}
-        expected = {"out": x * mask * np.float32(scale)}
-        budget = {}
-        if n % 128 == 0:
-            warps = n // 128  # Each of 32 threads takes four elements.
-            budget = {"global_load_requests": 2 * warps, "global_store_requests": warps}
-        yield Trial(ceil_div(n, 4 * block), block, args, expected, budget=budget)
+def _dropout_trial(draw: Draw, n: int, block: int, scale: float) -> Trial:
+    x = draw.floats("x", n)
+    mask = draw.ids(3, n).astype(np.uint8)
+    args = {"x": x, "mask": mask, "out": UNWRITTEN, "n": n, "scale": scale}
+    expected = {"out": x * mask * np.float32(scale)}
+    warps = ceil_div(n, 128)  # Each of 32 threads takes four elements.
+    budget = {"global_load_requests": 2 * warps, "global_store_requests": warps}
+    return Trial(ceil_div(n, 4 * block), block, args, expected, budget=budget)
 
 
 PACKED_DROPOUT = KernelExercise(
@@ -148,5 +174,8 @@ PACKED_DROPOUT = KernelExercise(
         ),
         "Keep the loop for the thread that has fewer than four elements left.",
     ],
-    trials=_dropout_trials,
+    inputs=Inputs(
+        _dropout_trial, n=LONG, block=BLOCK, scale=OneOf(1.25, 0.5, 4.0), x=Floats()
+    ),
+    budget_sizes=[{"n": 1024, "block": 64}],
 )

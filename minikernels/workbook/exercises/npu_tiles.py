@@ -5,7 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from . import UNWRITTEN, KernelExercise, Trial, edited
+from ._inputs import LONG, MANY, Inputs, Size
 from ._tile_exercise import TileExercise, TileTrial
+from ._values import ANY, Draw, Floats
 
 _COLUMN_PEAKS = """
 @pl.jit(auto_mutex=True)
@@ -24,12 +26,9 @@ def column_peaks(
 """
 
 
-def _column_peaks_trials(rng: np.random.Generator) -> Iterator[TileTrial]:
-    for x in (
-        rng.standard_normal((96, 160), np.float32),
-        rng.integers(-30, 0, (96, 160)).astype(np.float32),
-    ):
-        yield TileTrial({"x": x}, x.argmax(0, keepdims=True).astype(np.int32))
+def _column_peaks_trial(draw: Draw) -> TileTrial:
+    x = draw.floats("x", 96, 160)
+    return TileTrial({"x": x}, x.argmax(0, keepdims=True).astype(np.int32))
 
 
 COLUMN_PEAKS = TileExercise(
@@ -45,7 +44,7 @@ COLUMN_PEAKS = TileExercise(
         ),
         "`dim` is not NumPy's `axis`.",
     ],
-    trials=_column_peaks_trials,
+    inputs=Inputs(_column_peaks_trial, x=Floats()),
 )
 
 _SQUARE_HEAD = """
@@ -77,10 +76,9 @@ _WITHOUT_WAITS = """\
 """
 
 
-def _square_trials(rng: np.random.Generator) -> Iterator[TileTrial]:
-    for rows in (16, 64):
-        x = rng.standard_normal((rows, 128), np.float32)
-        yield TileTrial({"x": x}, x * x)
+def _square_trial(draw: Draw, rows: int) -> TileTrial:
+    x = draw.floats("x", rows, 128)
+    return TileTrial({"x": x}, x * x)
 
 
 SQUARE_BY_HAND = TileExercise(
@@ -92,7 +90,7 @@ SQUARE_BY_HAND = TileExercise(
         "`wait(LOAD, VECTOR)` holds the vector pipe until every load so far is done.",
         "The next load overwrites the tile. Which pipe was the last to read it?",
     ],
-    trials=_square_trials,
+    inputs=Inputs(_square_trial, rows=Size(800, step=16), x=Floats()),
 )
 
 _TRIM = "            pl.set_validshape(tile, [min(64, x.shape[0] - row), 128])\n"
@@ -111,10 +109,9 @@ def tiled_relu(x: pl.Tensor, out: pl.Tensor):
 """
 
 
-def _relu_trials(rng: np.random.Generator) -> Iterator[TileTrial]:
-    for rows, cycles in ((64, None), (70, None), (1000, 12_000)):
-        x = rng.standard_normal((rows, 128), np.float32)
-        yield TileTrial({"x": x}, np.maximum(x, 0), cycles)
+def _relu_trial(draw: Draw, rows: int) -> TileTrial:
+    x = draw.floats("x", rows, 128)
+    return TileTrial({"x": x}, np.maximum(x, 0))
 
 
 TILED_RELU = TileExercise(
@@ -125,7 +122,9 @@ TILED_RELU = TileExercise(
         "The last piece has fewer rows: `pl.set_validshape(tile, [rows, 128])`.",
         "Each mutex id adds a tile to the group, and `.next()` takes them in turn.",
     ],
-    trials=_relu_trials,
+    inputs=Inputs(_relu_trial, rows=Size(5000), x=ANY),
+    budget_sizes={"rows": 1000},
+    most_cycles=12_000,
 )
 
 _REDUCTION = """\
@@ -157,23 +156,28 @@ __global__ void greedy_token(const float* logits, int* tokens, int vocab) {{
 """
 
 
+def _greedy_trial_of(logits: np.ndarray) -> Trial:
+    rows, vocab = logits.shape
+    args = {"logits": logits, "tokens": UNWRITTEN, "vocab": vocab}
+    expected = {"tokens": logits.argmax(1).astype(np.int32)}
+    # Ample for a warp that shares the row, and far too few for one lane that reads
+    # all of a long one.
+    budget = {"global_load_requests": 64 * rows}
+    return Trial(rows, 32, args, expected, budget=budget)
+
+
+def _greedy_trial(draw: Draw, rows: int, vocab: int) -> Trial:
+    return _greedy_trial_of(draw.floats("logits", rows, vocab))
+
+
 def _greedy_trials(rng: np.random.Generator) -> Iterator[Trial]:
     for case in (
         [[-3, -1, -2]],
         [[1, 5, 5, 2]],
-        [[-np.inf, -np.inf]],
         np.eye(67),  # Every column wins once.
-        rng.standard_normal((5, 333), np.float32),
         rng.integers(0, 40, (9, 300)),
     ):
-        logits = np.array(case, np.float32)
-        rows, vocab = logits.shape
-        args = {"logits": logits, "tokens": UNWRITTEN, "vocab": vocab}
-        expected = {"tokens": logits.argmax(1).astype(np.int32)}
-        # Ample for a warp that shares the row, and far too few for one lane that reads
-        # all of a long one.
-        budget = {"global_load_requests": 64 * rows}
-        yield Trial(rows, 32, args, expected, budget=budget)
+        yield _greedy_trial_of(np.array(case, np.float32))
 
 
 GREEDY_TOKEN = KernelExercise(
@@ -188,4 +192,5 @@ GREEDY_TOKEN = KernelExercise(
         "A lower lane need not hold a lower index, so a tie must compare the indices.",
     ],
     trials=_greedy_trials,
+    inputs=Inputs(_greedy_trial, rows=MANY, vocab=LONG, logits=ANY),
 )

@@ -1,12 +1,15 @@
 """Chapter 04: the penalties, and four faults of the listing."""
 
-from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from ...runtime import ceil_div
 from ...sampling import reference
 from . import KernelExercise, Trial, edited
+from ._inputs import BLOCK, LONG, PADDING, Inputs, OneOf, Size
+from ._values import LOGITS, LOWEST, Draw
 
 _PENALIZE_SEEN = """
 __global__ void penalize_seen(float* logits, const bool* seen, float penalty, int n) {
@@ -19,14 +22,12 @@ __global__ void penalize_seen(float* logits, const bool* seen, float penalty, in
 _RULE = "logit < 0.0f ? logit * penalty : logit / penalty"
 
 
-def _seen_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    for n, penalty, block in ((6, 1.25, 32), (70, 2.0, 32), (1001, 0.75, 96)):
-        logits = rng.normal(0, 4, n).round(1).astype(np.float32)
-        seen = np.arange(n) % 3 != 2
-        arguments = {"logits": logits, "seen": seen, "penalty": penalty, "n": n}
-        history = np.flatnonzero(seen)
-        expected = {"logits": reference.repetition(logits, history, penalty)}
-        yield Trial(ceil_div(n, block), block, arguments, expected)
+def _seen_trial(draw: Draw, n: int, block: int, penalty: float) -> Trial:
+    logits = draw.floats("logits", n)
+    seen = np.arange(n) % 3 != 2
+    arguments = {"logits": logits, "seen": seen, "penalty": penalty, "n": n}
+    expected = {"logits": reference.repetition(logits, np.flatnonzero(seen), penalty)}
+    return Trial(ceil_div(n, block), block, arguments, expected)
 
 
 PENALIZE_SEEN = KernelExercise(
@@ -34,7 +35,13 @@ PENALIZE_SEEN = KernelExercise(
     solution=_PENALIZE_SEEN,
     starter=edited(_PENALIZE_SEEN, f"{_RULE};", "logit / penalty;  // Mend this line."),
     hints=["A penalty above 1 must lower the logit. Is -4 / 1.25 lower than -4?"],
-    trials=_seen_trials,
+    inputs=Inputs(
+        _seen_trial,
+        n=LONG,
+        block=BLOCK,
+        penalty=OneOf(1.25, 0.75, 1.0, 2.0),
+        logits=LOGITS,
+    ),
 )
 
 _PENALIZE_ONCE = """
@@ -56,32 +63,23 @@ _ONE_WARP_SKIPS = ("__syncthreads();", "if (blockDim.x > 32) __syncthreads();")
 
 
 def _history_trial(
-    rng: np.random.Generator,
-    history: Sequence[int] | np.ndarray,
+    draw: Draw,
+    vocab_size: int,
+    length: int,
     block: int,
-    shared_mem: int,
+    penalty: float,
+    padding: float,
 ) -> Trial:
-    ids = np.array(history, np.int32)
-    logits = rng.normal(0, 4, ids.max() + 2).round(1).astype(np.float32)
-    penalty = 1.5 if len(ids) < 100 else 0.25
+    history = draw.history(vocab_size, padding, length)
+    logits = draw.floats("logits", vocab_size)
     arguments = {
         "logits": logits,
-        "history": ids,
+        "history": history,
         "penalty": penalty,
-        "length": len(ids),
+        "length": length,
     }
-    expected = {"logits": reference.presence(logits, ids, penalty)}
-    return Trial(1, block, arguments, expected, shared_mem)
-
-
-def _once_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    small = [([2, 0], 32), ([1, 0, 1], 32), ([1, 3, -1, -1], 32), ([4, 1, 2], 1)]
-    large = [
-        (rng.permutation(70).tolist(), 32),
-        (rng.integers(-1, 50, 301).tolist(), 96),
-    ]
-    for history, block in small + large:
-        yield _history_trial(rng, history, block, 4 * len(history))
+    expected = {"logits": reference.presence(logits, history, penalty)}
+    return Trial(1, block, arguments, expected, shared_mem=4 * length)
 
 
 PENALIZE_ONCE = KernelExercise(
@@ -92,7 +90,16 @@ PENALIZE_ONCE = KernelExercise(
         "The lanes of a warp need not stay in step.",
         "What does a token of -1 index? Both phases use it.",
     ],
-    trials=_once_trials,
+    inputs=Inputs(
+        _history_trial,
+        together=[{"vocab_size": 300, "length": 1100}],
+        vocab_size=LONG,
+        length=Size(12_000),
+        block=BLOCK,
+        penalty=OneOf(1.5, -0.25, 0.0),
+        padding=PADDING,
+        logits=LOGITS,
+    ),
 )
 
 _LONG_HISTORY = """
@@ -106,27 +113,15 @@ __global__ void long_history(float* logits, const int* history, float penalty,
 """
 
 
-def _long_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    for history, block in (
-        ([1, 0, 1, -1], 256),
-        (rng.permutation(70), 1),
-        (rng.integers(-1, 50, 301), 256),
-        (rng.integers(-1, 3000, 6145), 256),
-        (rng.integers(0, 9000, 20_001), 256),
-    ):
-        trial = _history_trial(rng, history, block, 0)
-        claimed = np.zeros(len(trial.args["logits"]), np.int32)
-        budget = {}
-        if len(history) > 1000:
-            budget["global_load_requests"] = len(history) // 2
-        yield Trial(
-            1,
-            block,
-            {**trial.args, "claimed": claimed},
-            trial.expected,
-            budget=budget,
-            scratch=("claimed",),
-        )
+def _long_trial(draw: Draw, vocab_size: int, length: int, **others: Any) -> Trial:
+    trial = _history_trial(draw, vocab_size, length, **others)
+    return replace(
+        trial,
+        args={**trial.args, "claimed": np.zeros(vocab_size, np.int32)},
+        shared_mem=0,
+        budget={"global_load_requests": length // 2},
+        scratch=("claimed",),
+    )
 
 
 LONG_HISTORY = KernelExercise(
@@ -156,7 +151,16 @@ __global__ void long_history(float* logits, const int* history, float penalty,
             " Exactly one thread sees a 0."
         ),
     ],
-    trials=_long_trials,
+    inputs=Inputs(
+        _long_trial,
+        vocab_size=LONG,
+        length=LONG,
+        block=BLOCK,
+        penalty=OneOf(1.5, -0.25, 0.0),
+        padding=PADDING,
+        logits=LOGITS,
+    ),
+    budget_sizes=[{"vocab_size": 9000, "length": 20_001, "block": 256}],
 )
 
 _HOLD_BACK = """
@@ -172,29 +176,29 @@ __global__ void hold_back(float* logits, const int* sequence_lengths,
 _GUARD = "  if (row >= rows) return;\n"
 
 
-def _hold_back_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    for rows, width, min_length, end_id, block in (
-        (4, 3, 2, 1, 4),
-        (40, 5, 3, 4, 40),
-        (1025, 2, 1, 0, 1024),
-        (70, 3, 2, 2, 32),
-        (200, 3, 2, 2, 64),
-    ):
-        logits = rng.normal(0, 3, (rows, width)).round(1).astype(np.float32)
-        prompts = rng.integers(1, 20, rows, np.int32)
-        generated = np.arange(rows, dtype=np.int32) % 4
-        expected = logits.copy()
-        expected[generated < min_length, end_id] = np.finfo(np.float32).min
-        arguments = {
-            "logits": logits,
-            "sequence_lengths": prompts + generated - 1,
-            "input_lengths": prompts,
-            "min_length": min_length,
-            "end_id": end_id,
-            "rows": rows,
-            "width": width,
-        }
-        yield Trial(ceil_div(rows, block), block, arguments, {"logits": expected})
+def _hold_back_trial(
+    draw: Draw, rows: int, width: int, min_length: int, block: int
+) -> Trial:
+    logits = draw.floats("logits", rows, width)
+    prompts = draw.rng.integers(1, 20, rows, np.int32)
+    # Rows lie on both sides of the minimum, and right at it.
+    generated = np.maximum(min_length - 1 + np.arange(rows, dtype=np.int32) % 4 // 2, 0)
+    generated[1::4] = 0
+    generated[3::4] += 1
+    end_id = width // 2
+    expected = logits.copy()
+    expected[generated < min_length, end_id] = LOWEST
+    arguments = {
+        "logits": logits,
+        "sequence_lengths": prompts + generated - 1,
+        "input_lengths": prompts,
+        "min_length": min_length,
+        "end_id": end_id,
+        "rows": rows,
+        "width": width,
+    }
+    block = min(rows, block)
+    return Trial(ceil_div(rows, block), block, arguments, {"logits": expected})
 
 
 HOLD_BACK = KernelExercise(
@@ -205,5 +209,13 @@ HOLD_BACK = KernelExercise(
         "1,025 rows take two blocks of 1,024 threads. How many of those threads have a"
         " row?"
     ],
-    trials=_hold_back_trials,
+    inputs=Inputs(
+        _hold_back_trial,
+        together=[{"rows": 70, "block": 32, "width": 5}],
+        width=LONG,
+        rows=LONG,
+        min_length=Size(300, least=0, usual=2),
+        block=replace(BLOCK, usual=1024),
+        logits=LOGITS,
+    ),
 )

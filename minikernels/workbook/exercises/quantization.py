@@ -1,12 +1,14 @@
 """Chapter 15: from weights to codes, and back in registers."""
 
-from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from ...quant import reference
 from . import UNWRITTEN, KernelExercise, Trial, edited
-from ._making import tenths, up_to
+from ._inputs import BLOCK, MANY, Inputs, OneOf, Size
+from ._making import product, up_to
+from ._values import Draw, Floats
 
 _ENCODE = """
 #include "reduce.cuh"
@@ -28,28 +30,20 @@ __global__ void encode(const float* weights, int* codes, float* scales,
 """
 
 
-def _encode_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    for steps in [1.0], [0.25, 2.0, 0.5], [0.0, 0.125]:
-        codes = rng.integers(0, 16, (len(steps), 32))
-        # Far from a half, so that there is no doubt which way a weight rounds.
-        exact = (codes + rng.choice([-0.25, 0, 0.25], codes.shape)).clip(0, 15)
-        exact[:, [5, 20]] = 0, 15
-        weights = exact * np.array(steps)[:, None] + rng.integers(
-            -9, -1, (len(steps), 1)
-        )
-        scale, offset = reference.full_range(weights, 4)
-        expected = {
-            "codes": reference.encode(weights, scale, offset, 4).astype(np.int32),
-            "scales": scale[:, 0].astype(np.float32),
-            "offsets": offset[:, 0].astype(np.float32),
-        }
-        args = {"weights": weights.astype(np.float32)} | dict.fromkeys(
-            expected, UNWRITTEN
-        )
-        advice = (
-            "" if steps[0] else "A constant group has a scale of 0, and codes of 0."
-        )
-        yield Trial(len(steps), 32, args, expected, if_wrong=advice)
+def _encode_trial(draw: Draw, groups: int) -> Trial:
+    weights = draw.floats("weights", groups, 32)
+    scale, offset = reference.full_range(weights, 4)
+    # A weight halfway between two codes could round either way, so it is moved.
+    is_halfway = np.abs((weights - offset) / scale % 1 - 0.5) < 0.01
+    weights = np.where(is_halfway, offset, weights).astype(np.float32)
+    expected = {
+        "codes": reference.encode(weights, scale, offset, 4).astype(np.int32),
+        "scales": scale[:, 0].astype(np.float32),
+        "offsets": offset[:, 0].astype(np.float32),
+    }
+    args = {"weights": weights} | dict.fromkeys(expected, UNWRITTEN)
+    advice = "" if scale.all() else "A constant group has a scale of 0, and codes of 0."
+    return Trial(groups, 32, args, expected, if_wrong=advice)
 
 
 ENCODE = KernelExercise(
@@ -60,7 +54,8 @@ ENCODE = KernelExercise(
         "`warp_max` gives every lane the largest, and `-warp_max(-x)` the smallest.",
         "A cast to int drops the fraction. `roundf` goes to the nearest.",
     ],
-    trials=_encode_trials,
+    inputs=Inputs(_encode_trial, groups=MANY, weights=Floats()),
+    atol=1e-7,
 )
 
 _PACK = """
@@ -76,11 +71,10 @@ __global__ void pack_codes(const int* codes, unsigned* words) {
 """
 
 
-def _pack_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    for blocks, block in (1, 1), (2, 3), (3, 32):
-        codes = rng.integers(1, 16, 8 * blocks * block).astype(np.int32)
-        args = {"codes": codes, "words": UNWRITTEN}
-        yield Trial(blocks, block, args, {"words": reference.pack(codes, 4)})
+def _pack_trial(draw: Draw, grid: int, block: int) -> Trial:
+    codes = draw.ids(16, 8 * grid * block)
+    args = {"codes": codes, "words": UNWRITTEN}
+    return Trial(grid, block, args, {"words": reference.pack(codes, 4)})
 
 
 PACK_CODES = KernelExercise(
@@ -88,7 +82,9 @@ PACK_CODES = KernelExercise(
     solution=_PACK,
     starter=up_to(_PACK, "  unsigned word ="),
     hints=["`code << 4 * i` moves a code to place i, and `|` joins it to the others."],
-    trials=_pack_trials,
+    inputs=Inputs(
+        _pack_trial, grid=Size(5000, label="blocks"), block=replace(BLOCK, usual=1)
+    ),
     rtol=0,
     atol=0,
 )
@@ -104,14 +100,14 @@ __global__ void signed_codes(const unsigned* words, float* weights, float scale)
 """
 
 
-def _signed_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    for codes, scale in (np.arange(-4, 4), 0.5), (rng.permutation(16) - 8, 0.125):
-        args = {
-            "words": reference.pack(codes % 16, 4),
-            "weights": UNWRITTEN,
-            "scale": scale,
-        }
-        yield Trial(len(codes) // 8, 8, args, {"weights": (codes * scale).astype("f4")})
+def _signed_trial(draw: Draw, words: int, scale: float) -> Trial:
+    codes = draw.ids(16, 8 * words) - 8
+    args = {
+        "words": reference.pack(codes % 16, 4),
+        "weights": UNWRITTEN,
+        "scale": scale,
+    }
+    return Trial(words, 8, args, {"weights": (codes * scale).astype(np.float32)})
 
 
 SIGNED_CODES = KernelExercise(
@@ -119,7 +115,7 @@ SIGNED_CODES = KernelExercise(
     solution=_SIGNED,
     starter=edited(_SIGNED, "  if (code >= 8) code -= 16;\n", ""),
     hints=["In four bits, 1111 means -1 and 1000 means -8. What does the mask give?"],
-    trials=_signed_trials,
+    inputs=Inputs(_signed_trial, words=Size(5000), scale=OneOf(0.5, 0.0, 0.125, 100.0)),
 )
 
 _LATE = """
@@ -156,27 +152,34 @@ _EARLY = (
 )
 
 
-def _late_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    for groups, outputs in (1, 1), (2, 3), (5, 32):
-        x = tenths(rng, 1, 8 * groups)
-        codes = rng.integers(0, 16, (groups, outputs, 8))
-        scales, offsets = tenths(rng, 1, 2, groups, outputs)
+def _late_trial(draw: Draw, outputs: int, groups: int) -> Trial:
+    x = draw.floats("x", 8 * groups)
+    codes = draw.ids(16, groups, outputs, 8)
+    scales = draw.floats("scales", groups, outputs)
+    offsets = draw.floats("offsets", groups, outputs)
+
+    def weights_of(scales: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         weights = reference.decode(codes, scales[..., None], offsets[..., None])
-        y = np.einsum("gi,goi->o", x.reshape(-1, 8), weights).astype(np.float32)
-        args = {
-            "x": x,
-            "words": reference.pack(codes, 4)[..., 0],
-            "scales": scales,
-            "offsets": offsets,
-            "y": UNWRITTEN,
-            "groups": groups,
-        }
-        budget = {"global_load_requests": 11 * groups}
-        advice = (
-            "it loads too often. Load a group's word, scale and offset once, and its 8"
-            " inputs."
-        )
-        yield Trial(1, outputs, args, {"y": y}, budget=budget, advice=advice)
+        return weights.transpose(0, 2, 1).reshape(-1, outputs)
+
+    y, _ = product(x, weights_of(scales, offsets))
+    _, rounding = product(x, weights_of(np.abs(scales), np.abs(offsets)))
+    args = {
+        "x": x,
+        "words": reference.pack(codes, 4)[..., 0],
+        "scales": scales,
+        "offsets": offsets,
+        "y": UNWRITTEN,
+        "groups": groups,
+    }
+    budget = {"global_load_requests": 11 * groups}
+    advice = (
+        "it loads too often. Load a group's word, scale and offset once, and its 8"
+        " inputs."
+    )
+    return Trial(
+        1, outputs, args, {"y": y}, budget=budget, advice=advice, rounding=rounding
+    )
 
 
 LATE_SCALE = KernelExercise(
@@ -187,6 +190,13 @@ LATE_SCALE = KernelExercise(
         "Multiply out `(code * scale + offset) * x`. What is the same for all eight?",
         "Keep two sums in the inner loop: of `code * x`, and of `x`.",
     ],
-    trials=_late_trials,
-    atol=1e-3,
+    inputs=Inputs(
+        _late_trial,
+        outputs=Size(1024),
+        groups=Size(5000),
+        x=Floats(),
+        scales=Floats(),
+        offsets=Floats(),
+    ),
+    budget_sizes=[{"outputs": 32, "groups": 5}],
 )

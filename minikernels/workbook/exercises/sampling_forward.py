@@ -1,12 +1,16 @@
 """Chapter 02: the filters and the draw."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from ...runtime import ceil_div
 from ...sampling import reference
 from . import UNWRITTEN, KernelExercise, Trial, edited
+from ._inputs import BLOCK, LONG, Inputs, OneOf, Size
+from ._making import tenths
+from ._values import LOGITS, Draw, Floats
 
 _KEEP_MIN_P = """
 __global__ void keep_min_p(float* logits, float largest, float p, int n) {
@@ -18,17 +22,14 @@ __global__ void keep_min_p(float* logits, float largest, float p, int n) {
 _TOO_SMALL = "expf(logits[token] - largest) < p"
 
 
-def _min_p_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    for n, p, middle, block in (
-        (6, 0.3, 0, 32),
-        (6, 1.0, 0, 32),
-        (70, 0.1, -60, 32),
-        (1001, 0.02, -200, 96),
-    ):
-        logits = rng.normal(middle, 2, n).round(1).astype(np.float32)
-        arguments = {"logits": logits, "largest": float(logits.max()), "p": p, "n": n}
-        expected = {"logits": reference.min_p(logits, p)}
-        yield Trial(ceil_div(n, block), block, arguments, expected)
+def _min_p_trial(draw: Draw, n: int, block: int, p: float) -> Trial:
+    logits = draw.floats("logits", n)
+    if p < 1:  # Rounding could decide the fate of a token that is right at the cutoff.
+        cutoff = logits.max() + np.log(p)
+        logits[np.abs(logits - cutoff) < 0.01] -= 1
+    arguments = {"logits": logits, "largest": float(logits.max()), "p": p, "n": n}
+    expected = {"logits": reference.min_p(logits, p)}
+    return Trial(ceil_div(n, block), block, arguments, expected)
 
 
 KEEP_MIN_P = KernelExercise(
@@ -39,7 +40,13 @@ KEEP_MIN_P = KernelExercise(
         "The ratio of two probabilities needs no sum: both have the same divisor.",
         "Subtract before you call `expf`: in float32, exp(-200) is 0.",
     ],
-    trials=_min_p_trials,
+    inputs=Inputs(
+        _min_p_trial,
+        n=LONG,
+        block=BLOCK,
+        p=OneOf(0.3, 0.0, 0.001, 1.0),
+        logits=Floats(1000, masks=(-np.inf,)),
+    ),
 )
 
 _KEEP_TOP_K = """
@@ -56,20 +63,20 @@ __global__ void keep_top_k(const float* logits, float* kept, int k, int n) {
 """
 
 
+def _top_k_trial_of(logits: np.ndarray, k: int, block: int) -> Trial:
+    n = len(logits)
+    arguments = {"logits": logits, "kept": UNWRITTEN, "k": k, "n": n}
+    expected = {"kept": reference.top_k(logits, k)}
+    return Trial(ceil_div(n, block), block, arguments, expected)
+
+
+def _top_k_trial(draw: Draw, k: int, block: int, n: int) -> Trial:
+    return _top_k_trial_of(draw.floats("logits", n), k, block)
+
+
 def _top_k_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    rows = [
-        (rng.normal(0, 3, 5).round(1), 2),
-        (np.array([1, 3, 3, 3]), 2),
-        (np.array([1, 2, 3]), 1),
-        (rng.integers(-9, 0, 70), 20),
-        (rng.normal(-60, 3, 150), 151),
-    ]
-    for values, k in rows:
-        logits = values.astype(np.float32)
-        arguments = {"logits": logits, "kept": UNWRITTEN, "k": k, "n": len(logits)}
-        block = 32 if len(logits) < 100 else 64
-        expected = {"kept": reference.top_k(logits, k)}
-        yield Trial(ceil_div(len(logits), block), block, arguments, expected)
+    yield _top_k_trial_of(tenths(rng, 3, 5), k=2, block=32)
+    yield _top_k_trial_of(np.array([1, 3, 3, 3], np.float32), k=2, block=32)
 
 
 KEEP_TOP_K = KernelExercise(
@@ -89,6 +96,14 @@ __global__ void keep_top_k(const float* logits, float* kept, int k, int n) {
         "Another token is ahead if its logit is larger, or equal with a lower id.",
     ],
     trials=_top_k_trials,
+    inputs=Inputs(
+        _top_k_trial,
+        together=[{"k": 290, "n": 300}],
+        k=Size(400),
+        block=replace(BLOCK, most=128),
+        n=Size(400),
+        logits=LOGITS,
+    ),
 )
 
 _THROW_DART = """
@@ -108,31 +123,26 @@ __global__ void throw_dart(const int* weights, const int* darts, const bool* ski
 """
 
 
-def _draw_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    for rows, width, skipped, block in (
-        (1, 4, 0, 32),
-        (3, 4, 0, 32),
-        (4, 3, 0.5, 32),
-        (2, 1001, 0, 32),
-        (70, 45, 0.3, 32),
-        (99, 70, 0, 64),
-    ):
-        weights = rng.integers(0, 3, (rows, width), np.int32) + (np.arange(width) == 1)
-        cdf = weights.cumsum(axis=1)
-        darts = rng.integers(0, cdf[:, -1]).astype(np.int32)
-        skip = rng.random(rows) < skipped
-        others = rng.integers(100, 200, rows, np.int32)
-        arguments = {
-            "weights": weights,
-            "darts": darts,
-            "skip": skip,
-            "tokens": others,
-            "rows": rows,
-            "width": width,
-        }
-        drawn = (cdf <= darts[:, None]).sum(axis=1)
-        expected = {"tokens": np.where(skip, others, drawn).astype(np.int32)}
-        yield Trial(ceil_div(rows, block), block, arguments, expected)
+def _dart_trial(draw: Draw, width: int, rows: int, block: int, heaviest: int) -> Trial:
+    weights = draw.ids(heaviest + 1, rows, width)
+    weights[weights.sum(axis=1) == 0, 0] = 1
+    cdf = weights.cumsum(axis=1)
+    # Each dart is just on one side of an edge, and the last walk goes all the way.
+    edges = cdf[np.arange(rows), draw.ids(width, rows)]
+    darts = (edges - draw.ids(2, rows)).clip(0, cdf[:, -1] - 1).astype(np.int32)
+    skip = np.arange(rows) % 3 == 1
+    others = draw.rng.integers(100, 200, rows, np.int32)
+    arguments = {
+        "weights": weights,
+        "darts": darts,
+        "skip": skip,
+        "tokens": others,
+        "rows": rows,
+        "width": width,
+    }
+    drawn = (cdf <= darts[:, None]).sum(axis=1)
+    expected = {"tokens": np.where(skip, others, drawn).astype(np.int32)}
+    return Trial(ceil_div(rows, block), block, arguments, expected)
 
 
 THROW_DART = KernelExercise(
@@ -149,5 +159,12 @@ THROW_DART = KernelExercise(
             " that takes it above `darts[row]`."
         ),
     ],
-    trials=_draw_trials,
+    inputs=Inputs(
+        _dart_trial,
+        together=[{"rows": 12, "width": 20_000, "heaviest": 30_000}],
+        width=LONG,
+        rows=LONG,
+        block=BLOCK,
+        heaviest=OneOf(2, 30_000, says="A weight is 0 to 30,000."),
+    ),
 )

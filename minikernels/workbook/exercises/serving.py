@@ -1,12 +1,14 @@
 """Chapter 16: the small kernels that keep a server's books."""
 
-from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from ...runtime import ceil_div
 from . import UNWRITTEN, KernelExercise, Trial, edited
-from ._making import tenths, up_to
+from ._inputs import BLOCK, GRID, MANY, Inputs, Size
+from ._making import up_to
+from ._values import Draw, Floats
 
 _SLOTS = """
 // A block takes a request, whose chunk is tokens starts[r] to starts[r + 1] - 1 of the
@@ -26,31 +28,35 @@ __global__ void slot_mapping(const int* starts, const int* computed,
 """
 
 
-def _starts_of(counts: list[int]) -> np.ndarray:
+_CHUNK = Size(70_000, label="tokens of a request")
+
+
+def _starts_of(counts: np.ndarray) -> np.ndarray:
     return np.cumsum([0, *counts]).astype(np.int32)
 
 
-def _slots_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    cases = ([3], [0], 2, 4), ([1, 3], [3, 1], 2, 2), ([1, 40, 2], [30, 7, 15], 16, 32)
-    for counts, computed, page_size, block in cases:
-        max_pages = ceil_div(max(np.add(counts, computed)), page_size)
-        table = rng.permutation(len(counts) * max_pages).reshape(-1, max_pages)[:, ::-1]
-        in_order = (page_size * table[..., None] + np.arange(page_size)).reshape(
-            len(counts), -1
-        )
-        chunks = zip(in_order, computed, counts, strict=True)
-        slots = np.concatenate([row[old : old + new] for row, old, new in chunks])
-        args = {
-            "starts": _starts_of(counts),
-            "computed": np.array(computed, np.int32),
-            "block_table": table.astype(np.int32) + 1,
-            "slots": UNWRITTEN,
-            "page_size": page_size,
-            "max_pages": int(max_pages),
-        }
-        yield Trial(
-            len(counts), block, args, {"slots": (slots + page_size).astype("i4")}
-        )
+def _slots_trial(
+    draw: Draw, requests: int, computed: int, chunk: int, page_size: int, block: int
+) -> Trial:
+    """`computed` and `chunk` are the most that a request has."""
+    counts = 1 + draw.ids(chunk, requests)
+    before = draw.ids(computed + 1, requests)
+    max_pages = ceil_div(computed + chunk, page_size)
+    table = 1 + draw.rng.permutation(requests * max_pages).reshape(requests, -1)
+    in_order = (page_size * table[..., None] + np.arange(page_size)).reshape(
+        requests, -1
+    )
+    chunks = zip(in_order, before, counts, strict=True)
+    slots = np.concatenate([row[old : old + new] for row, old, new in chunks])
+    args = {
+        "starts": _starts_of(counts),
+        "computed": before,
+        "block_table": table.astype(np.int32),
+        "slots": UNWRITTEN,
+        "page_size": page_size,
+        "max_pages": max_pages,
+    }
+    return Trial(requests, block, args, {"slots": slots.astype(np.int32)})
 
 
 SLOT_MAPPING = KernelExercise(
@@ -61,7 +67,14 @@ SLOT_MAPPING = KernelExercise(
         "A chunk may have more tokens than the block has threads.",
         "A token's position is `computed[r]` plus its place in the chunk.",
     ],
-    trials=_slots_trials,
+    inputs=Inputs(
+        _slots_trial,
+        requests=MANY,
+        computed=Size(70_000, least=0),
+        chunk=_CHUNK,
+        page_size=Size(256),
+        block=BLOCK,
+    ),
 )
 
 _LAST = """
@@ -76,12 +89,12 @@ __global__ void last_rows(const float* x, const int* starts, float* y) {
 """
 
 
-def _last_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    for counts, width in ([1, 1], 2), ([1, 3], 2), ([5, 1, 1, 9], 33):
-        starts = _starts_of(counts)
-        x = tenths(rng, 2, sum(counts), width)
-        args = {"x": x, "starts": starts, "y": UNWRITTEN}
-        yield Trial(len(counts), width, args, {"y": x[starts[1:] - 1]})
+def _last_trial(draw: Draw, requests: int, width: int, chunk: int) -> Trial:
+    """`chunk` is the most tokens that a request has."""
+    starts = _starts_of(1 + draw.ids(chunk, requests))
+    x = draw.floats("x", starts[-1], width)
+    args = {"x": x, "starts": starts, "y": UNWRITTEN}
+    return Trial(requests, width, args, {"y": x[starts[1:] - 1]})
 
 
 LAST_ROWS = KernelExercise(
@@ -91,7 +104,9 @@ LAST_ROWS = KernelExercise(
     hints=[
         "It is right while every request has one token. Which token predicts the next?"
     ],
-    trials=_last_trials,
+    inputs=Inputs(
+        _last_trial, requests=MANY, width=Size(1024), chunk=_CHUNK, x=Floats()
+    ),
 )
 
 _RELEASE = """
@@ -109,26 +124,19 @@ _RELEASE_STARTER = (
 )
 
 
-def _release_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    tables = (
-        [[0, 1], [0, 2]],
-        [[3, 1, 0], [3, 1, 2], [3, 4, 5]],
-        rng.integers(0, 40, (3, 33)),
-    )
-    for table in map(np.array, tables):
-        releases = np.bincount(table.ravel())
-        left = (np.arange(len(releases)) % 3 == 2) * (1 + table.size // 9)
-        freed = np.count_nonzero((releases > 0) & (left == 0))
-        args = {
-            "pages": table.astype(np.int32),
-            "holders": (releases + left).astype(np.int32),
-            "free_pages": np.array([5], np.int32),
-        }
-        expected = {
-            "holders": left.astype("i4"),
-            "free_pages": np.array([5 + freed], "i4"),
-        }
-        yield Trial(len(table), table.shape[1], args, expected)
+def _release_trial(draw: Draw, grid: int, block: int, pages: int) -> Trial:
+    table = draw.ids(pages, grid, block)
+    table[:, 0] = table[0, 0]  # All the requests share their first page.
+    releases = np.bincount(table.ravel())
+    left = np.arange(len(releases), dtype=np.int32) % 4 // 2 * (1 + table.size % 3)
+    freed = np.count_nonzero((releases > 0) & (left == 0))
+    args = {
+        "pages": table,
+        "holders": (releases + left).astype(np.int32),
+        "free_pages": np.array([5], np.int32),
+    }
+    expected = {"holders": left, "free_pages": np.array([5 + freed], np.int32)}
+    return Trial(grid, block, args, expected)
 
 
 RELEASE_PAGES = KernelExercise(
@@ -139,5 +147,11 @@ RELEASE_PAGES = KernelExercise(
         "Two requests that share a page change its count at the same moment.",
         "`atomicSub` returns the count as it was, so just one thread sees a 1.",
     ],
-    trials=_release_trials,
+    inputs=Inputs(
+        _release_trial,
+        together=[{"grid": 70, "block": 33, "pages": 3000}],
+        grid=GRID,
+        block=replace(BLOCK, usual=1),
+        pages=Size(70_000, label="pages in the pool"),
+    ),
 )

@@ -6,7 +6,9 @@ import numpy as np
 
 from ...runtime import ceil_div
 from . import UNWRITTEN, KernelExercise, Trial
+from ._inputs import BLOCK, LONG, WARPS, Inputs, OneOf, Size
 from ._making import up_to
+from ._values import Draw
 
 _FIND = """
 // A thread takes a position. *found starts at -1.
@@ -20,27 +22,25 @@ __global__ void find_pair(const int* tokens, int length, int* found) {
 """
 
 
+def _find_trial_of(tokens: np.ndarray, block: int) -> Trial:
+    pairs = zip(tokens[:-2].tolist(), tokens[1:-1].tolist(), strict=True)
+    last_two = tuple(tokens[-2:].tolist())
+    followers = [i + 2 for i, pair in enumerate(pairs) if pair == last_two]
+    args = {"tokens": tokens, "length": len(tokens), "found": np.array([-1], np.int32)}
+    expected = {"found": np.array([max(followers, default=-1)], np.int32)}
+    return Trial(ceil_div(len(tokens), block), block, args, expected)
+
+
+def _find_trial(draw: Draw, vocab_size: int, length: int, block: int) -> Trial:
+    return _find_trial_of(draw.ids(vocab_size, length), block)
+
+
 def _find_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    cases = [
-        ([1, 2, 7, 1, 2], 2, 8),
-        ([1, 3, 4, 2, 1, 2], -1, 8),
-        ([4, 4, 4], 2, 2),
-        ([5], -1, 1),
-        ([1, 2, 5, 1, 2, 6, 1, 1, 2], 5, 2),
-        ([*rng.permutation(60), 70, 71, 0, 70, 71], 62, 32),
-    ]
-    for tokens, found, block in cases:
-        args = {
-            "tokens": np.array(tokens, np.int32),
-            "length": len(tokens),
-            "found": np.array([-1], np.int32),
-        }
-        yield Trial(
-            ceil_div(len(tokens), block),
-            block,
-            args,
-            {"found": np.array([found], "i4")},
-        )
+    for tokens in [1, 2, 7, 1, 2], [1, 3, 4, 2, 1, 2], [1, 2, 5, 1, 2, 6, 1, 1, 2]:
+        yield _find_trial_of(np.array(tokens, np.int32), block=8)
+    # Ids that are equal in their low 16 bits.
+    for tokens in [3, 5, 9, 3, 65_541], [3, 5, 9, 65_539, 5]:
+        yield _find_trial_of(np.array(tokens, np.int32), block=8)
 
 
 FIND_PAIR = KernelExercise(
@@ -52,6 +52,7 @@ FIND_PAIR = KernelExercise(
         "Several threads may find a match. `atomicMax` keeps the latest.",
     ],
     trials=_find_trials,
+    inputs=Inputs(_find_trial, vocab_size=LONG, length=LONG, block=BLOCK),
 )
 
 _ACCEPT = """
@@ -77,12 +78,12 @@ _ACCEPT_STARTER = (
 )
 
 
-def _accept_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    for k, first_wrong in (2, [2]), (3, [1, 2, 0]), (5, [5, 4, 0, 2, 5]):
-        drawn = rng.integers(0, 50, (len(first_wrong), k + 1)).astype(np.int32)
-        drafted = drawn[:, :k] + (np.arange(k) == np.array(first_wrong)[:, None])
-        args = {"drafted": drafted, "drawn": drawn, "gained": UNWRITTEN, "k": k}
-        yield Trial(1, len(drawn), args, {"gained": np.array(first_wrong, "i4") + 1})
+def _accept_trial(draw: Draw, k: int, requests: int) -> Trial:
+    drawn = draw.ids(70_000, requests, k + 1)
+    first_wrong = draw.ids(k + 1, requests)
+    drafted = drawn[:, :k] + (np.arange(k) == first_wrong[:, None])
+    args = {"drafted": drafted, "drawn": drawn, "gained": UNWRITTEN, "k": k}
+    return Trial(1, requests, args, {"gained": first_wrong + 1})
 
 
 TOKENS_GAINED = KernelExercise(
@@ -93,7 +94,7 @@ TOKENS_GAINED = KernelExercise(
         "Even a draft that is all wrong gives one token.",
         "A match after a miss followed a token that was never written.",
     ],
-    trials=_accept_trials,
+    inputs=Inputs(_accept_trial, k=Size(300), requests=Size(1024)),
 )
 
 _RESIDUAL = """
@@ -115,23 +116,31 @@ __global__ void residual(const float* p, const float* q, float* chances,
 """
 
 
+def _residual_trial_of(p: np.ndarray, q: np.ndarray, block: int) -> Trial:
+    kept = np.minimum(p, q).astype(float)
+    expected = {
+        "chances": ((p - kept) / (1 - kept.sum())).astype(np.float32),
+        "acceptance": np.array([kept.sum()], np.float32),
+    }
+    args = {"p": p, "q": q, **dict.fromkeys(expected, UNWRITTEN), "vocab_size": len(p)}
+    return Trial(1, block, args, expected)
+
+
 def _residual_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    for vocab_size, block in (3, 32), (33, 32), (200, 64):
-        p, q = rng.dirichlet(np.ones(vocab_size), 2).astype(np.float32)
-        if p[-1] < q[-1]:  # The last token must count.
-            p, q = q, p
-        kept = np.minimum(p, q).astype(float)
-        expected = {
-            "chances": ((p - kept) / (1 - kept.sum())).astype(np.float32),
-            "acceptance": np.array([kept.sum()], np.float32),
-        }
-        args = {
-            "p": p,
-            "q": q,
-            **dict.fromkeys(expected, UNWRITTEN),
-            "vocab_size": vocab_size,
-        }
-        yield Trial(1, block, args, expected)
+    """A poor draft, and one that is all but right."""
+    p = np.array([0.5, 0.25, 0.125, 0.125], np.float32)
+    for gap in 2**-3, 2**-20:
+        yield _residual_trial_of(p, p + gap * np.array([-1, 2, 0, -1], np.float32), 32)
+
+
+def _residual_trial(draw: Draw, vocab_size: int, block: int, zeros: float) -> Trial:
+    """A filter has taken the share `zeros` of each distribution's tokens."""
+    weights = 1 + draw.ids(100, 2, vocab_size)
+    weights[:, 1:-1] *= draw.rng.random((2, vocab_size - 2)) >= zeros
+    weights[0, -1] = weights[0].sum()  # So p and q differ, and the last token counts.
+    weights[1, -1] = 0
+    p, q = (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+    return _residual_trial_of(p, q, block)
 
 
 RESIDUAL = KernelExercise(
@@ -143,4 +152,11 @@ RESIDUAL = KernelExercise(
         "That sum is the chance of a rejection.",
     ],
     trials=_residual_trials,
+    inputs=Inputs(
+        _residual_trial,
+        vocab_size=Size(70_000, least=2),
+        block=WARPS,
+        zeros=OneOf(0.0, 0.5, says="`p` and `q` may hold zeros."),
+    ),
+    rtol=1e-4,
 )

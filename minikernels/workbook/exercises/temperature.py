@@ -1,14 +1,15 @@
 """Chapter 03: the temperature kernel, and four faults of the listing."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from ...runtime import Kernel, ceil_div
 from . import KernelExercise, Trial, edited
+from ._inputs import BLOCK, GRID, LONG, SMALL_BLOCK, Inputs, OneOf, Size
 from ._launcher_exercise import LauncherExercise
 from ._rules import through_shared_memory
+from ._values import LOGITS, LOWEST, Draw, Floats
 
 _SCALE_LOGITS = """
 __global__ void scale_logits(float* logits, const float* bias, float factor, int rows,
@@ -26,28 +27,22 @@ _THE_LINE = (
 
 
 def _scale_trial(
-    rng: np.random.Generator,
+    draw: Draw,
     rows: int,
     vocab_size: int,
-    width: int,
-    grid: Any,
-    block: Any,
+    padding: int,
+    grid: int = 1,
+    block: int = 32,
+    factor: float = 1.25,
 ) -> Trial:
-    logits = rng.normal(0, 3, (rows, width)).round(1).astype(np.float32)
-    bias = rng.normal(0, 1, vocab_size).round(1).astype(np.float32)
-    expected = np.full_like(logits, np.finfo(np.float32).min)
-    factor = 1.25 if rows < 5 else 0.75
+    width = vocab_size + padding
+    logits = draw.floats("logits", rows, width)
+    bias = draw.floats("bias", vocab_size)
+    expected = np.full_like(logits, LOWEST)
     expected[:, :vocab_size] = (logits[:, :vocab_size] + bias) * factor
     sizes = {"rows": rows, "vocab_size": vocab_size, "width": width}
     arguments = {"logits": logits, "bias": bias, "factor": factor, **sizes}
     return Trial(grid, block, arguments, {"logits": expected})
-
-
-def _scale_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    yield _scale_trial(rng, rows=1, vocab_size=3, width=3, grid=2, block=32)
-    yield _scale_trial(rng, rows=2, vocab_size=3, width=4, grid=2, block=32)
-    yield _scale_trial(rng, rows=4, vocab_size=70, width=72, grid=2, block=32)
-    yield _scale_trial(rng, rows=5, vocab_size=301, width=320, grid=3, block=64)
 
 
 SCALE_LOGITS = KernelExercise(
@@ -58,7 +53,17 @@ SCALE_LOGITS = KernelExercise(
         "`i` indexes the logits, and `col` the bias.",
         "The bias has no values for the padding. Test `col` first.",
     ],
-    trials=_scale_trials,
+    inputs=Inputs(
+        _scale_trial,
+        rows=LONG,
+        vocab_size=LONG,
+        padding=Size(300, least=0, label="padding"),
+        grid=GRID,
+        block=BLOCK,
+        factor=OneOf(1.25, 0.01, 100.0),
+        logits=LOGITS,
+        bias=LOGITS,
+    ),
 )
 
 _LAUNCH_SHAPE = """
@@ -69,22 +74,17 @@ def launch_shape(rows, width):
 """
 
 
-def _launch_trials(
-    rng: np.random.Generator, launch_shape: Callable[..., Any]
-) -> Iterator[Trial]:
-    for rows, width in ((1, 5), (3, 2001), (1100, 40)):
-        grid, block = launch_shape(rows, width)
-        trial = _scale_trial(rng, rows, width - 1, width, grid, block)
-        budget = {"global_store_requests": rows * width // 28} if width > 1000 else {}
-        advice = "many lanes are idle: a block should be many whole warps."
-        yield Trial(
-            grid, block, trial.args, trial.expected, budget=budget, advice=advice
-        )
+def _launch_trial(draw: Draw, rows: int, width: int) -> Trial:
+    return replace(
+        _scale_trial(draw, rows, width, padding=0),
+        budget={"global_store_requests": rows * width // 28},
+        advice="many lanes are idle: a block should be many whole warps.",
+    )
 
 
 LAUNCH_SHAPE = LauncherExercise(
     name="launch_shape",
-    kernel=Kernel(_SCALE_LOGITS, "scale_logits"),
+    launched=Kernel(_SCALE_LOGITS, "scale_logits"),
     solution=_LAUNCH_SHAPE,
     starter="""
 def launch_shape(rows, width):
@@ -96,7 +96,8 @@ def launch_shape(rows, width):
         "Which of the two may not pass 1,024?",
         "With the names swapped, a small batch gets blocks of a few threads.",
     ],
-    trials=_launch_trials,
+    inputs=Inputs(_launch_trial, rows=LONG, width=LONG),
+    budget_sizes=[{"rows": 3, "width": 2001}],
 )
 
 _INVERSE_TABLE = """
@@ -116,40 +117,33 @@ __global__ void inverse_table(float* logits, const float* temperatures, int rows
 _FILL = "for (int row = threadIdx.x; row < rows; row += blockDim.x)"
 
 
-def _table_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    rules = [through_shared_memory("the table of factors")]
-    for rows, width, grid, block in (
-        (2, 3, 1, 4),
-        (5, 2, 1, 4),
-        (4, 2, 1, 4),
-        (70, 9, 3, 32),
-        (9, 50, 2, 96),
-    ):
-        logits = rng.normal(0, 3, (rows, width)).round(1).astype(np.float32)
-        temperatures = rng.uniform(0.5, 2, rows).round(1).astype(np.float32)
-        if_wrong = ""
-        if rows == 4:
-            temperatures[1:3] = 0, 1e-6
-            if_wrong = (
-                "A factor is 1 / (temperature + 1e-6f), which is finite even at a"
-                " temperature of 0."
-            )
-        arguments = {
-            "logits": logits,
-            "temperatures": temperatures,
-            "rows": rows,
-            "width": width,
-        }
-        expected = {"logits": logits / (temperatures[:, None] + 1e-6)}
-        yield Trial(
-            grid,
-            block,
-            arguments,
-            expected,
-            shared_mem=4 * rows,
-            rules=rules,
-            if_wrong=if_wrong,
+def _table_trial(
+    draw: Draw, width: int, rows: int, grid: int, block: int, temperature: float
+) -> Trial:
+    logits = draw.floats("logits", rows, width)
+    temperatures = draw.rng.uniform(0.5, 2, rows).round(1).astype(np.float32)
+    temperatures[-1] = temperature
+    if_wrong = ""
+    if temperature < 0.1:
+        if_wrong = (
+            "A factor is 1 / (temperature + 1e-6f), which is finite even at a"
+            " temperature of 0."
         )
+    arguments = {
+        "logits": logits,
+        "temperatures": temperatures,
+        "rows": rows,
+        "width": width,
+    }
+    return Trial(
+        grid,
+        block,
+        arguments,
+        {"logits": logits / (temperatures[:, None] + 1e-6)},
+        shared_mem=4 * rows,
+        rules=[through_shared_memory("the table of factors")],
+        if_wrong=if_wrong,
+    )
 
 
 INVERSE_TABLE = KernelExercise(
@@ -160,7 +154,16 @@ INVERSE_TABLE = KernelExercise(
         "Who fills `factors[4]` in a block of 4 threads?",
         "Every block has a table of its own, and must fill all of it.",
     ],
-    trials=_table_trials,
+    inputs=Inputs(
+        _table_trial,
+        width=LONG,
+        rows=Size(12_000),
+        grid=Size(300, label="blocks"),
+        block=SMALL_BLOCK,
+        temperature=OneOf(0.8, 0.0, 1e-6, 100.0),
+        logits=LOGITS,
+    ),
+    budget_sizes=[{"rows": 9, "width": 50, "grid": 2, "block": 96}],
 )
 
 _SCALE_PAIRS = """
@@ -176,23 +179,20 @@ __global__ void scale_pairs(half2* logits, float factor, int vocab_pairs, int pa
 """
 
 
-def _pairs_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    for vocab_size, width, factor, block in (
-        (4, 4, 2.0, 32),
-        (4, 6, 2.0, 32),
-        (70, 90, 4.0, 32),
-        (302, 320, 0.5, 64),
-    ):
-        logits = rng.normal(0, 3, width).round().astype(np.float16)
-        expected = logits * np.float16(factor)
-        expected[vocab_size:] = -65504
-        arguments = {
-            "logits": logits,
-            "factor": factor,
-            "vocab_pairs": vocab_size // 2,
-            "pairs": width // 2,
-        }
-        yield Trial(ceil_div(width, 2 * block), block, arguments, {"logits": expected})
+def _pairs_trial(
+    draw: Draw, vocab_pairs: int, padding: int, block: int, factor: float
+) -> Trial:
+    pairs = vocab_pairs + padding
+    logits = draw.floats("logits", 2 * pairs).astype(np.float16)
+    expected = logits * np.float16(factor)
+    expected[2 * vocab_pairs :] = -65504
+    arguments = {
+        "logits": logits,
+        "factor": factor,
+        "vocab_pairs": vocab_pairs,
+        "pairs": pairs,
+    }
+    return Trial(ceil_div(pairs, block), block, arguments, {"logits": expected})
 
 
 SCALE_PAIRS = KernelExercise(
@@ -209,7 +209,14 @@ SCALE_PAIRS = KernelExercise(
         "Follow a thread that has a pair of padding. What does it compute, and what"
         " does it store?"
     ],
-    trials=_pairs_trials,
+    inputs=Inputs(
+        _pairs_trial,
+        vocab_pairs=LONG,
+        padding=Size(300, least=0, label="padding"),
+        block=BLOCK,
+        factor=OneOf(2.0, 0.5, 4.0),
+        logits=Floats(1000, also=(-np.inf,)),
+    ),
 )
 
 _SCALE_HALF = """
@@ -222,21 +229,14 @@ __global__ void scale_half(half* logits, float temperature, int n) {
 """
 
 
-def _half_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    for n, temperature, block in (
-        (3, 0.5, 32),
-        (3, 0.0, 32),
-        (5, 1e-5, 32),
-        (70, 2.0, 32),
-        (301, 1e-4, 96),
-    ):
-        logits = (rng.normal(0, 6, n) * (np.arange(n) != 1)).astype(np.float16)
-        scaled = logits.astype(np.float64)
-        if temperature:
-            scaled /= temperature + 1e-6
-        arguments = {"logits": logits, "temperature": temperature, "n": n}
-        expected = {"logits": scaled.clip(-65504, 65504).astype(np.float16)}
-        yield Trial(ceil_div(n, block), block, arguments, expected)
+def _half_trial(draw: Draw, n: int, block: int, temperature: float) -> Trial:
+    logits = draw.floats("logits", n).astype(np.float16)
+    scaled = logits.astype(np.float64)
+    if temperature:
+        scaled = (scaled / (temperature + 1e-6)).clip(-65504, 65504)
+    arguments = {"logits": logits, "temperature": temperature, "n": n}
+    expected = {"logits": scaled.astype(np.float16)}
+    return Trial(ceil_div(n, block), block, arguments, expected)
 
 
 SCALE_HALF = KernelExercise(
@@ -253,6 +253,12 @@ __global__ void scale_half(half* logits, float temperature, int n) {
         "Convert with `float(x)` and `half(x)`, and do all the arithmetic in between.",
         "`fminf(fmaxf(x, low), high)` clamps.",
     ],
-    trials=_half_trials,
+    inputs=Inputs(
+        _half_trial,
+        n=LONG,
+        block=BLOCK,
+        temperature=OneOf(0.5, 0.0, 1e-5, 1e-4, 2.0, 100.0),
+        logits=Floats(60_000, also=(-np.inf,)),
+    ),
     rtol=2e-3,
 )

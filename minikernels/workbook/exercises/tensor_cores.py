@@ -8,18 +8,19 @@ import numpy as np
 from ...runtime import ceil_div
 from ...xray import Report
 from . import UNWRITTEN, KernelExercise, Trial, edited
+from ._inputs import LONG, Inputs, Size
+from ._making import product
 from ._rules import no_bank_conflict, no_conflict_in_loads, through_shared_memory
+from ._values import TERMS, Draw, Floats
 from .gemm_memory import gemm_trial, gemv_trial
 
 
-def _half_trial(
-    rng: np.random.Generator, shape: tuple[int, int, int], **budget: int
-) -> Trial:
+def _half_trial(draw: Draw, m: int, n: int, k: int) -> Trial:
     """A and B in float16, with a warp for each 16 × 16 outputs."""
-    trial = gemm_trial(rng, shape, 16, 32, **budget)
-    a = trial.args["a"].astype(np.float16)
-    b = trial.args["b"].astype(np.float16)
-    return replace(trial, args={**trial.args, "a": a, "b": b})
+    return gemm_trial(draw, m, n, k, 16, 32, np.float16)
+
+
+_HALVES = Floats(60_000)
 
 
 _FRAGMENT = """
@@ -46,6 +47,11 @@ __global__ void gemm_fragment(const half* a, const half* b, float* c, int m, int
 """
 _LOOP = _FRAGMENT[_FRAGMENT.index("for (int start") : _FRAGMENT.index("\n  store_")]
 
+
+def _fragment_trial(draw: Draw, m: int, n: int, k: int) -> Trial:
+    return replace(_half_trial(draw, m, n, k), budget={"global_load_requests": 60})
+
+
 FRAGMENT = KernelExercise(
     name="gemm_fragment",
     solution=_FRAGMENT,
@@ -61,11 +67,15 @@ FRAGMENT = KernelExercise(
             " matrix. Every lane passes the same address."
         ),
     ],
-    trials=lambda rng: [
-        _half_trial(rng, (16, 16, 16)),
-        _half_trial(rng, (32, 80, 48), global_load_requests=60),
-        _half_trial(rng, (48, 32, 32)),
-    ],
+    inputs=Inputs(
+        _fragment_trial,
+        m=Size(160, step=16),
+        n=Size(160, step=16),
+        k=Size(1600, step=16),
+        a=_HALVES,
+        b=_HALVES,
+    ),
+    budget_sizes=[{"m": 32, "n": 48, "k": 80}],
 )
 
 _BANKS = """
@@ -99,9 +109,9 @@ __global__ void gemm_banks(const half* a, const half* b, float* c, int m, int n,
 """
 
 
-def _banks_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    yield replace(
-        _half_trial(rng, (16, 64, 16)),
+def _banks_trial(draw: Draw) -> Trial:
+    return replace(
+        _half_trial(draw, m=16, n=16, k=64),
         rules=[through_shared_memory("A and B"), no_conflict_in_loads],
         if_wrong=(
             "A leading dimension counts halves. It must hold a row, and be a multiple"
@@ -124,7 +134,8 @@ BANKS = KernelExercise(
             " row is an odd number of pieces."
         ),
     ],
-    trials=_banks_trials,
+    inputs=Inputs(_banks_trial, a=_HALVES, b=_HALVES),
+    budget_sizes=[{}],
 )
 
 _SWIZZLED = """
@@ -216,21 +227,24 @@ __global__ void gemm_sums(const half* x, const half* b, half* y, int n, int k) {
 """
 
 
-def _sums_trial(x: np.ndarray, b: np.ndarray) -> Trial:
+def _sums_trial_of(x: np.ndarray, b: np.ndarray) -> Trial:
     k, n = b.shape
     x = x.astype(np.float16)
     b = b.astype(np.float16)
-    y = (x.astype(np.float64) @ b.astype(np.float64)).astype(np.float16)
+    y, rounding = product(x, b)
     args = {"x": x, "b": b, "y": UNWRITTEN, "n": n, "k": k}
-    return Trial(ceil_div(n, 32), 32, args, {"y": y})
+    expected = {"y": y.astype(np.float16)}
+    return Trial(ceil_div(n, 32), 32, args, expected, rounding=rounding)
+
+
+def _sums_trial(draw: Draw, n: int, k: int) -> Trial:
+    return _sums_trial_of(draw.floats("x", k), draw.floats("b", k, n))
 
 
 def _sums_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    yield _sums_trial(np.ones(3000), np.ones((3000, 1)))
+    yield _sums_trial_of(np.ones(3000), np.ones((3000, 1)))
     # Each term overflows a float16, and their sum does not.
-    yield _sums_trial(np.array([300.0, 300.0]), np.array([[300.0], [-299.0]]))
-    for k, n in ((500, 37), (9, 64)):
-        yield _sums_trial(rng.standard_normal(k), rng.standard_normal((k, n)))
+    yield _sums_trial_of(np.array([300.0, 300.0]), np.array([[300.0], [-299.0]]))
 
 
 SUMS = KernelExercise(
@@ -256,6 +270,7 @@ SUMS = KernelExercise(
         ),
     ],
     trials=_sums_trials,
+    inputs=Inputs(_sums_trial, n=LONG, k=LONG, x=Floats(300), b=Floats(300)),
     rtol=1e-3,
     atol=1e-3,
 )
@@ -283,12 +298,12 @@ __global__ void gemm_split(const float* x, const float* b, float* y, int n, int 
 """
 
 
-def _split_trials(rng: np.random.Generator) -> Iterator[Trial]:
-    yield gemv_trial(rng, 3, 2, (32, 8))
-    yield gemv_trial(rng, 45, 37, (32, 8))
-    budget = {"global_load_sectors": 640, "global_store_requests": 2, "barriers": 2}
-    whole = gemv_trial(rng, 64, 64, (32, 8), **budget)
-    yield replace(whole, rules=[through_shared_memory("the eight splits")])
+def _split_trial(draw: Draw, n: int, k: int) -> Trial:
+    return replace(
+        gemv_trial(draw, n, k, (32, 8)),
+        budget={"global_load_sectors": 640, "global_store_requests": 2, "barriers": 2},
+        rules=[through_shared_memory("the eight splits")],
+    )
 
 
 SPLIT = KernelExercise(
@@ -302,5 +317,6 @@ SPLIT = KernelExercise(
         ),
         "After a barrier, one warp adds up the eight rows and stores the result.",
     ],
-    trials=_split_trials,
+    inputs=Inputs(_split_trial, n=Size(5000), k=LONG, x=TERMS, b=TERMS),
+    budget_sizes=[{"n": 64, "k": 64}],
 )

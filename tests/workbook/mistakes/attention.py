@@ -33,10 +33,10 @@ MISTAKES = {
     },
     "paged_keys": {
         edited(PAGES, "seq * max_pages + ", ""): "keys[1, 0, 0] is",
-        edited(PAGES, "pos % page_size", "pos"): "keys[0, 2, 0] is",
+        edited(PAGES, "pos % page_size", "pos"): "keys[0, 1, 0] is",
     },
     "merge_splits": {
         edited(MERGE, "correction * totals", "totals"): "out[0] is",
-        edited(MERGE, " - largest)", ")"): "0 / 0",
+        edited(MERGE, " - largest)", ")"): "largests has values up to ±300",
     },
 }

@@ -12,7 +12,7 @@ MISTAKES = {
         edited(FUSE_STAGES, "-= penalty", "-= penalty * factor"): "largest[0] is",
     },
     "mark_seen": {
-        edited(MARK_SEEN, "atomicOr", "atomicAdd"): "seen[1] is",
+        edited(MARK_SEEN, "atomicOr", "atomicAdd"): "seen[0] is",
         edited(MARK_SEEN, "token < first || ", ""): "shifts a 32-bit integer",
     },
     "count_listed": {
@@ -31,7 +31,7 @@ MISTAKES = {
         edited(LAST_BLOCK, "int block = 0", "int block = 1"): "largest[0] is",
         edited(
             LAST_BLOCK, "block < gridDim.x;", "block < gridDim.x - 1;"
-        ): "combine all of them",
+        ): "In another order: largest[0] is",
         edited(LAST_BLOCK, "atomicAdd(arrived, 1)", "(*arrived)++"): "race",
         LAST_BLOCK.replace("__threadfence", "__threadfence_block"): "race",
         edited(

@@ -12,7 +12,9 @@ MISTAKES = {
     "gemm_dot": {
         edited(DOT, "row >= m || col >= n", "row >= m && col >= n"): "out-of-bounds",
         edited(DOT, "float sum", "int sum"): "c[0, 0] is",
-        edited(DOT, "a[row * k + step]", "a[row * m + step]"): "c[1, 0] is",
+        edited(
+            DOT, "a[row * k + step]", "a[row * m + step]"
+        ): "reads a[2], but a has 2",
         edited(DOT, "sum +=", "c[row * n + col] = sum +="): "global store requests",
     },
     "gemm_token": {

@@ -8,7 +8,7 @@ BAN_PAIRS = ALL["ban_pairs"].solution
 MISTAKES = {
     "append_key": {
         edited(APPEND, "positions[seq]", "positions[0]"): "cache[1,",
-        edited(APPEND, "* capacity + positions", "+ positions"): "cache[0, 0, 2, 0] is",
+        edited(APPEND, "* capacity + positions", "+ positions"): "cache[0, 1, 0, 0] is",
     },
     "look_back": {
         edited(LOOK_BACK, "token + 1", "token"): "is nan",
@@ -22,7 +22,7 @@ MISTAKES = {
     },
     "ban_pairs": {
         edited(BAN_PAIRS, "i + 1 < length", "i < length"): "out-of-bounds",
-        edited(BAN_PAIRS, "i + 1 < length", "i + 2 < length"): "logits[1] is",
-        edited(BAN_PAIRS, "history[i + 1]", "history[i]"): "logits[0] is",
+        edited(BAN_PAIRS, "i + 1 < length", "i + 2 < length"): "logits[2] is",
+        edited(BAN_PAIRS, "history[i + 1]", "history[i]"): "logits[1] is",
     },
 }

@@ -15,7 +15,7 @@ COLUMN_MAJOR = edited(
 MISTAKES = {
     "logaddexp": {
         edited(LOGADDEXP, "x[i] == y[i] ? 0.0f : ", ""): "should be -inf",
-        edited(LOGADDEXP, "expf(-gap)", "exp2f(-gap)"): "out[1] is",
+        edited(LOGADDEXP, "expf(-gap)", "exp2f(-gap)"): "out[0] is 100.4",
         edited(LOGADDEXP, STABLE, NAIVE_IN_FLOAT64): "inf",
     },
     "add_strided": {

@@ -20,7 +20,7 @@ MISTAKES = {
         ): "should be",
         edited(
             PENALIZE_SEEN, "* penalty", "* 1.25f", "/ penalty", "/ 1.25f"
-        ): "penalty = 2",
+        ): "penalty = 0.75",
     },
     "penalize_once": {
         edited(
@@ -37,10 +37,10 @@ MISTAKES = {
             LONG_HISTORY,
             " && atomicExch(&claimed[token], 1) == 0) logits[token] -= penalty",
             ") atomicAdd(&logits[token], -penalty)",
-        ): "logits[1] is",
+        ): "history = [0, 0]",
     },
     "hold_back": {
         edited(HOLD_BACK, "row >= rows", "row > rows"): "out-of-bounds",
-        edited(HOLD_BACK, " + 1 - ", " - "): "logits[2, 1] is",
+        edited(HOLD_BACK, " + 1 - ", " - "): "logits[2, 0] is",
     },
 }

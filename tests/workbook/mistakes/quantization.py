@@ -16,7 +16,7 @@ MISTAKES = {
     },
     "signed_codes": {
         edited(SIGNED, "if (code >= 8) code -= 16", "code -= 8"): "weights[0] is",
-        edited(SIGNED, ">= 8", "> 8"): "is 1, and should be -1",
+        edited(SIGNED, ">= 8", "> 8"): "is 4, and should be -4",
     },
     "late_scale": {
         edited(LATE, "offsets[at] * inputs", "offsets[at]"): "y[0] is",

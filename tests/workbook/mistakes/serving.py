@@ -11,7 +11,7 @@ MISTAKES = {
     },
     "last_rows": {
         edited(LAST, "(starts[r + 1] - 1)", "starts[r + 1]"): "out-of-bounds",
-        edited(LAST, "(starts[r + 1] - 1)", "r"): "y[1, 0] is",
+        edited(LAST, "(starts[r + 1] - 1)", "r"): "y[0, 0] is",
     },
     "release_pages": {
         edited(RELEASE, "before == 1", "before == 0"): "free_pages[0] is",

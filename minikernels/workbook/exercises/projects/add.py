@@ -1,13 +1,10 @@
 """The residual add."""
 
-from collections.abc import Iterator
-
-import numpy as np
-
 from ....lm import reference
 from .._case import Case
+from .._inputs import LONG, WIDE, Inputs
 from .._kernel_project import KernelProject
-from .._making import tenths
+from .._values import ANY, Draw
 
 _SOLUTION = '''
 ADD = mk.Kernel(r"""
@@ -26,14 +23,10 @@ def my_add(residual, x):
 '''
 
 
-def _case(rng: np.random.Generator, tokens: int, width: int) -> Case:
-    residual, x = tenths(rng, 2, 2, tokens, width)
+def _case(draw: Draw, tokens: int, width: int) -> Case:
+    residual = draw.floats("residual", tokens, width)
+    x = draw.floats("x", tokens, width)
     return Case({"residual": residual, "x": x}, reference.add(residual, x))
-
-
-def _cases(rng: np.random.Generator) -> Iterator[Case]:
-    for tokens, width in (1, 3), (2, 3), (1, 257), (3, 576), (2, 1500), (1100, 2):
-        yield _case(rng, tokens, width)
 
 
 ADD = KernelProject(
@@ -54,8 +47,14 @@ ADD = KernelProject(
         "A block runs on one SM, and a GPU has over a hundred. How many do you use?",
         "Launch `mk.ceil_div(x.size, 256)` blocks of 256 threads.",
     ],
-    case=_case,
-    cases=_cases,
+    inputs=Inputs(
+        _case,
+        together=[{"tokens": 4100, "width": 1027}],
+        tokens=LONG,
+        width=WIDE,
+        residual=ANY,
+        x=ANY,
+    ),
     budget_sizes={"tokens": 16, "width": 576},
     budget={"global_load_sectors": 2880, "global_store_sectors": 1440},
     timed_sizes=({"tokens": 1, "width": 576}, {"tokens": 2048, "width": 576}),

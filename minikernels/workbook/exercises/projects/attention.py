@@ -8,8 +8,10 @@ import numpy as np
 from ....lm import reference
 from ....runtime import ceil_div
 from .._case import Case
+from .._inputs import Inputs, OneOf, Size
 from .._kernel_project import KernelProject
-from .._making import tenths
+from .._making import attention_rounding
+from .._values import Draw, Floats
 
 _SOLUTION = '''
 ATTENTION = mk.Kernel(r"""
@@ -85,53 +87,90 @@ def my_attention(q, k_cache, v_cache, block_table, seq_lens):
 _NO_PAGE = 2**30
 
 
+def _pages(
+    rng: np.random.Generator, tokens: int, max_pages: int, layout: str
+) -> np.ndarray:
+    """A block table, in one of the ways that a server's come about."""
+    pages = np.arange(tokens * max_pages).reshape(tokens, max_pages)
+    if layout == "nearly in order":
+        pages[:, 1:2] = np.roll(pages[:, 1:2], 1)
+        return pages
+    pages = rng.permutation(pages.size)[pages]
+    if layout == "a shared prefix":
+        pages[:, 0] = pages[0, 0]
+    elif layout == "one prompt":
+        pages[:] = pages[0]
+    return pages
+
+
+_LAYOUTS = OneOf(
+    "scattered",
+    "nearly in order",
+    "a shared prefix",
+    "one prompt",
+    says="Pages come in any order, and tokens may share them.",
+)
+
+
 def _case(
-    rng: np.random.Generator,
-    keys: int | list[int],
-    heads: int = 9,
-    kv_heads: int = 3,
-    head_dim: int = 64,
-    page_size: int = 16,
-    size: float = 1,
+    draw: Draw,
+    tokens: int,
+    kv_heads: int,
+    group: int,
+    page_size: int,
+    keys: int,
+    head_dim: int,
+    layout: str,
 ) -> Case:
-    """`keys` has each token's length. What no token may read is NaN, or no page."""
-    seq_lens = np.array(keys, np.int32, ndmin=1)
-    max_pages = int(seq_lens.max()) // page_size + 2
-    pages = rng.permutation(len(seq_lens) * max_pages).reshape(-1, max_pages)
-    caches = tenths(rng, 1, 2, pages.size, kv_heads, page_size, head_dim)
+    """`keys` is the longest length. What no token may read is NaN, or no page."""
+    seq_lens = 1 + draw.ids(keys, tokens)
+    # Some tables have no room to spare.
+    max_pages = ceil_div(keys, page_size) + int(draw.rng.integers(2))
+    pages = _pages(draw.rng, tokens, max_pages, layout)
+    q = draw.floats("q", tokens, kv_heads * group, head_dim) / 2
+    k_cache = draw.floats("k_cache", pages.size, kv_heads, page_size, head_dim) / 2
+    v_cache = draw.floats("v_cache", *k_cache.shape)
+    if keys > 100:  # Among so many keys, the last would hardly be missed.
+        page, slot = divmod(keys - 1, page_size)
+        k_cache[pages[-1, page], 0, slot] = np.sign(q[-1, 0]) * 12 / head_dim**0.5
     block_table = pages.astype(np.int32)
+    is_unused = np.ones((pages.size, page_size), bool)
     for token, length in enumerate(seq_lens):
-        unused = np.arange(length, max_pages * page_size)
-        caches[:, pages[token, unused // page_size], :, unused % page_size] = np.nan
+        positions = np.arange(length)
+        is_unused[pages[token, positions // page_size], positions % page_size] = False
         block_table[token, ceil_div(length, page_size) :] = _NO_PAGE
+    for cache in k_cache, v_cache:
+        cache.swapaxes(1, 2)[is_unused] = np.nan
     args = {
-        "q": tenths(rng, size, len(seq_lens), heads, head_dim),
-        "k_cache": caches[0],
-        "v_cache": caches[1],
+        "q": q,
+        "k_cache": k_cache,
+        "v_cache": v_cache,
         "block_table": block_table,
         "seq_lens": seq_lens,
     }
-    return Case(args, reference.attention(*args.values()).astype(np.float32), 1e-3)
+    advice = ""
+    if max(np.abs(q).max(), np.nanmax(np.abs(k_cache))) > 50:
+        advice = (
+            "These scores are large, and of either sign. Subtract the largest before"
+            " expf, and start the search for it at -INFINITY."
+        )
+    expected = reference.attention(*args.values()).astype(np.float32)
+    rounding = attention_rounding(q, k_cache, v_cache)
+    return Case(args, expected, rtol=1e-3, atol=rounding, if_wrong=advice)
 
 
 def _cases(rng: np.random.Generator) -> Iterator[Case]:
-    advice = "From position seq_lens[t] on, the caches hold NaN and the table no page."
-    yield replace(_case(rng, 1, heads=1, kv_heads=1, head_dim=32), if_wrong=advice)
-    advice = "A score is q · k, divided by the square root of head_dim."
-    yield replace(_case(rng, 2, heads=1, kv_heads=1, head_dim=32), if_wrong=advice)
-    yield _case(rng, [5, 9], heads=1, kv_heads=1, head_dim=32, page_size=4)
-    advice = "Neighbouring query heads share a key head: 0, 0, 1, 1."
-    yield replace(_case(rng, 3, heads=4, kv_heads=2, head_dim=32), if_wrong=advice)
-    advice = "This is the first input whose head_dim is more than a warp."
-    yield replace(_case(rng, [16, 33]), if_wrong=advice)
-    yield _case(rng, 70, heads=2, kv_heads=1, head_dim=128)
-    yield _case(rng, 1100, heads=1, kv_heads=1, head_dim=32)
-    advice = (
-        "These scores are in the hundreds, of either sign. Subtract the largest before"
-        " expf, and start the search for it at -INFINITY."
+    def case(advice: str, **sizes: int) -> Case:
+        return replace(ATTENTION.inputs.at(sizes), if_wrong=advice)
+
+    yield case(
+        "From position seq_lens[t] on, the caches hold NaN and the table no page."
     )
-    case = _case(rng, [1, 1, 2, 70], heads=3, kv_heads=1, head_dim=32, size=300)
-    yield replace(case, if_wrong=advice)
+    yield case("A score is q · k, divided by the square root of head_dim.", keys=2)
+    advice = "Neighbouring query heads share a key head: 0, 0, 1, 1."
+    yield case(advice, keys=3, kv_heads=2, group=2)
+    advice = "This is the first input whose head_dim is more than a warp."
+    yield case(advice, keys=3, head_dim=64)
 
 
 ATTENTION = KernelProject(
@@ -153,9 +192,27 @@ ATTENTION = KernelProject(
         "Share a head's keys among the warps of a block, or among blocks.",
         "Merge their (maximum, sum, output) at the end, as Flash-Decoding does.",
     ],
-    case=_case,
+    inputs=Inputs(
+        _case,
+        together=[
+            {"tokens": 12, "keys": 50, "layout": "a shared prefix"},
+            {"keys": 1100, "group": 2, "head_dim": 128},
+            {"keys": 20, "kv_heads": 5, "group": 9, "head_dim": 128},
+        ],
+        growth=100,
+        tokens=Size(600),
+        kv_heads=Size(64),
+        group=Size(128, label="`heads / kv_heads`"),
+        page_size=Size(512, usual=16),
+        keys=Size(70_000, label="`seq_lens`"),
+        head_dim=OneOf(32, 64, 128),
+        layout=_LAYOUTS,
+        q=Floats(),
+        k_cache=Floats(),
+        v_cache=Floats(),
+    ),
     cases=_cases,
-    budget_sizes={"keys": 256, "heads": 9, "kv_heads": 3, "head_dim": 64},
+    budget_sizes={"keys": 256, "kv_heads": 3, "group": 3, "head_dim": 64},
     budget={"global_load_sectors": 64_000},
-    timed_sizes=({"keys": 1024, "heads": 9, "kv_heads": 3, "head_dim": 64},),
+    timed_sizes=({"keys": 1024, "kv_heads": 3, "group": 3, "head_dim": 64},),
 )

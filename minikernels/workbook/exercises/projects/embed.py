@@ -1,13 +1,10 @@
 """The embedding."""
 
-from collections.abc import Iterator
-
-import numpy as np
-
 from ....lm import reference
 from .._case import Case
+from .._inputs import LONG, Inputs, Size
 from .._kernel_project import KernelProject
-from .._making import tenths
+from .._values import ANY, Draw
 
 _SOLUTION = '''
 EMBED = mk.Kernel(r"""
@@ -30,18 +27,10 @@ def my_embed(ids, table):
 '''
 
 
-def _case(rng: np.random.Generator, tokens: int, width: int, vocab: int = 2000) -> Case:
-    ids = rng.integers(0, vocab, tokens).astype(np.int32)
-    ids[-1] = vocab - 1
-    table = tenths(rng, 2, vocab, width)
+def _case(draw: Draw, vocab: int, tokens: int, width: int) -> Case:
+    ids = draw.ids(vocab, tokens)
+    table = draw.floats("table", vocab, width)
     return Case({"ids": ids, "table": table}, reference.embed(ids, table))
-
-
-def _cases(rng: np.random.Generator) -> Iterator[Case]:
-    for sizes in (1, 2, 3), (4, 3, 3), (2, 257, 7), (5, 576, 40), (2, 1500, 9):
-        yield _case(rng, *sizes)
-    yield _case(rng, 2, 512, 5)
-    yield _case(rng, 1100, 2, 70_000)
 
 
 EMBED = KernelProject(
@@ -60,9 +49,18 @@ EMBED = KernelProject(
         "With one token there is one row. Do its threads wait for loads in turn?",
         "Use a grid of (tokens, blocks across a row), so that no thread needs a loop.",
     ],
-    case=_case,
-    cases=_cases,
-    budget_sizes={"tokens": 16, "width": 576},
+    inputs=Inputs(
+        _case,
+        together=[{"vocab": 40, "tokens": 2050, "width": 577}],
+        vocab=Size(270_000, usual=3),
+        tokens=LONG,
+        width=Size(60_000),
+        table=ANY,
+    ),
+    budget_sizes={"vocab": 2000, "tokens": 16, "width": 576},
     budget={"global_load_sectors": 2000, "global_store_sectors": 1440},
-    timed_sizes=({"tokens": 1, "width": 576}, {"tokens": 2048, "width": 576}),
+    timed_sizes=(
+        {"vocab": 2000, "tokens": 1, "width": 576},
+        {"vocab": 2000, "tokens": 2048, "width": 576},
+    ),
 )

@@ -1,12 +1,10 @@
 """A tiled GEMM."""
 
-from collections.abc import Iterator
-
-import numpy as np
-
 from .._case import Case
+from .._inputs import LONG, Inputs
 from .._kernel_project import KernelProject
-from .._making import tenths
+from .._making import product
+from .._values import TERMS, Draw
 
 _SOLUTION = '''
 GEMM = mk.Kernel(r"""
@@ -63,16 +61,11 @@ def my_gemm(a, b):
 '''
 
 
-def _case(rng: np.random.Generator, m: int, n: int, k: int) -> Case:
-    a = tenths(rng, 1, m, k)
-    b = tenths(rng, 1, k, n)
-    return Case({"a": a, "b": b}, (a.astype(float) @ b).astype(np.float32), 1e-3)
-
-
-def _cases(rng: np.random.Generator) -> Iterator[Case]:
-    for sizes in (1, 1, 2), (2, 3, 2), (5, 3, 17), (65, 17, 33), (33, 129, 70):
-        yield _case(rng, *sizes)
-    yield _case(rng, 260, 130, 5)
+def _case(draw: Draw, m: int, n: int, k: int) -> Case:
+    a = draw.floats("a", m, k)
+    b = draw.floats("b", k, n)
+    c, rounding = product(a, b)
+    return Case({"a": a, "b": b}, c, atol=rounding)
 
 
 GEMM = KernelProject(
@@ -92,8 +85,20 @@ GEMM = KernelProject(
         "Give a thread 4 × 4 outputs. Each step, load 4 values of `a` and 4 of `b`.",
         "If a thread's columns are 16 apart, the lanes of a warp use different banks.",
     ],
-    case=_case,
-    cases=_cases,
+    inputs=Inputs(
+        _case,
+        together=[
+            {"m": 33, "n": 129, "k": 70},
+            {"m": 260, "n": 130, "k": 5},
+            {"m": 256, "n": 128, "k": 256},
+        ],
+        growth=150_000,
+        m=LONG,
+        n=LONG,
+        k=LONG,
+        a=TERMS,
+        b=TERMS,
+    ),
     budget_sizes={"m": 128, "n": 128, "k": 128},
     budget={"global_load_sectors": 40_000},
     timed_sizes=({"m": 2048, "n": 1024, "k": 128},),

@@ -1,13 +1,10 @@
 """A linear layer for a few tokens: a GEMV."""
 
-from collections.abc import Iterator
-
-import numpy as np
-
-from ....lm import reference
 from .._case import Case
+from .._inputs import WIDE, Inputs, OneOf, Size
 from .._kernel_project import KernelProject
-from .._making import tenths
+from .._making import product
+from .._values import TERMS, Draw
 
 _SOLUTION = '''
 LINEAR = mk.Kernel(r"""
@@ -49,26 +46,13 @@ def my_linear(x, weight, bias):
 '''
 
 
-def _case(
-    rng: np.random.Generator,
-    tokens: int,
-    inputs: int,
-    outputs: int,
-    has_bias: bool = False,
-) -> Case:
-    x = tenths(rng, 1, tokens, inputs)
-    weight = tenths(rng, 1, inputs, outputs)
-    bias = tenths(rng, 2, outputs) if has_bias else None
-    expected = reference.linear(x.astype(float), weight, bias).astype(np.float32)
-    return Case({"x": x, "weight": weight, "bias": bias}, expected, 1e-3)
-
-
-def _cases(rng: np.random.Generator) -> Iterator[Case]:
-    for sizes in (1, 2, 3), (2, 3, 2), (1, 33, 65), (3, 576, 100), (40, 5, 9):
-        yield _case(rng, *sizes)
-        yield _case(rng, *sizes, has_bias=True)
-    yield _case(rng, 1, 1536, 32)
-    yield _case(rng, 1, 3, 3072)
+def _case(draw: Draw, tokens: int, outputs: int, inputs: int, has_bias: bool) -> Case:
+    x = draw.floats("x", tokens, inputs)
+    weight = draw.floats("weight", inputs, outputs)
+    bias = draw.floats("bias", outputs) if has_bias else None
+    y, rounding = product(x, weight)
+    expected = y if bias is None else y + bias
+    return Case({"x": x, "weight": weight, "bias": bias}, expected, atol=rounding)
 
 
 LINEAR = KernelProject(
@@ -89,12 +73,25 @@ LINEAR = KernelProject(
         "Let a block take 32 outputs, and each of its 8 warps a share of the inputs.",
         "Put the warps' sums in shared memory. After a barrier, one warp adds them.",
     ],
-    case=_case,
-    cases=_cases,
-    budget_sizes={"tokens": 1, "inputs": 576, "outputs": 256},
+    inputs=Inputs(
+        _case,
+        together=[
+            {"tokens": 3, "inputs": 576, "outputs": 100},
+            {"tokens": 17, "inputs": 2100, "outputs": 132},
+        ],
+        growth=10_000,
+        tokens=Size(600),
+        outputs=WIDE,
+        inputs=WIDE,
+        has_bias=OneOf(True, False, says="`bias` may be `None`."),
+        x=TERMS,
+        weight=TERMS,
+        bias=TERMS,
+    ),
+    budget_sizes={"tokens": 1, "inputs": 576, "outputs": 256, "has_bias": False},
     budget={"global_load_sectors": 30_000},
     timed_sizes=(
-        {"tokens": 1, "inputs": 576, "outputs": 3072},
-        {"tokens": 1, "inputs": 1536, "outputs": 576},
+        {"tokens": 1, "inputs": 576, "outputs": 3072, "has_bias": False},
+        {"tokens": 1, "inputs": 1536, "outputs": 576, "has_bias": False},
     ),
 )

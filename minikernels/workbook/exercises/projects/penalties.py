@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ....sampling import reference
 from .._case import Case
+from .._inputs import LONG, MANY, PADDING, WIDE, Inputs, OneOf
 from .._kernel_project import KernelProject
-from .._making import tenths
+from .._values import LOGITS, Draw
 
 _SOLUTION = '''
 CUDA = r"""
@@ -61,15 +61,18 @@ def my_penalties(logits, history, repetition, presence, frequency):
 '''
 
 
-def _case_of(rng: np.random.Generator, history: np.ndarray, vocab: int) -> Case:
-    history = history.astype(np.int32)
-    logits = tenths(rng, 3, len(history), vocab)
-    repetition, presence, frequency = (rng.integers(9, 20, 3) / [8, 16, 64]).tolist()
-    rows = []
-    for row, seen in zip(logits.astype(float), history, strict=True):
-        row = reference.repetition(row, seen, repetition)
-        row = reference.presence(row, seen, presence)
-        rows.append(reference.frequency(row, seen, frequency))
+def _case_of(
+    logits: np.ndarray,
+    history: np.ndarray,
+    repetition: float = 1.25,
+    presence: float = 0.75,
+    frequency: float = 0.125,
+) -> Case:
+    counts = np.zeros(logits.shape)
+    rows, places = np.nonzero(history >= 0)
+    np.add.at(counts, (rows, history[rows, places]), 1)
+    scaled = np.where(logits < 0, logits * repetition, logits / repetition)
+    expected = np.where(counts > 0, scaled - presence - frequency * counts, logits)
     args = {
         "logits": logits,
         "history": history,
@@ -77,28 +80,32 @@ def _case_of(rng: np.random.Generator, history: np.ndarray, vocab: int) -> Case:
         "presence": presence,
         "frequency": frequency,
     }
-    return Case(args, np.array(rows, np.float32), 1e-4, in_place="logits")
+    return Case(args, expected.astype(np.float32), 1e-4, 1e-5, in_place="logits")
 
 
-def _case(rng: np.random.Generator, rows: int, vocab: int, length: int) -> Case:
-    """As in a real text, a few tokens come again and again."""
-    ranks = rng.zipf(1.3, (rows, length)) % vocab
-    return _case_of(rng, rng.permutation(vocab)[ranks], vocab)
+def _case(
+    draw: Draw, rows: int, length: int, vocab: int, padding: float, **penalties: float
+) -> Case:
+    history = draw.history(vocab, padding, rows, length)
+    if not padding:  # As in a real text, a few tokens come again and again.
+        ranks = draw.rng.zipf(1.3, history.shape) % vocab
+        history[:] = draw.rng.permutation(vocab)[ranks]
+    return _case_of(draw.floats("logits", rows, vocab), history, **penalties)
 
 
 def _cases(rng: np.random.Generator) -> Iterator[Case]:
-    advice = "The repetition penalty divides a positive logit, and multiplies the rest."
-    yield replace(_case_of(rng, np.array([[2, 1]]), 3), if_wrong=advice)
-    advice = "Only the frequency penalty grows when a token comes again."
-    yield replace(_case_of(rng, np.array([[1, 3, 1, 1]]), 4), if_wrong=advice)
-    advice = "A -1 in the history is padding."
-    padded = np.array([[0, 0, -1], [-1, -1, -1], [2, 1, 2]])
-    yield replace(_case_of(rng, padded, 3), if_wrong=advice)
-    yield _case_of(rng, rng.integers(-1, 40, (3, 70)), 40)
-    yield _case_of(rng, rng.permutation(300)[None, :257], 300)
-    yield _case_of(rng, rng.integers(-1, 1500, (2, 1100)), 1500)
-    yield _case(rng, 1, 50_257, 20)
+    def case(history: list[list[int]], advice: str) -> Case:
+        logits = np.tile(np.array([0.5, -2, 3, 1], np.float32), (len(history), 1))
+        return replace(_case_of(logits, np.array(history, np.int32)), if_wrong=advice)
 
+    advice = "The repetition penalty divides a positive logit, and multiplies the rest."
+    yield case([[2, 1]], advice)
+    advice = "Only the frequency penalty grows when a token comes again."
+    yield case([[1, 3, 1, 1]], advice)
+    yield case([[0, 0, -1], [-1, -1, -1], [2, 1, 2]], "A -1 in the history is padding.")
+
+
+_OFF = {"frequency": 0.0, "presence": 0.0, "repetition": 1.0}
 
 PENALTIES = KernelProject(
     name="my_penalties",
@@ -117,9 +124,27 @@ PENALTIES = KernelProject(
         "Count with `atomicAdd`, in a table of your own that a first kernel clears.",
         "`atomicExch(&counts[token], 0)` gives the count to just one of the threads.",
     ],
-    case=_case,
+    inputs=Inputs(
+        _case,
+        together=[
+            {"rows": 2, "length": 1100, "vocab": 1500},
+            {"length": 20_000, "vocab": 30_000},
+            {"length": 69_999, "padding": 0.0},
+            _OFF | {"length": 3},
+            *(_OFF | {name: 0.5, "length": 3} for name in _OFF),
+            *(_OFF | {name: -2.0, "length": 3} for name in ("presence", "frequency")),
+        ],
+        rows=MANY,
+        length=LONG,
+        vocab=WIDE,
+        padding=PADDING,
+        repetition=OneOf(1.25, 0.5, 1.0, 2.0),
+        presence=OneOf(0.5, -2.0, 0.0, 2.0),
+        frequency=OneOf(0.125, -2.0, 0.0, 0.5, 2.0),
+        logits=LOGITS,
+    ),
     cases=_cases,
-    budget_sizes={"rows": 2, "vocab": 50_257, "length": 128},
+    budget_sizes={"rows": 2, "vocab": 50_257, "length": 128, "padding": 0.0},
     budget={"global_load_sectors": 4000},
-    timed_sizes=({"rows": 8, "vocab": 50_257, "length": 2048},),
+    timed_sizes=({"rows": 8, "vocab": 50_257, "length": 2048, "padding": 0.0},),
 )

@@ -1,14 +1,12 @@
 """RMSNorm."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-
 import numpy as np
 
 from ....lm import reference
 from .._case import Case
+from .._inputs import LONG, Inputs, OneOf, Size
 from .._kernel_project import KernelProject
-from .._making import tenths
+from .._values import Draw, Floats
 
 _SOLUTION = '''
 RMS_NORM = mk.Kernel(r"""
@@ -38,25 +36,17 @@ def my_rms_norm(x, gain, epsilon):
 '''
 
 
-def _case(
-    rng: np.random.Generator,
-    tokens: int,
-    width: int,
-    size: float = 1,
-    epsilon: float = 1e-5,
-) -> Case:
-    x = size * tenths(rng, 2, tokens, width)
-    gain = tenths(rng, 2, width)
+def _case(draw: Draw, tokens: int, width: int, epsilon: float) -> Case:
+    x = draw.floats("x", tokens, width)
+    gain = draw.floats("gain", width)
+    if tokens > 1:  # Only in a row of tiny numbers does epsilon show.
+        x[0] /= 1000
     expected = reference.rms_norm(x.astype(float), gain, epsilon).astype(np.float32)
-    return Case({"x": x, "gain": gain, "epsilon": epsilon}, expected, 1e-4)
-
-
-def _cases(rng: np.random.Generator) -> Iterator[Case]:
-    for tokens, width in (1, 3), (2, 3), (2, 33), (3, 576), (2, 2500), (40, 64):
-        yield _case(rng, tokens, width)
-    advice = "These numbers are tiny, so epsilon matters: the argument, under the root."
-    for epsilon in 1e-5, 1e-6:
-        yield replace(_case(rng, 2, 3, 0.001, epsilon), if_wrong=advice)
+    advice = ""
+    if np.abs(x).max(axis=1).min() < 0.1:
+        advice = "Where a row is tiny, epsilon matters: the argument, under the root."
+    args = {"x": x, "gain": gain, "epsilon": epsilon}
+    return Case(args, expected, rtol=2e-4, if_wrong=advice)
 
 
 RMS_NORM = KernelProject(
@@ -77,8 +67,16 @@ RMS_NORM = KernelProject(
         "While it writes, a model has one token. How many threads share that row?",
         "Use a block of several warps, and `block_sum` in place of `warp_sum`.",
     ],
-    case=_case,
-    cases=_cases,
+    inputs=Inputs(
+        _case,
+        together=[{"tokens": 5, "width": 4100}],
+        growth=600,
+        tokens=Size(4200),
+        width=LONG,
+        epsilon=OneOf(1e-5, 1e-6, 1e-12, 0.01),
+        x=Floats(),
+        gain=Floats(),
+    ),
     budget_sizes={"tokens": 16, "width": 576},
     budget={"global_load_sectors": 6000, "global_store_sectors": 1440},
     timed_sizes=({"tokens": 1, "width": 576}, {"tokens": 2048, "width": 576}),

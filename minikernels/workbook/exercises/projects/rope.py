@@ -7,8 +7,10 @@ import numpy as np
 
 from ....lm import reference
 from .._case import Case
+from .._inputs import LONG, Inputs, Size
 from .._kernel_project import KernelProject
-from .._making import tenths
+from .._values import Draw, Floats
+from ..llama import POSITION, rope_frequencies
 
 _SOLUTION = '''
 ROPE = mk.Kernel(r"""
@@ -42,21 +44,19 @@ def my_rope(x, positions, frequencies):
 '''
 
 
-def _case(rng: np.random.Generator, tokens: int, heads: int, head_dim: int) -> Case:
-    x = tenths(rng, 2, tokens, heads, head_dim)
-    positions = rng.integers(1, 200, tokens).astype(np.int32)
-    frequencies = (0.8 ** np.arange(1, head_dim // 2 + 1)).astype(np.float32)
+def _case(draw: Draw, heads: int, head_dim: int, position: int, tokens: int) -> Case:
+    x = draw.floats("x", tokens, heads, head_dim)
+    positions = draw.ids(position + 1, tokens)
+    frequencies = rope_frequencies(head_dim)
     expected = reference.rope(x, positions, frequencies.astype(float))
     args = {"x": x, "positions": positions, "frequencies": frequencies}
-    return Case(args, expected.astype(np.float32), 1e-3)
+    return Case(args, expected.astype(np.float32), atol=1e-4 * np.abs(x).max())
 
 
 def _cases(rng: np.random.Generator) -> Iterator[Case]:
-    yield _case(rng, 1, 1, 2)
+    case = ROPE.inputs.at({"head_dim": 4})
     advice = "Element i pairs with element i + head_dim / 2, not with its neighbour."
-    yield replace(_case(rng, 1, 1, 4), if_wrong=advice)
-    for sizes in (2, 1, 4), (3, 2, 6), (257, 1, 2), (4, 9, 64), (2, 40, 128):
-        yield _case(rng, *sizes)
+    yield replace(case, if_wrong=advice)
 
 
 ROPE = KernelProject(
@@ -76,7 +76,15 @@ ROPE = KernelProject(
         "A GPU can start only so many blocks in a microsecond. How small are yours?",
         "Number all the pairs, as `my_add` numbers elements, and use `/` and `%`.",
     ],
-    case=_case,
+    inputs=Inputs(
+        _case,
+        together=[{"tokens": 3, "heads": 128, "head_dim": 192}],
+        heads=Size(1100),
+        head_dim=Size(2200, step=2),
+        position=POSITION,
+        tokens=LONG,
+        x=Floats(),
+    ),
     cases=_cases,
     budget_sizes={"tokens": 16, "heads": 9, "head_dim": 64},
     budget={"global_load_sectors": 2400, "global_store_sectors": 1440},

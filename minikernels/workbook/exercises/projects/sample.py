@@ -6,12 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ....lm import reference
 from ....sampling import SamplingParams
 from ....sampling.reference import softmax, uniform
 from .._case import Case
+from .._inputs import MANY, WIDE, Inputs, OneOf
 from .._kernel_project import KernelProject
 from .._making import tenths
+from .._values import LOWEST, Draw, Floats
 
 _SOLUTION = '''
 from minikernels.sampling.reference import uniform
@@ -95,57 +96,90 @@ def my_sample(logits, params, history, steps):
     return tokens
 '''
 
-_MARGIN = 1e-4  # Of the total weight: far more than float32's sums can be out by.
+_SHOWN_ROWS = 6
+_MARGIN = 2e-3  # Of the total weight: far more than float32's sums can be out by.
 
 
-def _case_of(logits: np.ndarray, temperatures: Sequence[float]) -> Case:
+def _case_of(
+    logits: np.ndarray, temperatures: Sequence[float], first_seed: int = 0
+) -> Case:
     logits = np.array(logits, np.float32)
     rows = len(logits)
     steps = np.arange(1, rows + 1, dtype=np.int32)
-    seeds = itertools.count()
+    seeds = itertools.count(first_seed)
     params = []
-    for row, temperature, step in zip(logits, temperatures, steps, strict=True):
-        seed = next(seeds)
-        while temperature and _is_near_an_edge(row / temperature, seed, int(step)):
-            seed = next(seeds)
+    tokens = []
+    for row, temperature, step in zip(
+        logits, temperatures, steps.tolist(), strict=True
+    ):
+        seed, token = _sure_draw(row, temperature, step, seeds)
         params.append(SamplingParams(temperature=temperature, seed=seed))
+        tokens.append(token)
     history = np.zeros((rows, 1), np.int32)
     args = {"logits": logits, "params": params, "history": history, "steps": steps}
     written = [
         f"(temperature {each.temperature:g}, u {uniform(each.seed or 0, step):.4f})"
-        for step, each in enumerate(params, 1)
+        for step, each in enumerate(params[:_SHOWN_ROWS], 1)
     ]
-    expected = reference.sample(logits, params, history, steps)
-    return Case(args, expected, shown={"params": ", ".join(written)})
+    if rows > _SHOWN_ROWS:
+        written.append("...")
+    advice = ""
+    winners = (logits == logits.max(axis=1, keepdims=True)).sum(axis=1)
+    if winners.max() > 1 and not any(temperatures):
+        advice = "Of equal logits, greedy picks the lowest id."
+    elif np.abs(logits.max(axis=1)).max() > 50:
+        advice = "These logits are far from 0, so subtract the largest before expf."
+    shown = {"params": ", ".join(written)}
+    return Case(args, np.array(tokens, np.int32), if_wrong=advice, shown=shown)
 
 
-def _is_near_an_edge(logits: np.ndarray, seed: int, step: int) -> bool:
-    edges = softmax(logits).cumsum()
-    return bool(np.abs(edges - uniform(seed, step)).min() < _MARGIN)
+def _sure_draw(
+    logits: np.ndarray, temperature: float, step: int, seeds: Iterator[int]
+) -> tuple[int, int]:
+    """A seed whose draw no rounding can change, and the token that it draws."""
+    if temperature == 0:
+        return next(seeds), int(logits.argmax())
+    # The chapters add 1e-6 to a temperature, so an answer may do that too.
+    chances, nearly = (
+        softmax(logits.astype(np.float64) / (temperature + more)) for more in (0, 1e-6)
+    )
+    margin = min(_MARGIN, chances.max() / 4)
+    edges = chances.cumsum(), nearly.cumsum()
+    while True:
+        seed = next(seeds)
+        u = uniform(seed, step)
+        tokens = np.ravel(
+            [each.searchsorted([u - margin, u + margin]) for each in edges]
+        )
+        if tokens.min() == tokens.max():
+            return seed, int(tokens[0])
 
 
-def _case(rng: np.random.Generator, rows: int, vocab: int) -> Case:
-    """Every second row is greedy."""
-    temperatures = [0.0 if row % 2 else 0.8 for row in range(rows)]
-    return _case_of(tenths(rng, 3, rows, vocab), temperatures)
+def _case(draw: Draw, rows: int, vocab: int, temperature: float) -> Case:
+    """Every second row is greedy, and the others take turns at two temperatures."""
+    logits = draw.floats("logits", rows, vocab)
+    temperatures = [temperature, 0.0, 0.9 * temperature, 0.0]
+    return _case_of(logits, [temperatures[row % 4] for row in range(rows)])
 
 
 def _cases(rng: np.random.Generator) -> Iterator[Case]:
     yield _case_of(np.array([[-3, -1, -2]]), [0])
-    advice = "Of equal logits, greedy picks the lowest id."
-    yield replace(_case_of(np.array([[1, 5, 5, 2]]), [0]), if_wrong=advice)
-    yield replace(_case_of(rng.integers(0, 300, (3, 3000)), [0] * 3), if_wrong=advice)
+    yield _case_of(np.array([[1, 5, 5, 2]]), [0])
+    yield _case_of(rng.integers(0, 300, (3, 3000)), [0] * 3)
     level_and_falling = np.outer([0, -0.0001], np.arange(2100))
-    yield replace(_case_of(level_and_falling, [0, 0]), if_wrong=advice)
+    yield _case_of(level_and_falling, [0, 0])
     yield _case_of(tenths(rng, 1, 3, 3), [1, 0.5, 2])
-    advice = "These logits are far from 0, so subtract the largest before expf."
-    far = tenths(rng, 1, 4, 5) + np.array([[200], [-200], [200], [-200]])
-    yield replace(_case_of(far, [1] * 4), if_wrong=advice)
     edges = 40 * np.eye(1025)[[0, 31, 32, 1023, 1024]]  # The winner is at each edge.
     yield _case_of(np.vstack([edges, edges]), [0] * 5 + [1] * 5)
     yield _case_of(tenths(rng, 1, 12, 70), [0.7, 1, 1.5] * 4)
     yield _case_of(tenths(rng, 1, 6, 2040), [0.7, 1, 1.5] * 2)
-    yield _case(rng, 2, 49_152)
+    tail = np.append(np.full(250_000, -14.6), [0, 0])
+    seed = next(each for each in itertools.count() if 0.507 < uniform(each, 1) < 0.515)
+    advice = (
+        "This row has 250,000 unlikely tokens, which together have a twentieth of the"
+        " weight, and then two likely ones."
+    )
+    yield replace(_case_of(tail[None], [1], seed), if_wrong=advice)
 
 
 SAMPLE = KernelProject(
@@ -166,7 +200,15 @@ SAMPLE = KernelProject(
         "One warp needs over 1,500 steps for each pass. A block can have 32 warps.",
         "Let each warp sum a piece of the row. Then only one piece needs the walk.",
     ],
-    case=_case,
+    inputs=Inputs(
+        _case,
+        together=[{"rows": 3, "vocab": 151_936}],
+        growth=300,
+        rows=MANY,
+        vocab=WIDE,
+        temperature=OneOf(0.8, 0.0, 1e-7, 0.001, 0.05, 1.0, 100.0),
+        logits=Floats(masks=(LOWEST,)),
+    ),
     cases=_cases,
     budget_sizes={"rows": 2, "vocab": 16_384},
     budget={"global_load_sectors": 16_384},

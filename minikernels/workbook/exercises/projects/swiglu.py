@@ -1,14 +1,12 @@
 """The gate of SwiGLU."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-
 import numpy as np
 
-from ....lm import reference
 from .._case import Case
+from .._inputs import LONG, Inputs, Size
 from .._kernel_project import KernelProject
-from .._making import tenths
+from .._values import Draw, Floats
+from ..llama import gates_and_ups
 
 _SOLUTION = '''
 SWIGLU = mk.Kernel(r"""
@@ -33,17 +31,13 @@ def my_swiglu(gate_up):
 '''
 
 
-def _case(rng: np.random.Generator, tokens: int, inner: int, size: float = 2) -> Case:
-    gate_up = tenths(rng, size, tokens, 2 * inner)
-    expected = reference.swiglu(gate_up.astype(float)).astype(np.float32)
-    return Case({"gate_up": gate_up}, expected)
-
-
-def _cases(rng: np.random.Generator) -> Iterator[Case]:
-    for tokens, inner in (1, 2), (2, 3), (2, 257), (3, 1536), (1100, 1):
-        yield _case(rng, tokens, inner)
-    advice = "Some of these gates are large, and inf / inf is NaN."
-    yield replace(_case(rng, 2, 20, 100), if_wrong=advice)
+def _case(draw: Draw, tokens: int, inner: int) -> Case:
+    gate_up, expected = gates_and_ups(draw, tokens, inner)
+    advice = ""
+    if np.abs(gate_up[:, :inner]).max() > 80:
+        advice = "Some of these gates are large, and inf / inf is NaN."
+    atol = 1e-6 * np.abs(gate_up).max()
+    return Case({"gate_up": gate_up}, expected, atol=atol, if_wrong=advice)
 
 
 SWIGLU = KernelProject(
@@ -63,8 +57,14 @@ SWIGLU = KernelProject(
         "With one token there is one row. Do its threads wait for loads in turn?",
         "Use a grid of (tokens, blocks across a row), so that no thread needs a loop.",
     ],
-    case=_case,
-    cases=_cases,
+    inputs=Inputs(
+        _case,
+        together=[{"tokens": 700, "inner": 1537}],
+        tokens=LONG,
+        inner=Size(60_000),
+        gate=Floats(),
+        up=Floats(),
+    ),
     budget_sizes={"tokens": 6, "inner": 1536},
     budget={"global_load_sectors": 2880, "global_store_sectors": 1440},
     timed_sizes=({"tokens": 1, "inner": 1536}, {"tokens": 1024, "inner": 1536}),

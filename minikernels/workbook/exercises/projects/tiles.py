@@ -1,11 +1,11 @@
 """An NPU tile program: a skip connection and a ReLU, for a matrix of any size."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
+from .._inputs import Inputs, Size
 from .._tile_exercise import TileTrial
 from .._tile_project import TileProject
+from .._values import Draw, Floats
 
 _SOLUTION = """
 ROWS = 64
@@ -40,10 +40,13 @@ def my_tiles(x, skip, out):
 """
 
 
-def _trials(rng: np.random.Generator) -> Iterator[TileTrial]:
-    for shape in (2, 3), (70, 3), (33, 257), (2, 40_000), (512, 512):
-        x, skip = rng.standard_normal((2, *shape)).astype(np.float16)
-        yield TileTrial({"x": x, "skip": skip}, np.maximum(x.astype("f4") + skip, 0))
+def _trial(draw: Draw, rows: int, cols: int) -> TileTrial:
+    x = draw.floats("x", rows, cols).astype(np.float16)
+    skip = draw.floats("skip", rows, cols).astype(np.float16)
+    return TileTrial({"x": x, "skip": skip}, np.maximum(x.astype(np.float32) + skip, 0))
+
+
+_HALVES = Floats(60_000, also=(-np.inf, np.inf))
 
 
 TILES = TileProject(
@@ -60,6 +63,14 @@ TILES = TileProject(
         "Is any pipe busy nearly all the time? If not, they are taking turns.",
         "Give each group that is loaded or stored two mutex ids, and use `.next()`.",
     ],
-    trials=_trials,
+    inputs=Inputs(
+        _trial,
+        together=[{"rows": 257, "cols": 300}],
+        rows=Size(5000),
+        cols=Size(40_000),
+        x=_HALVES,
+        skip=_HALVES,
+    ),
+    budget_sizes={"rows": 512, "cols": 512},
     most_transfers=384,
 )
