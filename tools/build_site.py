@@ -84,7 +84,7 @@ def _front_page() -> str:
     book = [f"notebooks/{name}" for name in ("contents", *numbered, "glossary")]
     links = re.findall(r"\]\((docs/[\w-]+)\.md\)", readme.partition("## Manual")[2])
     others = sorted(f"docs/{path.stem}" for path in ROOT.glob("docs/*.md"))
-    manual = [*dict.fromkeys(links + others), "docs/reference"]
+    manual = [*dict.fromkeys(links + others), "docs/reference", "CHANGELOG"]
     return readme + _toctree("The book", book) + _toctree("Manual", manual)
 
 
@@ -93,6 +93,7 @@ def stage(folder: Path, book: Book) -> None:
     shutil.copytree(ROOT / "docs", folder / "docs")
     shutil.copytree(ROOT / "tools/site/static", folder / "_static")
     shutil.copy(ROOT / "tools/site/conf.py", folder)
+    shutil.copy(ROOT / "CHANGELOG.md", folder)
     (folder / "docs/reference.md").write_text(reference(), encoding="utf-8")
     (folder / "index.md").write_text(_front_page(), encoding="utf-8")
     (folder / "notebooks").mkdir()
