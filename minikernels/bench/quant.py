@@ -35,7 +35,10 @@ def cases() -> Iterator[Case]:
         (four, 16),
         (eight, 1),
         (eight, 16),
+        (four, 32),
+        (four, 64),
         (four, 128),
+        (four, 512),
         (four, 4096),
     ):
         yield _matmul(w, m)
@@ -83,7 +86,7 @@ def _matmul(w: quant.Quantized, m: int) -> Case:
         check=check,
         bytes=w.nbytes if m <= 16 else None,
         flops=2 * m * _INPUTS * _OUTPUTS,
-        rotation=len(copies) if m <= 128 else 1,
+        rotation=len(copies) if m <= 512 else 1,
     )
 
 

@@ -9,7 +9,7 @@ from ..runtime import Array, Kernel, KernelFolder
 from ..runtime.arrays import array_of, library_of
 
 FOLDER = KernelFolder(Path(__file__).parent)
-KERNELS = ("plain", "gemv", "tensor_core", "unpack")
+KERNELS = ("plain", "gemv", "tensor_core", "hopper", "unpack")
 DTYPES = ("float32", "float16", "bfloat16")
 MAX_SIDE = 2**22
 
@@ -40,6 +40,7 @@ def checked_matrix(name: str, value: Any) -> Array:
 def instances() -> list[Kernel]:
     """Every kernel, and between them every type and width."""
     kernels = []
+    boxes = {"BM": 64, "BN": 128, "WEIGHT_STAGES": 4, "INPUT_STAGES": 4}
     for dtype, bits, arch in (("float16", 4, 75), ("bfloat16", 8, 80)):
         tiles = {
             "TILES": 2,
@@ -55,5 +56,6 @@ def instances() -> list[Kernel]:
             get("gemv", "float32", bits, GROUP_SIZE=64, LANES=32, BM=4),
             get("gemv", dtype, bits, arch=arch, GROUP_SIZE=64, LANES=32, BM=1),
             get("tensor_core", dtype, bits, arch=arch, GROUP_SIZE=64, BM=16, **tiles),
+            get("hopper", dtype, bits, arch=90, GROUP_SIZE=64, GROUPS=4, **boxes),
         ]
     return kernels

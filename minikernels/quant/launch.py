@@ -6,6 +6,7 @@ from .. import gemm
 from ..gemm.tuned.repack import repack
 from ..runtime import Array, Call, ceil_div
 from ..runtime.arrays import array_of
+from ..runtime.launch import address_of
 from . import kernels
 from .quantized import ALIGNMENT, Quantized
 from .tuned import pick
@@ -45,21 +46,39 @@ def _in_registers(
     kernel: str, call: Call, x: Array, w: Quantized, bias: Array | None, y: Array
 ) -> None:
     m, n = y.shape
-    weights = call.input(w.packed), call.input(w.ranges), bias
+    weights = call.input(w.packed), call.input(w.ranges)
     if kernel == "plain":
-        args = x, *weights, y, n, x.shape[1], w.group_size
+        args = x, *weights, bias, y, n, x.shape[1], w.group_size
         kernels.get("plain", w.dtype, w.bits)((n, m), 32, args)
         return
     x = _padded(call, x)
     k = x.shape[1]
     group_size = kernels.MAX_SIDE if w.group_size >= w.shape[0] else w.group_size
     form = w.dtype, w.bits, group_size, call.device
+    matrices = x, *weights
     if kernel == "gemv":
         plan = pick.gemv_plan(min(m, 4), *form)
-    else:
+    elif kernel == "tensor_core":
         plan = pick.tensor_plan(min(m, 16), n, k, *form)
+    else:
+        plan = pick.hopper_plan(m, n, *form)
+        matrices = _tensor_maps(plan, *matrices)
     grid = ceil_div(n, plan.cols), ceil_div(m, plan.rows)
-    plan.kernel(grid, plan.threads, (x, *weights, y, m, n, k), plan.shared_mem)
+    plan.kernel(grid, plan.threads, (*matrices, bias, y, m, n, k), plan.shared_mem)
+
+
+def _tensor_maps(
+    plan: pick.Plan, x: Array, packed: Array, ranges: Array
+) -> tuple[bytes, bytes, bytes]:
+    """Each as the TMA sees it: 16-bit elements, in boxes that are 64 of them wide."""
+    from ..runtime.vendor import tensor_map
+
+    n, words = packed.shape
+    return (
+        tensor_map(address_of(x), x.shape, plan.rows, 64),
+        tensor_map(address_of(packed), (n, 2 * words), plan.cols, 64),
+        tensor_map(address_of(ranges), (len(ranges), 2 * n), plan.groups, 64),
+    )
 
 
 def _padded(call: Call, x: Array) -> Array:

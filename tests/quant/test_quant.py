@@ -9,14 +9,16 @@ from minikernels import quant
 from minikernels.lm import OPERATIONS, LanguageModel
 from minikernels.quant import launch
 from minikernels.quant.tuned import pick
+from minikernels.runtime import Device
 from minikernels.sampling import SamplingParams
 
 TOLERANCE = {"float32": 1e-5, "float16": 2e-3, "bfloat16": 1.6e-2}
 every_dtype = pytest.mark.parametrize("dtype", TOLERANCE)
 every_width = pytest.mark.parametrize("bits", [4, 8])
+PORTABLE = [kernel for kernel in quant.KERNELS if kernel != "hopper"]
 FORMS = [
-    *((kernel, "float16", 4) for kernel in quant.KERNELS),
-    *((kernel, "bfloat16", 8) for kernel in quant.KERNELS),
+    *((kernel, "float16", 4) for kernel in PORTABLE),
+    *((kernel, "bfloat16", 8) for kernel in PORTABLE),
     ("tensor_core", "bfloat16", 4),
     ("gemv", "float32", 4),
 ]
@@ -64,6 +66,25 @@ def test_a_kernel_multiplies_by_the_unpacked_weights(
 @pytest.mark.parametrize(("k", "n"), [(4096, 14_336), (2080, 4099)])
 def test_real_sizes(rng, bits, m, k, n):
     check_product(rng, "auto", "float16", bits, m, k, n, 128)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("dtype", "bits"), [("bfloat16", 4), ("float16", 8)])
+@pytest.mark.parametrize(
+    ("m", "k", "n", "group_size"),
+    [
+        (1, 1, 4, 32),
+        (17, 2500, 68, 32),
+        (33, 1100, 8452, 96),
+        (65, 1300, 8452, 5000),
+        (130, 1300, 4100, 64),
+        (250, 1300, 8452, 384),
+    ],
+)
+def test_hopper_with_ragged_tiles(rng, dtype, bits, m, k, n, group_size):
+    if mk.device().arch != 90:
+        pytest.skip("needs sm_90")
+    check_product(rng, "hopper", dtype, bits, m, k, n, group_size)
 
 
 @pytest.mark.parametrize(("kernel", "dtype", "bits"), FORMS)
@@ -185,3 +206,21 @@ def test_a_quantised_model(make_folder, make_llama, kind):
         assert small[1].generate("Hi", greedy, 5) == expected
     with pytest.raises(ValueError, match="bits must be 4 or 8"):
         LanguageModel.load(folder, bits=16)
+
+
+@pytest.mark.parametrize(
+    ("m", "n", "arch", "kernel"),
+    [
+        (16, 14_336, 90, "tensor_core"),
+        (17, 14_336, 90, "hopper"),
+        (32, 1024, 90, "tensor_core"),
+        (512, 1024, 90, "hopper"),
+        (512, 1023, 90, "unpack"),
+        (20_000, 1024, 90, "unpack"),
+        (64, 14_336, 75, "tensor_core"),
+        (512, 14_336, 120, "unpack"),
+    ],
+)
+def test_auto_takes_hopper_only_where_it_runs_and_gains(m, n, arch, kernel):
+    w = quant.quantize(np.ones((512, n), np.float16))
+    assert pick.best(m, w, Device("gpu", "a GPU", arch, 132, 64 * 1024)) == kernel

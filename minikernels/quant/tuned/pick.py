@@ -1,5 +1,6 @@
 """Which kernel `auto` means, and with what sizes. They were measured on Hopper GPUs."""
 
+import itertools
 import math
 from dataclasses import dataclass
 from functools import lru_cache
@@ -24,6 +25,7 @@ class Plan:
     cols: int
     threads: int
     shared_mem: int = 0
+    groups: int = 0  # How many groups' ranges a stage of hopper.cu holds.
 
 
 def objection(kernel: str, w: Quantized, device: Device) -> str | None:
@@ -32,10 +34,14 @@ def objection(kernel: str, w: Quantized, device: Device) -> str | None:
         return None
     if w.group_size % ALIGNMENT and w.group_size < w.shape[0]:
         return f"needs a group_size that is a multiple of 32, not {w.group_size}"
-    if kernel == "tensor_core" and w.dtype == np.float32:
+    if kernel != "gemv" and w.dtype == np.float32:
         return "takes float16 or bfloat16, and the arrays are float32"
     if kernel == "tensor_core" and device.arch < _arch_for(w.dtype):
         return f"needs sm_{_arch_for(w.dtype)}, and this device is sm_{device.arch}"
+    if kernel == "hopper" and device.arch != 90:
+        return f"needs sm_90, and this device is sm_{device.arch}"
+    if kernel == "hopper" and w.shape[1] % 4:  # The TMA's rows start at 16 bytes.
+        return f"needs a multiple of 4 outputs, not {w.shape[1]}"
     return None
 
 
@@ -47,7 +53,21 @@ def best(m: int, w: Quantized, device: Device) -> str:
         return "gemv"
     if objection("tensor_core", w, device):
         return "gemv" if m <= 16 else "unpack"
+    if not objection("hopper", w, device) and _suits_hopper(m, w, device):
+        return "hopper"
     return "tensor_core" if m <= 128 else "unpack"
+
+
+def _suits_hopper(m: int, w: Quantized, device: Device) -> bool:
+    """Whether hopper.cu is the fastest kernel for this many rows."""
+    k, n = w.shape
+    # Where x or y is larger than the weights, unpacking them into memory costs little.
+    if m > min(k, n, 4096):
+        return False
+    # tensor_core.cu unpacks each tile of 16 outputs again for every 16 rows. Until that
+    # is a few tiles an SM, it gains more by spreading the work over all the SMs.
+    repeated_tiles = (ceil_div(m, 16) - 1) * ceil_div(n, 16)
+    return repeated_tiles > w.bits // 2 * device.multiprocessors
 
 
 def _arch_for(dtype: np.dtype) -> int:
@@ -108,3 +128,38 @@ def _shared_bytes(rows: int, tiles: int, warps: int, step: int, bits: int) -> in
     x = 2 * rows * (warps * step + (32 if step == 32 else 8))
     stage = codes + x + 4 * warps * cols
     return max(_STAGES * stage, 4 * warps * rows * (cols + 4))
+
+
+@lru_cache(maxsize=1024)
+def hopper_plan(
+    m: int, n: int, dtype: np.dtype, bits: int, group_size: int, device: Device
+) -> Plan:
+    """The launch of hopper.cu whose waves of blocks take the least time."""
+
+    def cost(tile: tuple[int, int]) -> int:
+        rows, cols = tile
+        waves = ceil_div(ceil_div(m, rows) * ceil_div(n, cols), device.multiprocessors)
+        # Unpacking takes as long as 128 more rows would, and loading x as 16 columns.
+        return waves * (rows + 128) * (cols + 16)
+
+    rows, cols = min(itertools.product((32, 64, 128, 256), (64, 128)), key=cost)
+    stage_inputs = 1024 // bits
+    groups = stage_inputs // math.gcd(stage_inputs, group_size)
+    # These fill over half an SM, so that no two blocks share one while others idle.
+    weight_stages = 512 // cols
+    input_stages = 4 if rows == 256 else 8
+    kernel = kernels.get(
+        "hopper",
+        dtype,
+        bits,
+        arch=90,
+        GROUP_SIZE=group_size,
+        GROUPS=groups,
+        BM=rows,
+        BN=cols,
+        WEIGHT_STAGES=weight_stages,
+        INPUT_STAGES=input_stages,
+    )
+    # The size of `Shared`: codes and ranges, inputs, and each pipeline's mbarriers.
+    shared = weight_stages * cols * (128 + 32) + input_stages * rows * 128 + 2 * 1024
+    return Plan(kernel, rows, cols, 2 * cols + 128, shared, groups)

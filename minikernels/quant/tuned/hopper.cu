@@ -1,0 +1,224 @@
+// What tensor_core.cu computes, for many rows of x, with an H100's TMA and wgmma.
+//
+// A wgmma can take its A from registers. So the weights are the A, and the block works
+// out a transposed tile of y. Each consumer, a warpgroup, unpacks the weights of 64
+// outputs, and multiplies them by BM rows of x while it unpacks the next. With so
+// many rows, scaling a group's sums would cost more than scaling its codes.
+//
+// Two producer threads keep two pipelines full, as in gemm/hopper.cu. The weights have
+// their own, since they come from further away and need not wait for the kernel before.
+#include "hopper.cuh"
+#include "pack.cuh"
+#include "pdl.cuh"
+#include "unpack_pairs.cuh"
+#include "wgmma.cuh"
+
+// A row of any box is 128 bytes, the width of the TMA's swizzle. It holds STEP inputs,
+// BK codes or BOX_RANGES ranges.
+constexpr int STEP = 64;
+constexpr int BK = 32 * PER_WORD;
+constexpr int BOX_RANGES = 32;
+constexpr int CONSUMER_WARPS = BN / 16;
+constexpr int THREADS = 32 * CONSUMER_WARPS + 128;
+constexpr int SUMS = BM / 2;
+
+struct alignas(1024) Weights {
+  unsigned codes[BN][BK / PER_WORD];
+  Range ranges[BN / BOX_RANGES][8][BOX_RANGES];  // The first GROUPS of the 8 are used.
+};
+
+struct alignas(1024) Inputs {
+  T x[BM][STEP];
+};
+
+// Tiles are numbered along k, and take the stages in turn.
+template <class Tile, int STAGES>
+struct Pipeline {
+  Tile tiles[STAGES];
+  MBarrier full[STAGES];
+  MBarrier empty[STAGES];
+
+  __device__ void init() {
+    if (threadIdx.x < STAGES) {
+      full[threadIdx.x].init(1);
+      empty[threadIdx.x].init(CONSUMER_WARPS);
+    }
+  }
+
+  // Calls load(tile, landed) when the tile's stage is free, to copy this many bytes.
+  template <class Load>
+  __device__ void fill(unsigned index, int bytes, Load load) {
+    int stage = index % STAGES;
+    empty[stage].wait((index / STAGES + 1) % 2);  // The first lap does not wait.
+    full[stage].arrive_and_expect(bytes);
+    load(tiles[stage], full[stage]);
+  }
+
+  __device__ const Tile& wait_for(unsigned index) {
+    full[index % STAGES].wait(index / STAGES % 2);
+    return tiles[index % STAGES];
+  }
+
+  __device__ void release(unsigned index) { empty[index % STAGES].arrive_as_warp(); }
+};
+
+struct Shared {
+  Pipeline<Weights, WEIGHT_STAGES> weights;
+  Pipeline<Inputs, INPUT_STAGES> inputs;
+};
+
+// The maps describe the codes and the ranges as matrices of 16-bit elements.
+__device__ inline void produce_weights(Shared& shared, const TensorMap& packed,
+                                       const TensorMap& ranges, int tiles) {
+  constexpr int BYTES = sizeof(Weights::codes) + GROUPS * BN * sizeof(Range);
+  int block_col = blockIdx.x * BN;
+  for (int index = 0; index < tiles; index++) {
+    shared.weights.fill(index, BYTES, [&](Weights& tile, MBarrier& landed) {
+      tma_load(tile.codes, packed, block_col, index * BK * BITS / 16, landed);
+      for (int box = 0; box < BN / BOX_RANGES; box++) {
+        int col = block_col + box * BOX_RANGES;
+        tma_load(tile.ranges[box], ranges, index * BK / GROUP_SIZE, 2 * col, landed);
+      }
+    });
+  }
+}
+
+__device__ inline void produce_inputs(Shared& shared, const TensorMap& x, int tiles) {
+  for (int step = 0; step < tiles * BK / STEP; step++) {
+    shared.inputs.fill(step, sizeof(Inputs), [&](Inputs& tile, MBarrier& landed) {
+      tma_load(tile.x, x, blockIdx.y * BM, step * STEP, landed);
+    });
+  }
+}
+
+// Where the swizzle has put one of the 32 words of a box's row.
+__device__ inline int swizzled(int row, int word) {
+  return word ^ (row % 8 * 4);
+}
+
+// A lane has two of A's rows, 8 apart. They stand for this output and the next, so that
+// its results are neighbours in y.
+__device__ inline int my_col() {
+  return threadIdx.x / 4 * 2;
+}
+
+// The two weights of one `pair` of neighbours, among the eight codes at `words`.
+__device__ inline unsigned weight_pair(const unsigned* words, int pair, Range range) {
+  using Pair = std::conditional_t<IS_HALF, half2, nv_bfloat162>;
+  unsigned raised;
+  if constexpr (BITS == 4) {
+    // The product holds the byte twice, the second time with its high code at bit 16.
+    raised = nibbles(__byte_perm(words[0], 0, 0x4440 + pair) * 0x1001);
+  } else {
+    raised = bytes(__byte_perm(words[0], words[1], 0x10 + 0x22 * pair), 0);
+  }
+  Pair codes = *(Pair*)&raised;
+  if constexpr (BITS == 4) codes = __hsub2(codes, Pair{T(BASE), T(BASE)});
+  Pair weights =
+      __hfma2(codes, Pair{range.scale, range.scale}, Pair{range.offset, range.offset});
+  return *(unsigned*)&weights;
+}
+
+// This lane's part of two As: the 32 inputs from `first` on, which share their ranges.
+__device__ inline void unpack(const Weights& tile, int first, int group, uint4* a) {
+  int col = my_col();
+  Pack<Range, 2> ranges = load_pack<2>(
+      &tile.ranges[col / BOX_RANGES][group][swizzled(group, col % BOX_RANGES)]);
+  unsigned pairs[2][4];
+#pragma unroll
+  for (int i = 0; i < 2; i++) {
+#pragma unroll
+    for (int j = 0; j < 4; j++) {
+      int word = (first + 8 * j) / PER_WORD;
+      auto piece = load_pack<4>(&tile.codes[col + i][swizzled(col + i, word / 4 * 4)]);
+      pairs[i][j] = weight_pair(&piece.at[word % 4], threadIdx.x % 4, ranges.at[i]);
+    }
+  }
+  a[0] = {pairs[0][0], pairs[1][0], pairs[0][1], pairs[1][1]};
+  a[1] = {pairs[0][2], pairs[1][2], pairs[0][3], pairs[1][3]};
+}
+
+// Past the end of k the TMA gives zeros, so the last tile is like any other.
+__device__ inline void consume(Shared& shared, int tiles, float (&sum)[SUMS]) {
+  for (int index = 0; index < tiles; index++) {
+    const Weights& weights = shared.weights.wait_for(index);
+#pragma unroll
+    for (int first = 0; first < BK; first += STEP) {
+      uint4 a[STEP / 16];
+#pragma unroll
+      for (int i = 0; i < STEP; i += 32) {
+        int group = (unsigned(index) * BK % GROUP_SIZE + first + i) / GROUP_SIZE;
+        unpack(weights, first + i, group, &a[i / 16]);
+      }
+
+      int step = index * (BK / STEP) + first / STEP;
+      const Inputs& inputs = shared.inputs.wait_for(step);
+      wgmma_fence();
+#pragma unroll
+      for (int i = 0; i < STEP; i += 16) {
+        // A descriptor's low bits are the address, in units of 16 bytes.
+        auto b = descriptor(inputs.x, 0) + i / 8;
+        wgmma_by_rows<T>(sum, a[i / 16], b, /*accumulate=*/step > 0 || i > 0);
+      }
+      wgmma_commit();
+      wgmma_wait<1>();  // The step before is done, and this one is under way.
+      if (step > 0) shared.inputs.release(step - 1);
+    }
+    shared.weights.release(index);
+  }
+  wgmma_wait<0>();
+  fence_registers(sum);
+}
+
+// Of every 8 rows of y, a lane has two neighbours.
+__device__ inline void write_out(const float (&sum)[SUMS], const T* bias, T* y, int m,
+                                 int n) {
+  int col = blockIdx.x * BN + my_col();
+  if (col >= n) return;
+  float left = bias ? float(bias[col]) : 0.0f;
+  float right = bias ? float(bias[col + 1]) : 0.0f;
+#pragma unroll
+  for (int i = 0; i < SUMS / 2; i++) {
+    int row = blockIdx.y * BM + i / 2 * 8 + threadIdx.x % 4 * 2 + i % 2;
+    int at = i / 2 * 4 + i % 2;
+    unsigned pair = pair_of<T>(sum[at] + left, sum[at + 2] + right);
+    if (row < m) *(unsigned*)&y[size_t(row) * n + col] = pair;
+  }
+}
+
+__global__ void __launch_bounds__(THREADS, 1)
+    hopper(const __grid_constant__ TensorMap x,
+           const __grid_constant__ TensorMap packed,
+           const __grid_constant__ TensorMap ranges, const T* bias, T* y, int m, int n,
+           int k) {
+  extern __shared__ Shared memory[];
+  Shared& shared = memory[0];
+  // The shuffle shows the compiler that all lanes agree.
+  int warp = __shfl_sync(0xffffffff, threadIdx.x / 32, 0);
+  int tiles = (k + BK - 1) / BK;
+
+  shared.weights.init();
+  shared.inputs.init();
+  mbarrier_init_fence();
+  __syncthreads();
+  pdl_launch_dependents();
+
+  // With the most sums, the consumers need the producers' registers too.
+  constexpr bool IS_TIGHT = BM == 256 && BN == 128;
+  if (warp >= CONSUMER_WARPS) {
+    if constexpr (IS_TIGHT) lower_registers_to<40>();
+    if (threadIdx.x == 32 * CONSUMER_WARPS) {
+      produce_weights(shared, packed, ranges, tiles);
+    } else if (threadIdx.x == 32 * (CONSUMER_WARPS + 1)) {
+      prefetch(x);
+      pdl_wait();
+      produce_inputs(shared, x, tiles);
+    }
+  } else {
+    if constexpr (IS_TIGHT) raise_registers_to<232>();
+    pdl_wait();
+    float sum[SUMS];
+    consume(shared, tiles, sum);
+    write_out(sum, bias, y, m, n);
+  }
+}
