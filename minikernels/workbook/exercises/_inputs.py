@@ -99,7 +99,7 @@ class Choice:
     """All that decides one input.
 
     `unusual` is the name of an array, and the words for the values that it gets.
-    `is_long` marks one whose purpose is to outgrow a buffer.
+    `is_long` marks one that may outgrow a buffer, and so is worth a long X-ray.
     """
 
     sizes: Sizes
@@ -186,7 +186,7 @@ class Inputs(Generic[Input]):
             return Choice(self._with(sizes), int(rng.integers(2**32)), unusual)
 
         yield choice(self._small(variety=3))
-        yield choice(self._one_long_row())
+        yield replace(choice(self._one_long_row()), is_long=True)
         for name, floats in self.arrays.items():
             for words in floats.changes():
                 yield choice(self._one_long_row(), (name, words))
@@ -200,7 +200,7 @@ class Inputs(Generic[Input]):
                 continue
             for value in axis.values[1:]:
                 sizes = {**self._one_long_row(), name: value}
-                yield choice(sizes)
+                yield replace(choice(sizes), is_long=True)
                 # A tiny temperature or epsilon shows only beside such values.
                 for array in list(self.arrays)[:1] if isinstance(value, float) else ():
                     yield choice(sizes, (array, TIED))

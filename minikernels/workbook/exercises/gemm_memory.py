@@ -40,7 +40,7 @@ def gemv_trial(draw: Draw, n: int, k: int, block: tuple[int, int] | int) -> Tria
 
 
 # Three tiles along k, and more than one along the others.
-SEVERAL_TILES = [{"m": 35, "n": 41, "k": 67}]
+_SEVERAL_TILES = [{"m": 35, "n": 41, "k": 67}]
 _CUBE = [{"m": 64, "n": 64, "k": 64}]
 
 
@@ -78,7 +78,7 @@ DOT = KernelExercise(
     ],
     inputs=Inputs(
         _dot_trial,
-        together=SEVERAL_TILES,
+        together=[*_SEVERAL_TILES, {"m": 19, "n": 21, "k": 5, "side": 8}],
         m=Size(5000),
         n=Size(5000),
         k=LONG,
@@ -188,7 +188,7 @@ EDGES = KernelExercise(
     ],
     inputs=Inputs(
         _edges_trial,
-        together=SEVERAL_TILES,
+        together=_SEVERAL_TILES,
         m=Size(300),
         n=Size(300),
         k=Size(300),
@@ -255,7 +255,7 @@ TRANSPOSED = KernelExercise(
     ],
     inputs=Inputs(
         _transposed_trial,
-        together=SEVERAL_TILES,
+        together=_SEVERAL_TILES,
         m=Size(200),
         n=Size(200),
         k=Size(200),

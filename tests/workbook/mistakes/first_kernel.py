@@ -7,7 +7,7 @@ SHIFT_ROWS = exercises.ALL["shift_rows"].solution
 
 MISTAKES = {
     "add_bias": {
-        edited(ADD_BIAS, "blockDim", "gridDim"): "race",
+        edited(ADD_BIAS, "blockDim", "gridDim"): "grid 2",
         edited(ADD_BIAS, "blockDim.x", "4"): "race",
     },
     "relu": {

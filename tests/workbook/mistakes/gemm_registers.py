@@ -59,7 +59,7 @@ MISTAKES = {
     },
     "gemm_epilogue": {
         edited(EPILOGUE, "(sum < 0 ? 0 : sum)", "fmaxf(sum, 0)"): "should be nan",
-        edited(EPILOGUE, "bias[col]", "bias[row]"): "reads bias[1], but bias has 1",
+        edited(EPILOGUE, "bias[col]", "bias[row]"): "c[0, 1] is",
         edited(
             EPILOGUE, ": sum) + skip", ": sum);\nc[row * n + col] += skip"
         ): "global store requests",

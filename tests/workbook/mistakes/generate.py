@@ -22,7 +22,7 @@ MISTAKES = {
     },
     "ban_pairs": {
         edited(BAN_PAIRS, "i + 1 < length", "i < length"): "out-of-bounds",
-        edited(BAN_PAIRS, "i + 1 < length", "i + 2 < length"): "logits[2] is",
+        edited(BAN_PAIRS, "i + 1 < length", "i + 2 < length"): "and should be -inf",
         edited(BAN_PAIRS, "history[i + 1]", "history[i]"): "logits[1] is",
     },
 }

@@ -17,7 +17,7 @@ MISTAKES = {
     "keep_top_k": {
         edited(KEEP_TOP_K, " || wins_tie", ""): "kept[3] is 3",
         edited(KEEP_TOP_K, "other < token", "other > token"): "kept[1] is -inf",
-        edited(KEEP_TOP_K, "other < n;", "other < n - 1;"): "kept[0] is -2.1",
+        edited(KEEP_TOP_K, "other < n;", "other < n - 1;"): "and should be -inf",
     },
     "throw_dart": {
         edited(THROW_DART, "< prefix_sum", "<= prefix_sum"): "tokens[",

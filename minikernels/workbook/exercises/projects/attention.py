@@ -171,6 +171,7 @@ def _cases(rng: np.random.Generator) -> Iterator[Case]:
     yield case(advice, keys=3, kv_heads=2, group=2)
     advice = "This is the first input whose head_dim is more than a warp."
     yield case(advice, keys=3, head_dim=64)
+    yield case("", keys=3, head_dim=128)
 
 
 ATTENTION = KernelProject(
