@@ -16,8 +16,9 @@ __device__ inline float power_of_two_above(float x) {
 }
 
 struct FastWarpQueries : WarpQueries {
-  __device__ void fast_softmax_of_row(int strip, int lower, float factor) {
-    float best = -INFINITY;
+  // Updates a row's `largest`, and returns the factor to use for its scores.
+  __device__ float update_largest(int strip, int lower, float factor) {
+    float best = scores[strip][0][2 * lower];
 #pragma unroll
     for (int key = 0; key < BN; key += 8) {
       float* two = &scores[strip][key / 8][2 * lower];
@@ -30,13 +31,16 @@ struct FastWarpQueries : WarpQueries {
     float new_largest = fmaxf(largest[strip][lower], factor * best);
     correction[strip][lower] = two_to_the(largest[strip][lower] - new_largest);
     largest[strip][lower] = new_largest;
-
     total[strip][lower] *= correction[strip][lower];
+    return factor;
+  }
+
+  __device__ void scores_to_weights(int strip, int lower, float factor) {
 #pragma unroll
     for (int key = 0; key < BN; key += 8) {
       float* two = &scores[strip][key / 8][2 * lower];
-      two[0] = two_to_the(fmaf(factor, two[0], -new_largest));
-      two[1] = two_to_the(fmaf(factor, two[1], -new_largest));
+      two[0] = two_to_the(fmaf(factor, two[0], -largest[strip][lower]));
+      two[1] = two_to_the(fmaf(factor, two[1], -largest[strip][lower]));
       total[strip][lower] += two[0] + two[1];
     }
   }
@@ -44,10 +48,15 @@ struct FastWarpQueries : WarpQueries {
   __device__ void softmax(float scale) {
     // In a tile this short, the test for huge scores costs more than is saved.
     if (BN <= 32) return WarpQueries::softmax(scale);
+    // All the maxima come first, so that their shuffles overlap.
+    float factors[2 * STRIPS];
 #pragma unroll
-    for (int strip = 0; strip < STRIPS; strip++) {
-      fast_softmax_of_row(strip, 0, scale * LOG2_E);
-      fast_softmax_of_row(strip, 1, scale * LOG2_E);
+    for (int row = 0; row < 2 * STRIPS; row++) {
+      factors[row] = update_largest(row / 2, row % 2, scale * LOG2_E);
+    }
+#pragma unroll
+    for (int row = 0; row < 2 * STRIPS; row++) {
+      scores_to_weights(row / 2, row % 2, factors[row]);
     }
   }
 };

@@ -14,10 +14,13 @@ constexpr int BM = 64 * CONSUMERS;
 constexpr int BOX = 64;  // A row of a box is 128 bytes, the width of the TMA's swizzle.
 constexpr int CONSUMER_WARPS = 4 * CONSUMERS;
 constexpr int THREADS = 128 * (CONSUMERS + 1);
+// The output is summed and stored in slices of this many dimensions, as shared memory
+// has no room for the whole output of a wide head.
+constexpr int SLICE = HEAD_DIM % 128 == 0 ? 128 : 64;
 
-template <int ROWS>
+template <int ROWS, int DIMS = HEAD_DIM>
 struct __align__(1024) Tile {
-  T boxes[HEAD_DIM / BOX][ROWS][BOX];
+  T boxes[DIMS / BOX][ROWS][BOX];
 
   // A descriptor ends in an address, in units of 16 bytes.
   __device__ uint64_t operand_at(int row, int dim) const {
@@ -57,10 +60,10 @@ struct Pipeline {
 };
 
 struct Shared {
-  Pipeline<BM, 2> q;
+  Pipeline<BM, Q_STAGES> q;
   Pipeline<BN, STAGES> k;
   Pipeline<BN, STAGES> v;
-  Tile<16> out[CONSUMER_WARPS];
+  Tile<16, SLICE> out[CONSUMER_WARPS];
 };
 
 // Calls work(n, head, first_query) for this block's tiles of queries, where n counts
@@ -101,6 +104,11 @@ __device__ inline auto& flat(float (&results)[1][COUNT][4]) {
 struct GroupQueries : FastWarpQueries {
   uint4 weights[BN / 16];  // A tile's, rounded. Its `scores` are then free again.
 
+  // A lane's sums for the slice that begins at `dim`, as one row.
+  __device__ auto& slice_at(int dim) {
+    return reinterpret_cast<float (&)[SLICE / 2]>(sum[0][dim / 8]);
+  }
+
   __device__ void start_keys(const Tile<BM>& q, const Tile<BN>& k, int consumer) {
     wgmma_fence();
 #pragma unroll
@@ -115,7 +123,10 @@ struct GroupQueries : FastWarpQueries {
     wgmma_fence();
 #pragma unroll
     for (int key = 0; key < BN; key += 16) {
-      wgmma<T>(flat(sum), weights[key / 16], v.operand_at(key, 0));
+#pragma unroll
+      for (int dim = 0; dim < HEAD_DIM; dim += SLICE) {
+        wgmma<T>(slice_at(dim), weights[key / 16], v.operand_at(key, dim));
+      }
     }
     wgmma_commit();
   }
@@ -127,21 +138,24 @@ struct GroupQueries : FastWarpQueries {
     }
   }
 
-  // A warp puts its 16 rows in shared memory, swizzled, and the TMA takes them on.
-  __device__ void store(Tile<16>& buffer, const TensorMap& out, int head, int row) {
-    finish();
+  // A warp puts a slice of its 16 rows in shared memory, swizzled, and the TMA takes
+  // it on.
+  __device__ void store_slice(Tile<16, SLICE>& buffer, const TensorMap& out, int head,
+                              int row, int first_dim) {
     if (lane == 0) tma_store_wait<0>();
     __syncwarp();
 #pragma unroll
-    for (int dim = 0; dim < HEAD_DIM; dim += 16) {
+    for (int dim = 0; dim < SLICE; dim += 16) {
       int piece = (dim % BOX / 8 + lane / 16) ^ (lane % 8);
-      uint4 squares = as_a<T>(sum[0][dim / 8], sum[0][dim / 8 + 1]);
+      int left = (first_dim + dim) / 8;
+      uint4 squares = as_a<T>(sum[0][left], sum[0][left + 1]);
       stmatrix(&buffer.boxes[dim / BOX][lane % 16][8 * piece], squares);
     }
     tma_store_fence();
     __syncwarp();
-    for (int box = 0; box < HEAD_DIM / BOX; box++) {
-      if (lane == 0) tma_store(out, head, row, box * BOX, buffer.boxes[box]);
+    for (int box = 0; box < SLICE / BOX; box++) {
+      if (lane == 0)
+        tma_store(out, head, row, first_dim + box * BOX, buffer.boxes[box]);
     }
   }
 };
@@ -204,7 +218,12 @@ __device__ inline void consume(Shared& shared, const TensorMap& out, int warp,
       shared.v.release(kv);
       kv++;
     }
-    mine.store(shared.out[warp], out, head.number, first_query + 16 * warp);
+    mine.finish();
+    int row = first_query + 16 * warp;
+#pragma unroll
+    for (int dim = 0; dim < HEAD_DIM; dim += SLICE) {
+      mine.store_slice(shared.out[warp], out, head.number, row, dim);
+    }
   });
   tma_store_wait<0>();
 }

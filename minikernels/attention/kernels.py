@@ -13,7 +13,6 @@ FOLDER = KernelFolder(Path(__file__).parent)
 KERNELS = ("naive", "online", "flash", "tensor_core", "pipelined", "hopper")
 TENSOR = ("tensor_core", "pipelined", "hopper")
 DECODE_KERNELS = ("online", "flash_decoding", "tuned")
-TENSOR_HEAD_DIMS = (32, 64, 128)
 THREADS = 128
 BOX = 64  # The columns that the TMA moves at once.
 
@@ -68,14 +67,28 @@ def plan_of(rung: str, form: Form, q_len: int) -> Plan:
         return Plan(form.kernel(rung), threads, threads)
     if rung == "hopper":
         return _hopper_plan(form)
+    width = _tile_width(form.head_dim)
     if rung == "tensor_core":
-        arch, warp_queries, keys, row = 75, 16, 64, form.head_dim + 8
+        arch, warp_queries, row = 75, 16, width + 8
+        keys = 64 if width <= 128 else 16  # More would not fit in a T4's 64 KiB.
     else:
-        arch, warp_queries, row = 80, 32, form.head_dim
-        keys = 64 if form.head_dim <= 64 else 32  # More would spill.
-    kernel = form.kernel(rung, arch, WM=warp_queries, BN=keys)
+        arch, row = 80, width
+        # A warp's sums and scores must fit in its registers. So a wider head gets
+        # fewer keys, or else fewer queries.
+        if width <= 64:
+            warp_queries, keys = 32, 64
+        elif width <= 128:
+            warp_queries, keys = 32, 32
+        else:
+            warp_queries, keys = 16, 64
+    kernel = form.kernel(rung, arch, WIDTH=width, WM=warp_queries, BN=keys)
     queries = THREADS // 32 * warp_queries
     return Plan(kernel, queries, THREADS, (queries + 2 * keys) * row * 2, keys)
+
+
+def _tile_width(head_dim: int) -> int:
+    """The length of a tile's rows. Eight threads load 64 elements at a time."""
+    return 32 if head_dim <= 32 else 64 * ceil_div(head_dim, 64)
 
 
 def _hopper_plan(form: Form) -> Plan:
@@ -84,14 +97,23 @@ def _hopper_plan(form: Form) -> Plan:
     # A narrow head leaves the registers and the shared memory for more of both.
     consumers, stages = (3, 3) if width == BOX else (2, 2)
     queries = 64 * consumers
-    keys = 128
+    # A wide head's sums leave registers for fewer scores, and its Q is too large to
+    # keep twice.
+    keys, q_stages = (128, 2) if width <= 128 else (64, 1)
     kernel = replace(form, head_dim=width).kernel(
-        "hopper", 90, WM=16, BN=keys, CONSUMERS=consumers, STAGES=stages
+        "hopper",
+        90,
+        WM=16,
+        BN=keys,
+        CONSUMERS=consumers,
+        STAGES=stages,
+        Q_STAGES=q_stages,
     )
-    rows = 3 * queries + 2 * stages * keys  # Q has two stages, and the output one.
+    inputs = (q_stages * queries + 2 * stages * keys) * width
+    output = queries * (128 if width % 128 == 0 else 64)  # One SLICE of it.
     mbarriers = 3 * 1024  # Those of Q, K and V, each rounded up to a tile's alignment.
     threads = 128 * (consumers + 1)
-    return Plan(kernel, queries, threads, rows * width * 2 + mbarriers, keys)
+    return Plan(kernel, queries, threads, (inputs + output) * 2 + mbarriers, keys)
 
 
 def objection(rung: str, form: Form, device: Device) -> str | None:
@@ -102,8 +124,6 @@ def objection(rung: str, form: Form, device: Device) -> str | None:
         return "takes float16 or bfloat16, and the arrays are float32"
     if rung == "hopper":
         return _hopper_objection(form, device)
-    if form.head_dim not in TENSOR_HEAD_DIMS:
-        return f"takes a head_dim of 32, 64 or 128, not {form.head_dim}"
     arch = 75 if rung == "tensor_core" and form.dtype.name == "float16" else 80
     if device.arch < arch:
         return (
@@ -116,8 +136,6 @@ def objection(rung: str, form: Form, device: Device) -> str | None:
 def _hopper_objection(form: Form, device: Device) -> str | None:
     if device.arch != 90:  # Later GPUs have no wgmma.
         return f"needs sm_90, and this device ({device.name}) is sm_{device.arch}"
-    if form.head_dim > 2 * BOX:
-        return f"takes a head_dim of up to {2 * BOX}, not {form.head_dim}"
     if form.page_size:
         return "cannot read a paged cache"
     return None
@@ -132,6 +150,8 @@ def best_rung(form: Form, device: Device) -> str:
 def best_decode(form: Form, device: Device) -> str:
     if device.kind == "cpu":
         return "online"
+    if form.head_dim < 32:  # The tensor cores' tiles would be largely padding.
+        return "flash_decoding"
     return "flash_decoding" if objection("tuned", form, device) else "tuned"
 
 
@@ -146,7 +166,8 @@ def decode_plan(name: str, form: Form, group: int, shared_memory: int = 0) -> Pl
 
 
 def _tuned_decode_plan(form: Form, group: int, shared_memory: int) -> Plan:
-    warps = 8 if form.head_dim <= 64 else 4  # Two such blocks fit on an H100's SM.
+    width = _tile_width(form.head_dim)
+    warps = min(8, 512 // width)  # Two such blocks fit on an H100's SM.
     keys = 16
     # In a model's step, four stages have a whole split on its way before the query is.
     is_deep = form.one_new_key and form.head_dim <= 64 and shared_memory >= 160 << 10
@@ -155,6 +176,7 @@ def _tuned_decode_plan(form: Form, group: int, shared_memory: int) -> Plan:
         "tuned_decode",
         80,
         GROUP=group,
+        WIDTH=width,
         WARPS=warps,
         WM=16,
         BN=keys,
@@ -162,7 +184,7 @@ def _tuned_decode_plan(form: Form, group: int, shared_memory: int) -> Plan:
         ONE_NEW_KEY=form.one_new_key,
     )
     rows = warps * (16 + 2 * stages * keys)
-    return Plan(kernel, group, 32 * warps, rows * form.head_dim * 2, keys)
+    return Plan(kernel, group, 32 * warps, rows * width * 2, keys)
 
 
 def merge_kernel(form: Form) -> Kernel:
@@ -176,7 +198,12 @@ def heads_in_a_block(group: int) -> int:
 
 def splits_for(blocks: int, capacity: int, head_dim: int, device: Device) -> int:
     """Enough to give each SM two blocks, while a split still has enough keys."""
-    keys = 512 if head_dim <= 64 else 256
+    if head_dim <= 64:
+        keys = 512
+    elif head_dim <= 128:
+        keys = 256
+    else:
+        keys = 128
     return max(1, min(2 * device.multiprocessors // blocks, ceil_div(capacity, keys)))
 
 
@@ -200,6 +227,7 @@ def instances() -> list[Kernel]:
         *map(rung, [*KERNELS, "flash_decoding"]),
         *(plan_of(name, paged, 1).kernel for name in TENSOR[:2]),
         plan_of("hopper", replace(paged, page_size=0), 1).kernel,
+        plan_of("hopper", Form(paged.dtype, 256), 1).kernel,
         *map(odd.kernel, ["naive_softmax", "naive_output", "flash"]),
         decode_plan("tuned", paged, 4).kernel,
         merge_kernel(paged),

@@ -5,7 +5,9 @@
 
 #include "common.cuh"
 
-constexpr int PIECES = HEAD_DIM / 8;  // Of 16 bytes, in a row.
+constexpr int PIECES = WIDTH / 8;  // Of 16 bytes, in a row: a head, padded with zeros.
+// The threads that share a row. They are few, as each must look up the row's page.
+constexpr int ROW_THREADS = PIECES < 8 ? PIECES : 8;
 
 // Starts to copy 16 bytes. If they are not `inside`, it reads none, and writes zeros.
 __device__ inline void copy_async(uint4* to, const T* from, bool inside) {
@@ -28,12 +30,16 @@ struct SwizzledTile {
   // `row_at(i)` says where row i is. Rows from `end` on become zeros.
   template <class RowAt>
   __device__ void load(RowAt row_at, int start, int end) {
-    int dim = threadIdx.x % PIECES * 8;
 #pragma unroll
-    for (int top = 0; top < ROWS; top += LOADERS / PIECES) {
-      int row = top + threadIdx.x % LOADERS / PIECES;
+    for (int top = 0; top < ROWS; top += LOADERS / ROW_THREADS) {
+      int row = top + threadIdx.x % LOADERS / ROW_THREADS;
       bool inside = start + row < end;
-      copy_async(at(row, dim), row_at(inside ? start + row : start) + dim, inside);
+      const T* from = row_at(inside ? start + row : start);
+#pragma unroll
+      for (int left = 0; left < PIECES; left += ROW_THREADS) {
+        int dim = 8 * (left + threadIdx.x % ROW_THREADS);
+        copy_async(at(row, dim), from + dim, inside && dim < HEAD_DIM);
+      }
     }
     __pipeline_commit();
   }

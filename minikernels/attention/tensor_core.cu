@@ -5,7 +5,9 @@
 
 constexpr int THREADS = 128;
 constexpr int BM = THREADS / 32 * WM;
-constexpr int PIECES = HEAD_DIM / 8;  // Of 16 bytes, in a row.
+constexpr int PIECES = WIDTH / 8;  // Of 16 bytes, in a row: a head, padded with zeros.
+// The threads that share a row. They are few, as each must look up the row's page.
+constexpr int ROW_THREADS = PIECES < 8 ? PIECES : 8;
 
 template <int ROWS>
 struct Tile {
@@ -16,12 +18,15 @@ struct Tile {
   // `row_at(i)` says where row i is. Rows from `end` on become zeros.
   template <class RowAt>
   __device__ void load(RowAt row_at, int start, int end) {
-    int dim = threadIdx.x % PIECES * 8;
 #pragma unroll
-    for (int top = 0; top < ROWS; top += THREADS / PIECES) {
-      int row = top + threadIdx.x / PIECES;
-      bool inside = start + row < end;
-      *at(row, dim) = inside ? *(const uint4*)(row_at(start + row) + dim) : uint4{};
+    for (int top = 0; top < ROWS; top += THREADS / ROW_THREADS) {
+      int row = top + threadIdx.x / ROW_THREADS;
+#pragma unroll
+      for (int left = 0; left < PIECES; left += ROW_THREADS) {
+        int dim = 8 * (left + threadIdx.x % ROW_THREADS);
+        bool inside = start + row < end && dim < HEAD_DIM;
+        *at(row, dim) = inside ? *(const uint4*)(row_at(start + row) + dim) : uint4{};
+      }
     }
   }
 };

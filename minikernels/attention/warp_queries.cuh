@@ -9,6 +9,8 @@
 #include "reduce.cuh"
 
 constexpr int STRIPS = WM / 16;
+// An mma takes 16 dimensions at a time, so the last 8 may be a tile's zeros.
+constexpr int MMA_DIMS = (HEAD_DIM + 15) / 16 * 16;
 constexpr float LOG2_E = 1.44269504f;
 
 // A GPU has an instruction for 2^x, and none for e^x.
@@ -33,7 +35,7 @@ struct WarpQueries {
   float largest[STRIPS][2];
   float correction[STRIPS][2];  // What the newest keys do to `total` and `sum`.
   float total[STRIPS][2];       // This lane's part of it.
-  float sum[STRIPS][HEAD_DIM / 8][4];
+  float sum[STRIPS][MMA_DIMS / 8][4];
 
   __device__ WarpQueries() {
     clear(sum);

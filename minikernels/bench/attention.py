@@ -21,8 +21,14 @@ _KV_HEADS = 8
 _PAGE_SIZE = 16
 # Each is a batch, a length and a head_dim.
 _LADDER = (2, 1024, 64)
-_PREFILLS = ((16, 1024, 64), (4, 4096, 64), (4, 4096, 128), (1, 16384, 128))
-_DECODES = ((1, 32768, 128), (64, 2048, 128))
+_PREFILLS = (
+    (16, 1024, 64),
+    (4, 4096, 64),
+    (4, 4096, 128),
+    (1, 16384, 128),
+    (2, 4096, 256),
+)
+_DECODES = ((1, 32768, 128), (64, 2048, 128), (64, 2048, 256))
 _BACKENDS = {"cuDNN": "CUDNN_ATTENTION", "FlashAttention-2": "FLASH_ATTENTION"}
 _CHECKED_QUERIES = 200
 

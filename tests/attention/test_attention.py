@@ -90,6 +90,10 @@ def test_the_reference_is_pytorchs_attention(rng, q_len, kv_len, causal):
         slow("hopper", "float16", 104),
         slow("flash", "float32", 8),
         slow("tensor_core", "float16", 32),
+        *((rung, "float16", 136) for rung in kernels.TENSOR),
+        *(slow(rung, "float16", 256) for rung in kernels.TENSOR),
+        *(slow(rung, "bfloat16", 216) for rung in kernels.TENSOR),
+        *(slow(rung, "float16", 8) for rung in kernels.TENSOR),
     ],
 )
 @settings(max_examples=12)
@@ -102,7 +106,7 @@ def test_prefill(rung, dtype, head_dim, q_len, kv_len, heads, batch, causal, see
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("head_dim", [64, 128])
+@pytest.mark.parametrize("head_dim", [64, 128, 192, 256])
 @pytest.mark.parametrize("causal", [True, False])
 @pytest.mark.parametrize(("q_len", "kv_len"), [(500, 500), (390, 601), (577, 200)])
 def test_a_hopper_block_takes_tile_after_tile(rng, head_dim, causal, q_len, kv_len):
@@ -173,7 +177,12 @@ def in_pages(rng, k, v, page_size=16):
 
 # A BLAS pads its operands with zeros, and may warn of 0 * inf in what it throws away.
 allows_infinity = pytest.mark.filterwarnings("ignore:invalid value.*matmul")
-EXTREME_FORMS = [("float16", 64), slow("bfloat16", 128), ("float32", 24)]
+EXTREME_FORMS = [
+    ("float16", 64),
+    slow("bfloat16", 128),
+    slow("float16", 200),
+    ("float32", 24),
+]
 
 
 @every_rung
@@ -206,15 +215,16 @@ def test_decode_of_huge_scores_and_minus_infinity(rng, kernel, dtype, head_dim):
 
 @allows_infinity
 @pytest.mark.parametrize("queries", [1, TILE])
-def test_a_models_step_with_huge_scores_and_minus_infinity(rng, queries):
-    q, k, v = extreme_qkv(rng, queries, 528, "float16", 64)
+@pytest.mark.parametrize("head_dim", [64, slow(24), slow(200)])
+def test_a_models_step_with_huge_scores_and_minus_infinity(rng, queries, head_dim):
+    q, k, v = extreme_qkv(rng, queries, 528, "float16", head_dim)
     k_cache, v_cache, table, lengths = in_pages(rng, k, v)
     numbers = (mk.asarray(each, np.int32) for each in (lengths, table))
     batch = Batch(None, None, None, *numbers, singles=len(q) if queries == 1 else 0)
-    by_token = q.swapaxes(1, 2).reshape(-1, 3, 64)
+    by_token = q.swapaxes(1, 2).reshape(-1, 3, head_dim)
     arrays = map(mk.asarray, (by_token, k_cache, v_cache))
     found = mk.asnumpy(attend(*arrays, batch, one_new_key=queries == 1))
-    found = found.reshape(len(q), queries, 3, 64).swapaxes(1, 2)
+    found = found.reshape(len(q), queries, 3, head_dim).swapaxes(1, 2)
     assert_close(found, reference.prefill(q, k, v), q)
 
 
@@ -271,11 +281,12 @@ def test_an_array_may_start_anywhere(rng):
 @pytest.mark.parametrize(
     "rung", [slow("naive"), "online", slow("flash"), slow("tensor_core"), "pipelined"]
 )
-def test_prefill_reads_a_paged_cache(rng, rung):
+@pytest.mark.parametrize("head_dim", [64, 136, slow(88), slow(256)])
+def test_prefill_reads_a_paged_cache(rng, rung, head_dim):
     skip_unless_it_runs(rung)
     lengths = [70, 0, 129, 5]
-    k, v, table, seq_lens = random_cache(rng, lengths)
-    q = rng.standard_normal((4, 2, 20, 64)).astype(np.float16)
+    k, v, table, seq_lens = random_cache(rng, lengths, head_dim=head_dim)
+    q = rng.standard_normal((4, 2, 20, head_dim)).astype(np.float16)
     found = attention.prefill(
         q, k, v, kernel=rung, block_table=table, seq_lens=seq_lens
     )
@@ -293,6 +304,9 @@ def test_prefill_reads_a_paged_cache(rng, rung):
         slow("float16", 32, 5, (7, 1)),
         slow("bfloat16", 128, 16, (24, 2)),
         slow("float32", 256, 1, (8, 1)),
+        slow("bfloat16", 256, 16, (8, 1)),
+        slow("float16", 136, 5, (9, 3)),
+        slow("float16", 80, 16, (2, 2)),
         slow("float16", 8, 64, (2, 2)),
     ],
 )
@@ -353,6 +367,15 @@ def test_the_xray_finds_nothing_in_prefill(rng, rung):
         assert counters.shared_load_wavefronts == 4 * counters.shared_load_requests
 
 
+@pytest.mark.parametrize("rung", ["tensor_core", "pipelined"])
+def test_the_xray_finds_no_read_past_a_padded_head(rng, rung):
+    with mk.xray() as reports:
+        attention.prefill(*random_qkv(rng, 20, 40, head_dim=136), kernel=rung)
+    (report,) = reports
+    assert (report.findings, report.warnings, report.first_nan) == ([], [], None)
+    assert report.arrays["k"].bytes_read == 40 * 136 * 2
+
+
 @every_decode
 def test_the_xray_finds_nothing_in_decode_and_a_group_reads_its_keys_once(rng, kernel):
     cache = random_cache(rng, [530, 0, 17], 3)
@@ -387,7 +410,9 @@ def test_only_naive_needs_memory_for_the_scores(rng, rung):
         (100, "bfloat16", 128, "pipelined"),
         (75, "float16", 128, "tensor_core"),
         (75, "bfloat16", 64, "flash"),
-        (80, "float16", 80, "flash"),
+        (80, "float16", 80, "pipelined"),
+        (90, "bfloat16", 256, "hopper"),
+        (75, "float16", 256, "tensor_core"),
         (90, "float32", 64, "flash"),
     ],
 )
@@ -396,6 +421,22 @@ def test_auto_takes_the_top_rung_that_fits(arch, dtype, head_dim, rung):
     gpu = mk.runtime.Device("gpu", "a GPU", arch, 40, (227 if arch == 90 else 64) << 10)
     assert kernels.best_rung(form, gpu) == rung
     assert kernels.plan_of(rung, form, 999).shared_mem <= gpu.shared_memory
+
+
+@pytest.mark.parametrize(("arch", "kib"), [(75, 64), (86, 99), (90, 227)])
+@pytest.mark.parametrize("page_size", [0, 16])
+def test_every_head_size_gets_the_tensor_cores_and_fits(arch, kib, page_size):
+    gpu = mk.runtime.Device("gpu", "a GPU", arch, 40, kib << 10)
+    for head_dim in range(8, 257, 8):
+        form = kernels.Form(np.dtype("float16"), head_dim, page_size, one_new_key=True)
+        rung = kernels.best_rung(form, gpu)
+        assert rung in kernels.TENSOR
+        decode = kernels.best_decode(form, gpu)
+        for plan in (
+            kernels.plan_of(rung, form, 999),
+            kernels.decode_plan(decode, form, 8, gpu.shared_memory),
+        ):
+            assert plan.shared_mem <= gpu.shared_memory
 
 
 @pytest.mark.parametrize("shape", [(0, 2, 5, 64), (1, 2, 0, 64), (1, 0, 5, 64)])
@@ -437,9 +478,10 @@ def zeros(*shape, dtype=np.float16):
         ({"kernel": "fast"}, ValueError, "naive, online"),
         ({"seq_lens": [4]}, TypeError, "both block_table and seq_lens"),
         (
-            dict.fromkeys("qkv", zeros(1, 1, 1, 40)) | {"kernel": "tensor_core"},
+            dict.fromkeys("qkv", zeros(1, 1, 1, 64, dtype=np.float32))
+            | {"kernel": "tensor_core"},
             ValueError,
-            "32, 64 or 128",
+            "takes float16 or bfloat16",
         ),
         (
             dict.fromkeys("qkv", zeros(1, 1, 2**16, 8)) | {"kernel": "naive"},
