@@ -7,8 +7,8 @@ SHIFT_ROWS = exercises.ALL["shift_rows"].solution
 
 MISTAKES = {
     "add_bias": {
-        edited(ADD_BIAS, "blockDim", "gridDim"): "grid 2",
-        edited(ADD_BIAS, "blockDim.x", "4"): "race",
+        edited(ADD_BIAS, "blockDim", "gridDim"): "race",
+        edited(ADD_BIAS, "blockDim.x", "4"): "grid 2, block 1",
     },
     "relu": {
         edited(RELU, "gridDim.x * blockDim.x", "blockDim.x"): "more than once",
