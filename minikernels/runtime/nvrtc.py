@@ -18,7 +18,7 @@ from . import cache as disk
 from . import lenient
 from .errors import KernelError
 from .scanner import without_comments
-from .source import MAIN_FILE, SOURCE_TOOLS, Source
+from .source import MAIN_FILE, SOURCE_TOOLS, Source, kernel_address
 from .variables import name_of
 
 _HERE = Path(__file__).parent
@@ -157,10 +157,11 @@ def _build(
     ]
     if version() >= (12, 9):  # What comes from NVRTC's own cache has no log.
         options.append("--no-cache")
+    expressions = {name: kernel_address(name).encode() for name in names}
     program = _program_of(source)
     try:
-        for name in names:
-            _checked(nvrtc.nvrtcAddNameExpression(program, name.encode()))
+        for expression in expressions.values():
+            _checked(nvrtc.nvrtcAddNameExpression(program, expression))
         encoded = [option.encode() for option in options]
         (status,) = nvrtc.nvrtcCompileProgram(program, len(encoded), encoded)
         raw = _output(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
@@ -170,8 +171,8 @@ def _build(
         cubin = _output(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)
         ptx = _output(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)
         kernels = {
-            name: _checked(nvrtc.nvrtcGetLoweredName(program, name.encode())).decode()
-            for name in names
+            name: _checked(nvrtc.nvrtcGetLoweredName(program, expression)).decode()
+            for name, expression in expressions.items()
         }
     finally:
         nvrtc.nvrtcDestroyProgram(program)

@@ -282,6 +282,12 @@ struct Bytes {
 #else
 #define MK_OFFSET(STRUCT, FIELD) __INTADDR__(&((STRUCT*)0)->FIELD)
 #endif
+
+// Of the functions that share a name, the one that returns nothing.
+template <class... Parameters>
+constexpr auto the_kernel(void (*kernel)(Parameters...)) {
+  return kernel;
+}
 }  // namespace mk
 
 #include "lenient.h"

@@ -20,6 +20,8 @@ SOURCE_TOOLS = ("source.py", "scanner.py", "pasted.py")
 
 _KERNEL_NAME = re.compile(r"[A-Za-z_][\w:]*\s*(<[^;{}\n]*>)?")
 _ERRORS_SHOWN = 5
+# Functions of CUDA's that the CPU device lacks, so that a kernel may have such a name.
+_RARE_MATH = re.compile(r"(r?norm([34]d|cdfinv)?|erf(c?inv|cx)|[jy][01n]|nan)f?")
 # What to do about the errors whose wording helps a beginner least.
 _ADVICE = {
     r"file not found|(?:not|cannot) open source file": (
@@ -112,7 +114,7 @@ class Source:
         if "bfloat16" in everything:
             lines.append("#include <cuda_bf16.h>")
         lines += [f"#define {macro} {value}" for macro, value in self.defines]
-        signature = f"mk::Signature<decltype(&{self.name})>::get()"
+        signature = f"mk::Signature<decltype({kernel_address(self.name)})>::get()"
         lines += [
             f'#line 1 "{MAIN_FILE}"',
             self._device_code()[MAIN_FILE],
@@ -235,6 +237,11 @@ class Source:
             f"not a kernel of this source ({message}). "
             f"Its __global__ functions: {listed}"
         )
+
+
+def kernel_address(kernel: str) -> str:
+    """A kernel's address in C++, even if a rare math function has its name too."""
+    return f"mk::the_kernel({kernel})" if _RARE_MATH.fullmatch(kernel) else f"&{kernel}"
 
 
 def tidy(text: str) -> str:

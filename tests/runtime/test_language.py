@@ -488,3 +488,13 @@ def test_a_large_local_array_in_every_thread():
     x = np.arange(64, dtype=np.int32) * 300
     mk.Kernel(source, "k")(1, 64, (x,))
     np.testing.assert_array_equal(x, np.arange(64) * 301)
+
+
+@pytest.mark.parametrize("name", ["norm", "rnorm", "norm3d", "erfinv", "y1"])
+def test_a_kernel_may_have_the_name_of_a_rare_math_function(name):
+    kernel = mk.Kernel(f"__global__ void {name}(float* x) {{ *x = 7; }}", name)
+    x = np.zeros(1, np.float32)
+    kernel(1, 1, (x,))
+    assert x[0] == 7
+    nvrtc = pytest.importorskip("minikernels.runtime.nvrtc")
+    assert name in nvrtc.compile_for(kernel.unit, 75).kernels[name]
