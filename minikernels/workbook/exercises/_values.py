@@ -45,7 +45,7 @@ class Floats:
     def changes(self) -> dict[str, Change]:
         """The unusual values to try, by words that can follow the array's name."""
         changes: dict[str, Change] = {
-            TIED: lambda x: np.round(x / 4),
+            TIED: lambda x: np.minimum(np.round(x / 2), 1),  # The largest too.
             "has one value throughout": lambda x: np.full_like(x, 1.5),
             SMALL: lambda x: x / 2000,
             "has only values of about 1e-6": lambda x: x / 2_000_000,
