@@ -210,20 +210,23 @@ def run_command(command: str, folder: Path, exercise_file: str) -> str:
 
 
 def _hand_in(folder: Path, exercise_file: str, *, with_negate: bool) -> None:
-    """A student's notebook with one right answer."""
+    """A student's notebook with one right answer, and a project's file."""
+    from minikernels.workbook import exercises
+
     (folder / "my_exercises.py").write_text(exercise_file, encoding="utf-8")
     if with_negate:
         code = "import my_exercises; print(my_exercises.NEGATE.solution)"
         answer = "%%exercise negate\n" + _python(["-c", code], folder)
     else:
-        from minikernels.workbook import exercises
-
         name, exercise = next(iter(exercises.ALL.items()))
         answer = f"%%exercise {name}\n{exercise.solution}"
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(answer)])
     (folder / "handed-in").mkdir()
     for path in folder / "ada.ipynb", folder / "handed-in/ada.ipynb":
         nbformat.write(notebook, path)
+    (folder / "projects").mkdir(exist_ok=True)
+    project = exercises.PROJECTS["my_add"]
+    (folder / "projects/my_add.py").write_text(project.solution, encoding="utf-8")
 
 
 def _python(arguments: list[str], folder: Path, **settings: str) -> str:
