@@ -1,6 +1,5 @@
 """The GPU kernels inside an inference engine, to read, run and X-ray, on any laptop."""
 
-from . import first_edition
 from .runtime import Kernel, KernelError, asarray, asnumpy, ceil_div, device, empty, use
 from .xray import xray
 
@@ -15,5 +14,3 @@ __all__ = [
     "use",
     "xray",
 ]
-
-first_edition.install()

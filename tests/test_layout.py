@@ -18,7 +18,6 @@ LAYERS = [
     ["bench"],
     ["workbook"],
     ["cli"],
-    ["first_edition"],
 ]
 LEVEL = {part: level for level, parts in enumerate(LAYERS) for part in parts}
 FILES = [

@@ -1,6 +1,5 @@
 """The kernels in a folder's .cu files, by name."""
 
-from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
@@ -20,8 +19,6 @@ class KernelFolder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        # Who answers to the names that the folder's kernels used to have.
-        self.retired: dict[str, Callable[..., Kernel]] = {}
         self._kernels: dict[object, Kernel] = {}
 
     def get(
@@ -34,8 +31,6 @@ class KernelFolder:
         """
         key = (name, template, arch, tuple(defines.items()))
         if key not in self._kernels:
-            if get := self.retired.get(name.split("<")[0]):
-                return get(name, *template, arch=arch, **defines)
             file = self.file_of(name)
             if template:
                 name += "<" + ", ".join(str(_in_cpp(each)) for each in template) + ">"

@@ -64,9 +64,10 @@ def copy_book(
         )
     if outdated:
         notes.append(
-            f"There is a newer edition of {len(outdated)} of them. Yours still run. To "
-            "bring it in with your own cells, and keep your files as they are in a "
-            "folder beside it, run this again with --update."
+            f"There is a newer edition of {len(outdated)} of them. Some cells of yours"
+            " may no longer run. To bring it in with your own cells, and keep your"
+            " files as they are in a folder beside it, run `minikernels lab --update`"
+            " on this folder."
         )
     elif update:
         notes.append("There is nothing to update.")

@@ -15,24 +15,16 @@ from ._widget import Widget, widget
 
 __all__ = ["Choice", "Slider", "Toggle", "Widget", "widget"]
 
-# The names that widgets had in older editions, and those that they have now.
-RENAMED: dict[str, str] = {}
-
-
-class _Widgets(dict[str, Widget]):
-    def __missing__(self, name: str) -> Widget:
-        return self[RENAMED[name]]
-
 
 @cache
 def _all() -> dict[str, Widget]:
-    return _Widgets(members(__name__, Widget))
+    return members(__name__, Widget)
 
 
 def __getattr__(name: str) -> Any:
     if name == "ALL":
         return _all()
-    if name.startswith("_") or (name not in _all() and name not in RENAMED):
+    if name.startswith("_") or name not in _all():
         raise AttributeError(f"there is no widget named {name!r}")
     return _all()[name]
 

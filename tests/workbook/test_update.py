@@ -11,7 +11,7 @@ from minikernels import cli
 from minikernels.workbook import editions, exercises, grading, handout, saved
 from minikernels.workbook.marker import Mark
 
-OLD = Path(__file__).with_name("notebooks")
+OLD = Path(__file__).with_name("first_edition")
 CHAPTER = "00_first_kernel.ipynb"
 ANSWER = "%%exercise relu\n// 我的答案\n" + exercises.ALL["relu"].solution
 
