@@ -14,11 +14,11 @@ import numpy as np
 import pytest
 
 import minikernels as mk
+from anycuda.cpu import memory
 from minikernels import engine, gemm, ops, sampling
 from minikernels.lm import LanguageModel
 from minikernels.npu import aclnn, programs
 from minikernels.runtime import Graph, Timer
-from minikernels.runtime.cpu import memory
 from minikernels.sampling import Sampler, SamplingParams
 from minikernels.workbook import exercises, widgets
 

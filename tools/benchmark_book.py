@@ -25,7 +25,7 @@ from minikernels.workbook import Table, exercises, handout, projects, widgets
 
 # Stops a chapter's cell once its first launch has finished.
 _STOP_AT_FIRST_RESULT = """
-import minikernels.runtime.cpu.process as _process
+import anycuda.cpu.process as _process
 def _run(*arguments, run=_process.WorkerProcess.run):
     run(*arguments)
     raise SystemExit("first result")

@@ -13,10 +13,12 @@ from functools import partial
 from pathlib import Path
 
 import minikernels
-from minikernels.runtime import Kernel, KernelError, devices, nvrtc
-from minikernels.runtime.cpu import compiler
+from anycuda import devices
+from anycuda.cpu import compiler
+from anycuda.gpu import nvrtc
+from anycuda.xray.instrumenting import build as xray
+from minikernels.runtime import Kernel, KernelError
 from minikernels.sampling import kernels as sampling
-from minikernels.xray import build as xray
 
 from . import record_expressions
 

@@ -1,6 +1,6 @@
 """Works out the estimate's constants, and judges it: python -m tools.estimate_tables
 
-From the times that tools/record_times.py recorded, it writes minikernels/xray/gpus.json
+From the times that tools/record_times.py recorded, it writes anycuda/xray/gpus.json
 and the tables of docs/estimate.md. It needs no GPU.
 """
 

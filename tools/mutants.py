@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from minikernels.runtime import scanner
+from anycuda.source import scanner
 
 _NUMBER = r"0x[\da-fA-F]+|\d+\.?\d*(?:e-?\d+)?[fu]?"
 _NAME = r"\w+(?:\.\w+)*"

@@ -19,8 +19,8 @@ from pathlib import Path
 import numpy as np
 
 import minikernels as mk
-from minikernels.runtime import devices
-from minikernels.runtime.scanner import first_kernel_name
+from anycuda import devices
+from anycuda.source.scanner import first_kernel_name
 from minikernels.workbook import exercises, grading
 from minikernels.workbook.exercises import Exercise, KernelExercise
 from minikernels.workbook.exercises._kernel_project import KernelProject

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
-from minikernels.runtime.scanner import without_comments
+from anycuda.source.scanner import without_comments
 
 
 def profile(

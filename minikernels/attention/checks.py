@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime import Array, Call, asnumpy
-from ..runtime.arrays import array_of
+from ..runtime import Array, Call, array_of, asnumpy
 
 DTYPES = ("float32", "float16", "bfloat16")
 MAX_HEAD_DIM = 256

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..runtime import Array, Call, ceil_div
-from ..runtime.launch import address_of
+from ..runtime import Array, Call, address_of, ceil_div, tensor_map
 from . import kernels
 from .kernels import Form
 
@@ -82,8 +81,6 @@ def _in_one_kernel(rung: str, job: Job) -> None:
 
 
 def _on_hopper(call: Call, job: Job) -> None:
-    from ..runtime.vendor import tensor_map
-
     def described(array: Array, box_rows: int) -> bytes:
         if not array.size:  # The TMA has no empty matrices. This one is never read.
             array = job.q

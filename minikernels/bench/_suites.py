@@ -39,7 +39,7 @@ def run(suite: str) -> Result:
 def _versions() -> dict[str, str]:
     import cupy
 
-    from ..runtime import nvrtc
+    from anycuda.gpu import nvrtc
 
     driver = cupy.cuda.runtime.driverGetVersion()
     return {

@@ -8,9 +8,10 @@ from typing import Any
 import cupy
 import numpy as np
 
+from anycuda.arrays import as_tensor
+
 from ..attention import KERNELS, decode, kernels, prefill, reference
 from ..runtime import Array, asnumpy, device
-from ..runtime.arrays import as_tensor
 from ._cases import Case, Work, cold_copies, random_normal
 from ._peers import on_our_stream, pytorch, versions
 

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 
 import cupy
 
+from anycuda.gpu.vendor import cublas_version
+
 from ..gemm import KERNELS, matmul
 from ..gemm.benchmark import check_matmul
 from ..gemm.kernels import TENSOR, tensor_arch
 from ..gemm.tuned.kernels import repack
 from ..runtime import Array, device, empty
-from ..runtime.vendor import cublas_version
 from ._cases import Case, cold_copies, random_normal
 
 _LADDER_SIDE = 4096

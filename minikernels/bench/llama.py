@@ -6,9 +6,10 @@ from typing import Any
 
 import cupy
 
+from anycuda.memory import clear_cache, memory_usage
+
 from ..lm.checkpoints import Shape
 from ..runtime import device
-from ..runtime.gpus import clear_cache, memory_usage
 from ..sampling import SamplingParams
 from ._cases import Case, Work
 from ._models import SHAPES, DecodeStep, narrow_type, random_model, reading

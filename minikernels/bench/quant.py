@@ -8,12 +8,13 @@ from dataclasses import replace
 import cupy
 import numpy as np
 
+from anycuda.arrays import as_tensor
+from anycuda.memory import clear_cache, memory_usage
+
 from .. import gemm, quant
 from ..lm import LanguageModel
 from ..lm.models.weights import GROUP_SIZE, Linear
 from ..runtime import asnumpy
-from ..runtime.arrays import as_tensor
-from ..runtime.gpus import clear_cache, memory_usage
 from ..sampling import SamplingParams
 from ._cases import Case, Work, cold_copies, random_normal
 from ._models import SHAPES, DecodeStep, narrow_type, random_model

@@ -1,8 +1,21 @@
-"""SVG pictures and highlighted source, for the X-ray, the tiles and the widgets."""
+"""Pictures and colours for widgets, from `anycuda.drawing`."""
 
-from .style import BLUE, GREEN, GREY, INK, MONO, ORANGE, PURPLE, RED
-from .svg import WIDGET_VIEW, Picture, widget_view
-from .text import counted, escape, highlighted
+from anycuda.drawing import (
+    BLUE,
+    GREEN,
+    GREY,
+    INK,
+    MONO,
+    ORANGE,
+    PURPLE,
+    RED,
+    WIDGET_VIEW,
+    Picture,
+    counted,
+    escape,
+    highlighted,
+    widget_view,
+)
 
 __all__ = [
     "BLUE",

@@ -1,7 +1,7 @@
 """A small inference engine: linear layers, read from a file and run as fused GEMMs."""
 
 from ..gemm import get_gemm_preset
-from ..runtime.gpus import clear_cache, memory_usage
+from ..runtime import clear_cache, memory_usage
 from .config import Config
 from .inference import InferenceEngine
 from .tensor import Tensor, add, add_bias, fused_linear_relu, matmul, relu, softmax

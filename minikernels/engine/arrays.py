@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from ..runtime import Array
-from ..runtime.arrays import array_of
+from ..runtime import Array, array_of
 
 
 def real_array(name: str, value: Any) -> Array:

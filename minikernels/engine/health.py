@@ -6,8 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .. import gemm
-from ..runtime import KernelError, device
-from ..runtime.gpus import bus_id, memory_usage
+from ..runtime import KernelError, bus_id, device, memory_usage
 
 _TENSOR_CORE_ARCH = 75
 _LOW_MEMORY = 2**30

@@ -7,11 +7,20 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..runtime import Array, Call, Device, Timing, asnumpy, measure, use
-from ..runtime.checks import whole_number
-from ..runtime.gpus import clear_cache, room_for
-from ..runtime.locks import Lock
-from ..runtime.outputs import checked_out
+from ..runtime import (
+    Array,
+    Call,
+    Device,
+    Lock,
+    Timing,
+    asnumpy,
+    checked_out,
+    clear_cache,
+    measure,
+    room_for,
+    use,
+    whole_number,
+)
 from . import logs, weights
 from .arrays import real_array
 from .config import Config

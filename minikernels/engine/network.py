@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..gemm.linear import linear
-from ..runtime import Array, Call, Graph
-from ..runtime.outputs import overlap
+from ..runtime import Array, Call, Graph, overlap
 from .settings import Settings
 from .weights import Layer
 

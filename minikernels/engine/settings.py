@@ -11,9 +11,7 @@ from typing import Any, Self
 
 from ..gemm import PRESETS, Preset
 from ..gemm.tuned import pick
-from ..runtime import Device, device
-from ..runtime.checks import whole_number
-from ..runtime.gpus import gpu_numbered
+from ..runtime import Device, device, gpu_numbered, whole_number
 from .config import Config
 
 TRACE = 5

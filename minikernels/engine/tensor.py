@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import gemm
-from ..runtime import Array, Call, asnumpy, ceil_div
-from ..runtime.gpus import room_for
+from ..runtime import Array, Call, asnumpy, ceil_div, room_for
 from . import kernels
 from .arrays import real_array
 

@@ -13,7 +13,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from ..runtime.checks import whole_number
+from ..runtime import whole_number
 
 FilePath = str | os.PathLike[str]
 

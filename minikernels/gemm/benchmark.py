@@ -6,8 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..runtime import Array, Call, Timer, asnumpy, device, empty, measure
-from ..runtime.checks import dtype_of, whole_number
+from ..runtime import (
+    Array,
+    Call,
+    Timer,
+    asnumpy,
+    device,
+    dtype_of,
+    empty,
+    measure,
+    whole_number,
+)
 from .checks import MAX_SIDE, check_kernel
 from .kernels import DTYPES
 from .launch import matmul

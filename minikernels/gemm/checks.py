@@ -1,8 +1,6 @@
 """What `matmul` refuses, and the words in which it does."""
 
-from ..runtime import Array
-from ..runtime.arrays import library_of, view
-from ..runtime.outputs import checked_out
+from ..runtime import Array, checked_out, library_of, view
 from .kernels import DTYPES, KERNELS
 
 # A kernel counts rows and columns in an int, and its last tile may hang over the edge.

@@ -6,9 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from ..runtime import Device, Kernel, KernelFolder, ceil_div
-from ..runtime.backend import MAX_STATIC_SHARED, REGISTERS_PER_SM
-from ..runtime.errors import LaunchError
+from ..runtime import (
+    MAX_STATIC_SHARED,
+    REGISTERS_PER_SM,
+    Device,
+    Kernel,
+    KernelFolder,
+    LaunchError,
+    ceil_div,
+)
 from .presets import Preset
 
 FOLDER = KernelFolder(Path(__file__).parent)

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from ..runtime import Array, Call
-from ..runtime.launch import address_of
+from ..runtime import Array, Call, address_of, cublas_matmul
 from .checks import check_kernel, checked_arrays
 from .kernels import VECTOR_BYTES, Plan
 from .presets import Preset, get_gemm_preset
@@ -140,8 +139,6 @@ def _on_device(call: Call, a: Array, b: Array, dtype: np.dtype) -> tuple[Array, 
 
 
 def _cublas(a: Array, b: Array, c: Array, bias: Array | None, relu: bool) -> None:
-    from ..runtime.vendor import cublas_matmul
-
     cublas_matmul(a, b, c)
     if bias is not None or relu:
         repack(c, c, bias, relu)

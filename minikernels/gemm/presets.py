@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from numbers import Integral
 
-from ..runtime.backend import MAX_THREADS
+from ..runtime import MAX_THREADS
 
 _MAX_SUMS = 256
 

@@ -2,9 +2,15 @@
 
 import numpy as np
 
-from ..runtime import Array, Call, asnumpy
-from ..runtime.arrays import library_of, view
-from ..runtime.checks import check_writable, whole_number
+from ..runtime import (
+    Array,
+    Call,
+    asnumpy,
+    check_writable,
+    library_of,
+    view,
+    whole_number,
+)
 
 
 def cpu_matmul(

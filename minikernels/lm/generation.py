@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime import Array, asnumpy, ceil_div
-from ..runtime.gpus import room_for
+from ..runtime import Array, asnumpy, ceil_div, room_for
 from ..sampling import SamplingParams
 from .batch import Chunk
 from .batcher import Batcher, Plan

@@ -1,8 +1,6 @@
 """The paged KV cache."""
 
-from ..runtime import Array, Call
-from ..runtime.arrays import empty_beside
-from ..runtime.gpus import room_for
+from ..runtime import Array, Call, empty_beside, room_for
 from .checkpoints import Shape
 
 

@@ -11,8 +11,7 @@ from .. import sampling
 from ..attention import jobs
 from ..attention.kernels import Form
 from ..gemm import matmul
-from ..runtime import Array, Call, ceil_div
-from ..runtime.arrays import empty_beside
+from ..runtime import Array, Call, ceil_div, empty_beside
 from . import kernels
 
 _BLOCK = 256

@@ -3,8 +3,7 @@
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..runtime import device
-from ..runtime.gpus import memory_usage, room_for
+from ..runtime import device, memory_usage, room_for
 from .checkpoints import Checkpoint, Shape
 from .kernels import DTYPES
 from .models import GPT2, Llama, Network

@@ -10,9 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..quant.quantized import checked_bits
-from ..runtime import Array, Call, ceil_div
-from ..runtime.checks import whole_number
-from ..runtime.gpus import room_for
+from ..runtime import Array, Call, ceil_div, room_for, whole_number
 from ..sampling import SamplingParams
 from ..sampling.checks import MAX_BATCH
 from . import generation, loading

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..quant import Quantized
-from ..runtime import Array, Call, asnumpy
-from ..runtime.arrays import library_of, view
+from ..runtime import Array, Call, asnumpy, library_of, view
 from . import launchers, reference
 from .tuned import launchers as tuned
 

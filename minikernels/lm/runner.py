@@ -6,8 +6,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..runtime import Array, asnumpy, devices
-from ..runtime.arrays import empty_beside, interceptor
+from ..runtime import Array, asnumpy, backend_of, empty_beside, interceptor
 from .batch import Batch, Chunk, Draws, Layout, fill
 from .kv_cache import KVCache
 from .models import Network
@@ -29,7 +28,7 @@ class Runner:
         with network.call():
             # Those of a copied or unpickled model are ordinary NumPy arrays.
             self._has_device_weights = (
-                devices.backend_of(network.device).address(network.head) is not None
+                backend_of(network.device).address(network.head) is not None
             )
             self.kv_cache = KVCache(network.shape, network.head, page_size)
             self._graphs = Graphs(network, page_size)

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any, Protocol
 
-from ..runtime import Array, use
-from ..runtime.checks import whole_number
+from ..runtime import Array, use, whole_number
 from ..sampling import SamplingParams
 from ..sampling.checks import MAX_BATCH
 from .batch import Chunk

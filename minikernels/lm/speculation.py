@@ -9,8 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..runtime import Array, Call, asnumpy
-from ..runtime.arrays import empty_beside
+from ..runtime import Array, Call, asnumpy, empty_beside
 from ..sampling import Sampler
 from . import launchers
 from .batch import Chunk, Draws

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..runtime import asnumpy
-from ..runtime.checks import whole_number
+from ..runtime import asnumpy, whole_number
 from .checkpoints import ChatTemplate, Defaults, Messages, Shape
 
 

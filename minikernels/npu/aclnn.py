@@ -20,13 +20,19 @@ from numpy.typing import DTypeLike
 from .. import ops
 from ..ops import rules
 from ..ops.tuned import layout
-from ..runtime import Array, Call, ceil_div
-from ..runtime.arrays import library_of, view
-from ..runtime.checks import dtype_of
-from ..runtime.launch import address_of, bytes_of
-from ..runtime.locks import Lock
-from ..runtime.outputs import overlap
-from ..runtime.signature import BFLOAT16
+from ..runtime import (
+    BFLOAT16,
+    Array,
+    Call,
+    Lock,
+    address_of,
+    bytes_of,
+    ceil_div,
+    dtype_of,
+    library_of,
+    overlap,
+    view,
+)
 from . import products
 
 __all__ = [

@@ -4,9 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime import Array, Call
-from ..runtime.arrays import array_of, library_of, view
-from ..runtime.checks import dtype_of
+from ..runtime import Array, Call, array_of, dtype_of, library_of, view
 from . import rules
 from .tuned import elementwise, reduction
 

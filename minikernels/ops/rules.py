@@ -10,9 +10,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from ..runtime import Array
-from ..runtime.arrays import library_of
-from ..runtime.outputs import checked_out
+from ..runtime import Array, checked_out, library_of
 
 
 def dtypes(names: str) -> tuple[np.dtype, ...]:

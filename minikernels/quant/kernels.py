@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime import Array, Kernel, KernelFolder
-from ..runtime.arrays import array_of, library_of
+from ..runtime import Array, Kernel, KernelFolder, array_of, library_of
 
 FOLDER = KernelFolder(Path(__file__).parent)
 KERNELS = ("plain", "gemv", "tensor_core", "hopper", "unpack")

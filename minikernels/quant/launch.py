@@ -4,9 +4,7 @@ import numpy as np
 
 from .. import gemm
 from ..gemm.tuned.repack import repack
-from ..runtime import Array, Call, ceil_div
-from ..runtime.arrays import array_of
-from ..runtime.launch import address_of
+from ..runtime import Array, Call, address_of, array_of, ceil_div, tensor_map
 from . import kernels
 from .quantized import ALIGNMENT, Quantized
 from .tuned import pick
@@ -71,8 +69,6 @@ def _tensor_maps(
     plan: pick.Plan, x: Array, packed: Array, ranges: Array
 ) -> tuple[bytes, bytes, bytes]:
     """Each as the TMA sees it: 16-bit elements, in boxes that are 64 of them wide."""
-    from ..runtime.vendor import tensor_map
-
     n, words = packed.shape
     return (
         tensor_map(address_of(x), x.shape, plan.rows, 64),

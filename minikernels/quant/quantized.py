@@ -6,9 +6,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from ..runtime import Array, Call, asnumpy, ceil_div
-from ..runtime.arrays import array_of, library_of
-from ..runtime.checks import whole_number
+from ..runtime import Array, Call, array_of, asnumpy, ceil_div, library_of, whole_number
 from . import kernels, reference
 
 ALIGNMENT = 32  # An output's codes are padded to a multiple of this many.

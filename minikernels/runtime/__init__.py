@@ -1,20 +1,54 @@
-"""Runs CUDA source on a GPU or on the CPU, with the same checks and results.
+"""What the book's kernels and launchers use of `anycuda`, which runs CUDA anywhere.
 
-Code outside this folder asks a `Device` only in order to tune or to time: which GEMM
-suits it, whether it has cuBLAS or CUDA graphs.
+A launcher asks a `Device` only in order to tune or to time: which GEMM suits it, and
+whether it has cuBLAS or CUDA graphs. The folder `include` has the headers that the
+book's kernels share.
 """
 
-from .arrays import Call, asarray, asnumpy, empty, synchronize
-from .backend import Array, Device
-from .devices import device, use
-from .errors import KernelError
-from .folder import KernelFolder
-from .kernel import Kernel
-from .launch import ceil_div
-from .lenient import NvccWarning
-from .timing import Graph, Timer, Timing, measure
+from pathlib import Path
+
+from anycuda import include_folders
+from anycuda.arrays import (
+    Call,
+    array_of,
+    asarray,
+    asnumpy,
+    empty,
+    empty_beside,
+    interceptor,
+    library_of,
+    synchronize,
+    view,
+)
+from anycuda.backend import (
+    MAX_STATIC_SHARED,
+    MAX_THREADS,
+    REGISTERS_PER_SM,
+    Array,
+    Device,
+)
+from anycuda.checks import check_writable, dtype_of, whole_number
+from anycuda.cpu.backend import interleaved
+from anycuda.devices import backend_of, device, use
+from anycuda.errors import KernelError, LaunchError
+from anycuda.folder import KernelFolder
+from anycuda.gpu.shortcuts import Shortcut, signature_of
+from anycuda.gpu.vendor import cublas_matmul, tensor_map
+from anycuda.kernel import Kernel
+from anycuda.launch import address_of, bytes_of, ceil_div
+from anycuda.locks import Lock
+from anycuda.memory import bus_id, clear_cache, gpu_numbered, memory_usage, room_for
+from anycuda.outputs import checked_out, overlap
+from anycuda.source.lenient import NvccWarning
+from anycuda.source.signature import BFLOAT16
+from anycuda.timing import Graph, Timer, Timing, measure
+from anycuda.transfers import start_download, start_upload
 
 __all__ = [
+    "BFLOAT16",
+    "MAX_STATIC_SHARED",
+    "MAX_THREADS",
+    "REGISTERS_PER_SM",
     "Array",
     "Call",
     "Device",
@@ -22,15 +56,44 @@ __all__ = [
     "Kernel",
     "KernelError",
     "KernelFolder",
+    "LaunchError",
+    "Lock",
     "NvccWarning",
+    "Shortcut",
     "Timer",
     "Timing",
+    "address_of",
+    "array_of",
     "asarray",
     "asnumpy",
+    "backend_of",
+    "bus_id",
+    "bytes_of",
     "ceil_div",
+    "check_writable",
+    "checked_out",
+    "clear_cache",
+    "cublas_matmul",
     "device",
+    "dtype_of",
     "empty",
+    "empty_beside",
+    "gpu_numbered",
+    "interceptor",
+    "interleaved",
+    "library_of",
     "measure",
+    "memory_usage",
+    "overlap",
+    "room_for",
+    "signature_of",
+    "start_download",
+    "start_upload",
     "synchronize",
+    "tensor_map",
     "use",
+    "view",
+    "whole_number",
 ]
+
+include_folders.append(Path(__file__).with_name("include"))

@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime import Array, asnumpy
-from ..runtime.arrays import array_of, library_of
-from ..runtime.checks import whole_number
+from ..runtime import Array, array_of, asnumpy, library_of, whole_number
 from .kernels import TYPES
 
 MAX_VOCABULARY = 2**20

@@ -4,8 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..runtime import Kernel, KernelFolder
-from ..runtime.signature import BFLOAT16
+from ..runtime import BFLOAT16, Kernel, KernelFolder
 
 FOLDER = KernelFolder(Path(__file__).parent)
 get = FOLDER.get

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime.checks import whole_number
+from ..runtime import whole_number
 from . import checks
 
 _TYPES = {

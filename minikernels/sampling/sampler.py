@@ -6,11 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime import Array, Call, Device, asnumpy, use
-from ..runtime.arrays import library_of, view
-from ..runtime.checks import whole_number
-from ..runtime.locks import Lock
-from ..runtime.outputs import checked_out
+from ..runtime import (
+    Array,
+    Call,
+    Device,
+    Lock,
+    asnumpy,
+    checked_out,
+    library_of,
+    use,
+    view,
+    whole_number,
+)
 from . import checks, staged
 from .fused import forward as fused_forward
 from .fused import packed_settings

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime import Array, Call, asnumpy
-from ..runtime.arrays import library_of, view
+from ..runtime import Array, Call, asnumpy, library_of, view
 from . import checks, kernels, launchers
 
 _NEUTRAL = {"multiplicative": 1, "additive": 0, "none": None}

@@ -4,11 +4,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from anycuda.arrays import library_of
+
 from ..drawing import BLUE, ORANGE, Picture
 from ..drawing.charts import WIDTH, legend
 from ..lm import OPERATIONS, LanguageModel
 from ..runtime import asarray, asnumpy, use
-from ..runtime.arrays import library_of
 from ..sampling import SamplingParams
 from .exercises._launches import estimates
 

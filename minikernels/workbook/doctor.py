@@ -4,8 +4,10 @@ import platform
 
 import numpy as np
 
+from anycuda import cache, devices
+
 from ..engine import health
-from ..runtime import Kernel, KernelError, cache, device, devices
+from ..runtime import Kernel, KernelError, device
 
 _PROBE = """
 __global__ void reverse(int* x) {

@@ -12,7 +12,8 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from ..runtime.source import tidy
+from anycuda.source.unit import tidy
+
 from .saved import Cell, Notebook
 
 EDITION = 3

@@ -10,7 +10,8 @@ from dataclasses import asdict, dataclass, field
 from functools import cache
 from pathlib import Path
 
-from ..runtime.source import read
+from anycuda.source.unit import read
+
 from . import editions, exercises, handout, kept, projects, saved
 from .kept_imports import FOLDER
 from .marker import Mark, Marker, Workplace, add_exercises

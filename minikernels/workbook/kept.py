@@ -12,7 +12,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..runtime.source import read, tidy
+from anycuda.source.unit import read, tidy
+
 from .exercises import Project
 from .saved import replace_file
 

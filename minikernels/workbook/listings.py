@@ -11,10 +11,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from anycuda.source.scanner import definition
+from anycuda.source.unit import read
+
 from ..drawing import GREY, MONO, highlighted
 from ..runtime import Kernel
-from ..runtime.scanner import definition
-from ..runtime.source import read
 
 Shown = Kernel | Path | Callable[..., Any]
 Line = tuple[str, str, str]

@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
+from anycuda.arrays import interceptor
+from anycuda.kernel import Dimensions
+from anycuda.launch import call_for
+from anycuda.source.scanner import declarations, first_kernel_name
+from anycuda.source.unit import tidy
+from anycuda.source.variables import Variables
+
 from ..runtime import Kernel, KernelError
-from ..runtime.arrays import interceptor
-from ..runtime.kernel import Dimensions
-from ..runtime.launch import call_for
-from ..runtime.scanner import declarations, first_kernel_name
-from ..runtime.source import tidy
-from ..runtime.variables import Variables
 from ..xray import TooLarge
 from . import exercises, projects, saved, verdicts
 from .cell_kernels import CellKernels

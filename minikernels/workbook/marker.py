@@ -10,7 +10,9 @@ from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from ..runtime import Kernel, cache
+from anycuda import cache
+
+from ..runtime import Kernel
 from . import exercises, projects
 from .kept_imports import KeptImports
 

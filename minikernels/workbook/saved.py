@@ -8,7 +8,7 @@ import uuid
 from pathlib import Path
 from typing import Any
 
-from ..runtime.source import tidy
+from anycuda.source.unit import tidy
 
 Notebook = dict[str, Any]
 Cell = dict[str, Any]

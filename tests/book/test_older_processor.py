@@ -42,7 +42,7 @@ def python(*arguments, **environment):
 
 
 def test_the_settings_take_effect():
-    code = "from minikernels.runtime.cpu import compiler; print(compiler.host().cpu)"
+    code = "from anycuda.cpu import compiler; print(compiler.host().cpu)"
     assert python("-c", code, **older_processor.environment()) == "x86_64_v2\n"
 
 

@@ -14,10 +14,10 @@ import numpy as np
 import pytest
 
 import minikernels as mk
+from anycuda.xray.views import view
 from minikernels.drawing import Picture, escape
 from minikernels.workbook import exercises, saved, verdicts, widgets
 from minikernels.workbook.widgets import Choice, Slider, Toggle
-from minikernels.xray import view
 from tools.site import chapters, figures, frames, reports, states
 
 expect = pytest.importorskip("playwright.sync_api").expect

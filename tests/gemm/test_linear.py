@@ -5,10 +5,11 @@ from dataclasses import replace
 import pytest
 
 import minikernels as mk
+from anycuda import devices
 from minikernels import gemm
 from minikernels.gemm.linear import linear
 from minikernels.gemm.tuned import pick
-from minikernels.runtime import Device, devices
+from minikernels.runtime import Device
 
 H100 = Device("gpu", "H100", 90, 132, 227 * 1024)
 

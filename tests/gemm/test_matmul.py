@@ -8,8 +8,9 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 import minikernels as mk
+from anycuda import devices
 from minikernels import gemm
-from minikernels.runtime import Graph, devices
+from minikernels.runtime import Graph
 
 A, B = np.ones((3, 4), np.float32), np.ones((4, 5), np.float32)
 

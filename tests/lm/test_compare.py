@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import minikernels as mk
+from anycuda.xray import run
 from minikernels.lm import OPERATIONS, LanguageModel, OverrideError
 from minikernels.lm.comparison.calls import CheckedOperations
 from minikernels.sampling import SamplingParams
-from minikernels.xray import run
 
 GREEDY = SamplingParams(temperature=0)
 

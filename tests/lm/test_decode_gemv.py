@@ -8,12 +8,13 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import minikernels as mk
+from anycuda import devices
 from minikernels.gemm import launch
 from minikernels.gemm.tuned import pick
 from minikernels.lm import LanguageModel, Scheduler
 from minikernels.lm.checkpoints import Shape
 from minikernels.lm.models.gpt2 import GPT2
-from minikernels.runtime import Call, devices
+from minikernels.runtime import Call
 from minikernels.sampling import SamplingParams
 
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
 
+from anycuda.memory import MemoryUsage
 from minikernels.lm import LanguageModel, loading
-from minikernels.runtime.gpus import MemoryUsage
 from minikernels.sampling import SamplingParams
 
 sixteen_bits = pytest.mark.parametrize(

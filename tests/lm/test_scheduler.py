@@ -21,11 +21,11 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
+from anycuda.memory import memory_usage
 from minikernels import sampling
 from minikernels.lm import LanguageModel, Scheduler
 from minikernels.lm import scheduler as scheduler_module
 from minikernels.lm.runner import Runner
-from minikernels.runtime.gpus import memory_usage
 from minikernels.sampling import SamplingParams
 
 GREEDY = SamplingParams(temperature=0, min_length=99)

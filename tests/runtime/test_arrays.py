@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import minikernels as mk
+from anycuda.cpu.memory import Pool
 from minikernels import gemm, ops
 from minikernels.runtime import Call, Graph, Timer, measure
-from minikernels.runtime.cpu.memory import Pool
 
 DOUBLE = {
     np.dtype(dtype): mk.Kernel(

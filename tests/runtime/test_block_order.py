@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import minikernels as mk
+from anycuda.cpu import backend
+from anycuda.cpu.backend import interleaved
 from minikernels import attention
-from minikernels.runtime.cpu import backend
-from minikernels.runtime.cpu.backend import interleaved
 
 from . import scans
 

@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 import minikernels as mk
-from minikernels.runtime import cache
-from minikernels.runtime.cpu import backend
+from anycuda import cache
+from anycuda.cpu import backend
 
 needs_compiler = pytest.mark.skipif(
     not find_spec("ziglang"), reason="needs the CPU compiler"
@@ -75,7 +75,7 @@ def test_any_damaged_file_is_built_again(folder, damage):
 
 
 def test_a_damaged_build_for_a_gpu_is_built_again(folder):
-    nvrtc = pytest.importorskip("minikernels.runtime.nvrtc")
+    nvrtc = pytest.importorskip("anycuda.gpu.nvrtc")
     unit = mk.Kernel(SOURCE, "k").unit
     whole = nvrtc.compile_for(unit, 75)
     for file in list(folder.glob("*/*/*")):

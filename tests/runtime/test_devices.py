@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
+import anycuda.gpu
 import minikernels as mk
-from minikernels import runtime
-from minikernels.runtime import devices, machine
+from anycuda import devices, machine
 
 LAUNCH = """
 import numpy as np, minikernels as mk
@@ -37,8 +37,8 @@ def test_a_gpu_without_cupy_is_announced_once(find, capsys):
     find.setattr(devices, "driver_version", lambda: 12)
     find.setattr(machine, "driver_version", lambda: 12)
     find.setitem(sys.modules, "cupy", None)
-    find.delitem(sys.modules, "minikernels.runtime.gpu", raising=False)
-    find.delattr(runtime, "gpu", raising=False)
+    find.delitem(sys.modules, "anycuda.gpu.backend", raising=False)
+    find.delattr(anycuda.gpu, "backend", raising=False)
     assert [mk.device().kind, mk.device().kind] == ["cpu", "cpu"]
     said = capsys.readouterr().err
     assert (

@@ -55,5 +55,5 @@ def test_a_change_to_each_element_changes_the_matrix_once(rng, shape):
 
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 def test_nvidias_compiler_has_the_same_counts(shape):
-    nvrtc = pytest.importorskip("minikernels.runtime.nvrtc")
+    nvrtc = pytest.importorskip("anycuda.gpu.nvrtc")
     assert b"wmma.mma" in nvrtc.compile_for(kernel_for(shape).unit, 80).ptx

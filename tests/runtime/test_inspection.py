@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import minikernels as mk
-from minikernels.runtime.inspection import Inspection, MissingExtra
+from anycuda.gpu.inspection import Inspection, MissingExtra
 
 SOURCE = """
 template <int kCount>

@@ -496,5 +496,5 @@ def test_a_kernel_may_have_the_name_of_a_rare_math_function(name):
     x = np.zeros(1, np.float32)
     kernel(1, 1, (x,))
     assert x[0] == 7
-    nvrtc = pytest.importorskip("minikernels.runtime.nvrtc")
+    nvrtc = pytest.importorskip("anycuda.gpu.nvrtc")
     assert name in nvrtc.compile_for(kernel.unit, 75).kernels[name]

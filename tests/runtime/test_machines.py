@@ -16,12 +16,13 @@ from unittest.mock import MagicMock
 import numpy as np
 import pytest
 
+import anycuda.gpu
 import minikernels as mk
-from minikernels import runtime
+from anycuda import devices, machine
+from anycuda.cpu import compiler, process
+from anycuda.cpu.memory import Pool
 from minikernels.engine import InferenceEngine
-from minikernels.runtime import Device, Graph, Timer, devices, machine
-from minikernels.runtime.cpu import compiler, process
-from minikernels.runtime.cpu.memory import Pool
+from minikernels.runtime import Device, Graph, Timer
 
 
 def driver_of(cuda, arch, status=0):
@@ -134,10 +135,10 @@ def two_gpus(monkeypatch):
     cupy.cuda.Stream.return_value.begin_capture = noting("capture")
     cupy.cuda.Stream.return_value.end_capture.return_value.launch = noting("replay")
     monkeypatch.setitem(sys.modules, "cupy", cupy)
-    monkeypatch.setitem(sys.modules, "minikernels.runtime.gpu", None)
-    monkeypatch.setattr(runtime, "gpu", None, raising=False)
-    del sys.modules["minikernels.runtime.gpu"]
-    gpu = import_module("minikernels.runtime.gpu")
+    monkeypatch.setitem(sys.modules, "anycuda.gpu.backend", None)
+    monkeypatch.setattr(anycuda.gpu, "backend", None, raising=False)
+    del sys.modules["anycuda.gpu.backend"]
+    gpu = import_module("anycuda.gpu.backend")
     monkeypatch.setattr(gpu, "_wait", lambda: None)
     return SimpleNamespace(
         gpu=gpu, seen=seen, second=Device("gpu", "stand-in", 90, 132, 2**16, index=1)

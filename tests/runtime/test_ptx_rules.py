@@ -76,7 +76,7 @@ def test_the_cpu_device_names_the_broken_rule(text, operands, words):
 
 @pytest.mark.parametrize(("text", "operands", "words"), REFUSED)
 def test_nvidias_compiler_refuses_the_same(text, operands, words):
-    pytest.importorskip("minikernels.runtime.nvrtc")
+    pytest.importorskip("anycuda.gpu.nvrtc")
     with pytest.raises(mk.KernelError, match="does not compile"):
         kernel_with((text, operands)).inspect(80)
 
@@ -85,5 +85,5 @@ def test_nvidias_compiler_refuses_the_same(text, operands, words):
 def test_unusual_forms_that_are_right_compile_for_both():
     kernel = kernel_with(*ACCEPTED)
     assert len(kernel.compile().parameters) == 4
-    nvrtc = pytest.importorskip("minikernels.runtime.nvrtc")
+    nvrtc = pytest.importorskip("anycuda.gpu.nvrtc")
     assert b"lop3" in nvrtc.compile_for(kernel.unit, 80).ptx

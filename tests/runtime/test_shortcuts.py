@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import minikernels as mk
-from minikernels.runtime import launch
-from minikernels.runtime.errors import KernelError
+from anycuda import launch
+from anycuda.errors import KernelError
 
 pytestmark = pytest.mark.gpu
 

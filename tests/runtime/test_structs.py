@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import minikernels as mk
-from minikernels.runtime.signature import read_parameters
-from minikernels.runtime.structs import layout_of
+from anycuda.source.signature import read_parameters
+from anycuda.source.structs import layout_of
 
 SOURCE = """
 struct Shape {
@@ -94,7 +94,7 @@ def test_only_a_struct_takes_a_dict(rng):
 
 @pytest.mark.usefixtures("on_cpu")
 def test_both_compilers_lay_the_fields_out_alike(rng):
-    nvrtc = pytest.importorskip("minikernels.runtime.nvrtc")
+    nvrtc = pytest.importorskip("anycuda.gpu.nvrtc")
 
     def compiled(source):
         cubin = nvrtc.compile_for(source, 75).cubin

@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 
 import minikernels as mk
+from anycuda.cpu import compiler
 from minikernels.runtime import NvccWarning
-from minikernels.runtime.cpu import compiler
 from tools import record_expressions as expressions
 
 CORPUS = expressions.corpus()
@@ -26,7 +26,7 @@ REFUSED = [each for each in CORPUS if each.warns]
 def remarks_on(request):
     """Compiles for one target, with no GPU, and gives the lines that draw a warning."""
     if request.param != "cpu":
-        nvrtc = pytest.importorskip("minikernels.runtime.nvrtc")
+        nvrtc = pytest.importorskip("anycuda.gpu.nvrtc")
 
     def lines(source, name="k"):
         unit = mk.Kernel(source, name).unit
@@ -167,7 +167,7 @@ def test_a_warning_in_a_header_names_the_header(tmp_path):
 
 
 def test_a_gpu_that_nvrtc_does_not_know_is_named():
-    nvrtc = pytest.importorskip("minikernels.runtime.nvrtc")
+    nvrtc = pytest.importorskip("anycuda.gpu.nvrtc")
     with pytest.raises(
         mk.KernelError, match=r"compiles for sm_\d+ to sm_\d+, and not for sm_30"
     ):

@@ -176,7 +176,7 @@ def test_a_variable_is_filled_through_any_kernel_and_only_with_its_type():
 
 
 def test_both_compilers_find_the_variables_that_each_kernel_uses():
-    nvrtc = pytest.importorskip("minikernels.runtime.nvrtc")
+    nvrtc = pytest.importorskip("anycuda.gpu.nvrtc")
     source = """__constant__ int first[2], second[2];
     namespace far { static __device__ int third; }
     __device__ int* pointer = &far::third;

@@ -103,7 +103,7 @@ def test_real_times_are_taken_on_copies_of_the_arrays():
 
 @pytest.mark.parametrize("name", sorted(set(exercises.PROJECTS) - {"my_tiles"}))
 def test_a_solution_compiles_for_a_gpu(name):
-    nvrtc = pytest.importorskip("minikernels.runtime.nvrtc")
+    nvrtc = pytest.importorskip("anycuda.gpu.nvrtc")
     project = exercises.PROJECTS[name]
     names = inspect.unwrap(project.function(project.solution)).__globals__
     kernels = [each for each in names.values() if isinstance(each, mk.Kernel)]

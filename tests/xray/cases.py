@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 import minikernels as mk
-from minikernels.runtime.scanner import without_comments
+from anycuda.source.scanner import without_comments
 from minikernels.xray import Report
 
 KERNELS = Path(__file__).parent / "kernels"

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import minikernels as mk
-from minikernels.xray import gpus
+from anycuda.xray import gpus
 from tools import estimate_tables
 
 from .cases import fingerprint, source_of

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import minikernels as mk
+from anycuda.xray.views import pictures, view
 from minikernels.drawing import WIDGET_VIEW
-from minikernels.xray import pictures, view
 
 from .cases import read
 

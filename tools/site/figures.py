@@ -6,9 +6,9 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from anycuda.xray.views.view import Stepper
 from minikernels.drawing import Picture, escape
 from minikernels.workbook.widgets import Choice, Toggle, Widget
-from minikernels.xray.view import Stepper
 
 from .frames import PER_FILE
 from .states import Settings, Stops, every_value

@@ -11,8 +11,9 @@ from pathlib import Path
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
+from anycuda.xray.views import view
 from minikernels.workbook import magics, saved
-from minikernels.xray import Report, view
+from minikernels.xray import Report
 
 from . import figures, frames
 

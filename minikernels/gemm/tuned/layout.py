@@ -6,7 +6,7 @@ Nothing here touches an array, so a layout holds for every call of the same sign
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ...runtime import Device, ceil_div
+from ...runtime import Device, ceil_div, tensor_map
 from ..kernels import BOX, Plan, vector_length
 
 _MAX_GRID_Y = 65535
@@ -73,8 +73,6 @@ def tensor_maps(
     plan: Plan, addresses: Sequence[int], shapes: Sequence[tuple[int, int]]
 ) -> list[Any]:
     """A, B and C as the TMA sees them, with the shapes of the boxes that it moves."""
-    from ...runtime.vendor import tensor_map
-
     return [
         tensor_map(addresses[0], shapes[0], plan.block_m, BOX),
         tensor_map(addresses[1], shapes[1], BOX // plan.cluster, BOX),

@@ -7,9 +7,7 @@ SM busy. The sizes and thresholds come from measurements on Hopper GPUs.
 import math
 from functools import lru_cache
 
-from ...runtime import Device, ceil_div
-from ...runtime.arrays import interceptor
-from ...runtime.errors import LaunchError
+from ...runtime import Device, LaunchError, ceil_div, interceptor
 from .. import kernels
 from ..kernels import Plan, vector_length
 from ..presets import Preset

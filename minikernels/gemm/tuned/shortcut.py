@@ -8,10 +8,15 @@ where the errors are.
 from collections.abc import Hashable
 from typing import Any
 
-from ...runtime import Array, Call
-from ...runtime.arrays import interceptor, view
-from ...runtime.errors import KernelError
-from ...runtime.shortcuts import Shortcut, signature_of
+from ...runtime import (
+    Array,
+    Call,
+    KernelError,
+    Shortcut,
+    interceptor,
+    signature_of,
+    view,
+)
 from ..kernels import VECTOR_BYTES, Plan
 from .layout import layout_of, tensor_maps
 

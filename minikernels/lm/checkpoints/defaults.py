@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from ...runtime.checks import whole_number
+from ...runtime import whole_number
 from ...sampling import SamplingParams
 from .config import Neutral, token_ids, warn_of_unused
 from .shape import Shape

@@ -9,10 +9,16 @@ from typing import Any
 import numpy as np
 
 from ...quant import Quantized
-from ...runtime import Array, Device, asarray, asnumpy, use
-from ...runtime.arrays import library_of
-from ...runtime.cpu.backend import interleaved
-from ...runtime.launch import bytes_of
+from ...runtime import (
+    Array,
+    Device,
+    asarray,
+    asnumpy,
+    bytes_of,
+    interleaved,
+    library_of,
+    use,
+)
 from ..operations import OPERATIONS, Operations, OverrideError, Overrides
 from . import draws
 from .launches import Launches

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ...runtime import Kernel
-from ...runtime.arrays import interceptor
+from ...runtime import Kernel, interceptor
 from ...xray import TooLarge, xray
 
 

@@ -6,8 +6,7 @@ So these make fewer launches, and pass fewer arrays through memory.
 
 from typing import Any
 
-from ...runtime import Array, device
-from ...runtime.arrays import empty_beside
+from ...runtime import Array, device, empty_beside
 from ..batch import Batch
 from ..launchers import add, embed, gelu, swiglu
 from ..models import GPT2, Llama, Network

@@ -9,9 +9,14 @@ from functools import partial
 
 import numpy as np
 
-from ...runtime import Array, Graph, ceil_div
-from ...runtime.arrays import empty_beside
-from ...runtime.transfers import start_download, start_upload
+from ...runtime import (
+    Array,
+    Graph,
+    ceil_div,
+    empty_beside,
+    start_download,
+    start_upload,
+)
 from ...sampling import Sampler, SamplingParams
 from ...sampling.checks import MAX_BATCH
 from .. import kernels

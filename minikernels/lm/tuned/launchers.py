@@ -8,8 +8,7 @@ from ... import quant
 from ...attention import jobs
 from ...attention import kernels as attention_kernels
 from ...gemm.linear import linear as gemm_linear
-from ...runtime import Array, Call, ceil_div
-from ...runtime.arrays import empty_beside
+from ...runtime import Array, Call, ceil_div, empty_beside
 from ...sampling import Sampler, SamplingParams
 from .. import kernels, launchers
 from ..batch import TILE, Batch

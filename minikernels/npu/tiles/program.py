@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 
 from ...drawing import Picture
-from ...runtime import Call
-from ...runtime.arrays import library_of
+from ...runtime import Call, library_of
 from .. import products
 from . import core, pictures
 from .buffer import BUFFER_BYTES, TileGroup

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...runtime import Array, Call
-from ...runtime.checks import check_writable
+from ...runtime import Array, Call, check_writable
 from . import core
 from .buffer import Tile, TileError, pair, tile_dtype
 from .pipes import PipeType, Region

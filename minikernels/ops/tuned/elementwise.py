@@ -4,9 +4,7 @@ import math
 
 import numpy as np
 
-from ...runtime import Array, Call, ceil_div
-from ...runtime.launch import address_of
-from ...runtime.outputs import overlap
+from ...runtime import Array, Call, address_of, ceil_div, overlap
 from .. import kernels
 from ..rules import FLOAT_TYPES
 from . import layout

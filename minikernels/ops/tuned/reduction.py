@@ -7,8 +7,7 @@ import math
 
 import numpy as np
 
-from ...runtime import Array, Call, ceil_div
-from ...runtime.launch import address_of
+from ...runtime import Array, Call, address_of, ceil_div
 from .. import kernels
 
 # As in argmax.cu.

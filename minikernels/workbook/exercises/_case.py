@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from anycuda.arrays import library_of
+from anycuda.source.structs import fields_of
+
 from ...runtime import Array, Call, KernelError, asnumpy, device
-from ...runtime.arrays import library_of
-from ...runtime.structs import fields_of
 from ._explaining import Wrong, changed_argument, described, first_difference
 from ._launches import Launch, handled_by
 from ._python import explained, limited

@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from ...runtime.source import tidy
+from anycuda.source.unit import tidy
+
 from ...xray import Report
 from ._inputs import Inputs
 

@@ -9,10 +9,11 @@ from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
+from anycuda.backend import printf_file
+from anycuda.cpu.backend import interleaved
+from anycuda.kernel import Dimensions
+
 from ...runtime import device, use
-from ...runtime.backend import printf_file
-from ...runtime.cpu.backend import interleaved
-from ...runtime.kernel import Dimensions
 from ...xray import Report, TooLarge, xray
 from ._explaining import TOO_MUCH_WORK, Wrong, clues_in, excerpt, fault_of
 from ._inputs import Choice, Inputs, Size

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from anycuda.kernel import Dimensions
+
 from ...runtime import Call, Kernel, KernelError, asnumpy
-from ...runtime.kernel import Dimensions
 from ...xray import Report
 from ._exercise import Exercise, Verdict
 from ._explaining import Wrong, changed_argument, described, first_difference

@@ -8,11 +8,12 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from anycuda.xray.gpus import gpu_named
+from anycuda.xray.views.estimate_picture import written_time
+
 from ...drawing import counted
 from ...runtime import Device, device, use
 from ...xray import Estimate, Report
-from ...xray.estimate_picture import written_time
-from ...xray.gpus import gpu_named
 from ._case import Case
 from ._explaining import Wrong
 from ._inputs import Sizes

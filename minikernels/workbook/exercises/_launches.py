@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from anycuda.arrays import interceptor
+from anycuda.kernel import Dimensions
+
 from ...runtime import Call, Device, Graph, Kernel, Timer, use
-from ...runtime.arrays import interceptor
-from ...runtime.kernel import Dimensions
 from ...xray import Estimate
 
 _TIMED_RUNS = 9

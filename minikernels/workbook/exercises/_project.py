@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from ...runtime.source import tidy
+from anycuda.source.unit import tidy
+
 from ...xray import Report
 from ..filters import with_filters
 from ._exercise import Exercise, Verdict

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from minikernels.lm import kernels
+from ...lm import kernels
 
 C_TYPES = {torch.float32: "float", torch.float16: "half"}
 

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from anycuda.xray.views.pictures import request_picture
+
 from ...drawing import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, Picture, counted
 from ...drawing.charts import WIDTH
 from ...xray import Report
-from ...xray.pictures import request_picture
 from .. import kernels
 from . import Slider, Toggle, widget
 

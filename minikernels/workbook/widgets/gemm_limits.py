@@ -7,13 +7,14 @@ from typing import NamedTuple
 import ml_dtypes
 import numpy as np
 
+from anycuda.backend import MAX_THREADS, REGISTERS_PER_SM
+from anycuda.gpu.inspection import SMS
+
 from ... import bench
 from ...drawing import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, Picture, counted
 from ...drawing.charts import WIDTH, Axes, Scale, legend
 from ...gemm import KERNELS, Preset, kernels
 from ...runtime import ceil_div
-from ...runtime.backend import MAX_THREADS, REGISTERS_PER_SM
-from ...runtime.inspection import SMS
 from ..ladder import case_of
 from . import Choice, Slider, widget
 

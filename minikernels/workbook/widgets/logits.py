@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from anycuda.xray.report import counted
+
 from ... import sampling
 from ...drawing import BLUE, GREY, ORANGE, Picture
 from ...drawing.charts import WIDTH
 from ...sampling import SamplingParams, reference
-from ...xray.report import counted
 from .. import prompts
 from . import Choice, Slider, widget
 from ._words import heading, percent, prompt_choice, word_bars

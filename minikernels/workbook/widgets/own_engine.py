@@ -1,8 +1,9 @@
 """Chapter 18: which is worth more, fewer launches or a better GEMV?"""
 
+from anycuda.xray.gpus import gpu_named
+
 from ...drawing import BLUE, GREY, ORANGE, Picture
 from ...drawing.charts import WIDTH, legend
-from ...xray.gpus import gpu_named
 from . import Choice, Slider, widget
 
 # Each model's layers, and the weights that a token reads.

@@ -1,0 +1,265 @@
+"""Drives the clang inside the ziglang wheel.
+
+Nothing here uses a system header, library or compiler.
+"""
+
+import errno
+import json
+import os
+import platform
+import re
+import subprocess
+import sys
+import sysconfig
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .. import cache as disk
+from ..errors import KernelError
+from ..source import lenient
+from ..source.scanner import kernel_heads
+from ..source.unit import EPILOGUE_FILE, MAIN_FILE, SOURCE_FOLDER, SOURCE_TOOLS, Source
+from . import lowering, ptx
+from .ir import Module
+
+HERE = Path(__file__).parent
+LIBRARY = "library.bin"
+PLAIN = HERE / "native" / "plain.cpp"
+MACOS = "macos.13.0"  # The oldest on which pip installs the ziglang wheel.
+
+_FRONT_END = """
+    -x cuda --cuda-device-only --cuda-gpu-arch=sm_80 --cuda-feature=+ptx80
+    -nocudainc -nocudalib --cuda-path=none -nostdinc -include mk_cuda.h -DMK_CPU
+    -std=c++17 -O0 -g -S -emit-llvm -fdiscard-value-names -fdebug-compilation-dir=.
+    -fno-exceptions -fno-rtti -fno-threadsafe-statics -fno-math-errno -fno-finite-loops
+    -fno-strict-float-cast-overflow -ftrivial-auto-var-init=pattern -fsigned-char
+    -fno-caret-diagnostics -fno-color-diagnostics
+    -Wno-everything -Wuninitialized -Wdeprecated-declarations
+"""
+_BACK_END = """
+    -shared -nostdlib -nostdinc -O2 -g0 -s -fPIC -fvisibility=hidden -w
+    -fno-exceptions -fno-rtti -fno-strict-aliasing
+    -fno-stack-protector -fno-stack-check -mno-stack-arg-probe
+"""
+_SYSTEMS = {"linux": "linux-gnu", "darwin": MACOS, "win32": "windows-gnu"}
+_DISK_FULL = re.compile(
+    "No space left on device|NoSpaceLeft|Disk ?quota|not enough space on the disk", re.I
+)
+_UNSET = re.compile("variable '(.*)' is uninitialized when used")
+_DIAGNOSTIC = re.compile(
+    r"^(.*?):(\d+):\d+: (?:fatal )?(error|warning|note): (.*)$", re.M
+)
+
+
+@dataclass(frozen=True)
+class Target:
+    triple: str
+    cpu: str
+
+
+@dataclass(frozen=True)
+class Built:
+    library: Path
+    facts: dict[str, Any]
+
+
+@cache
+def host() -> Target:
+    """A class of processors, not this very one, so a cache can move between them."""
+    system = _SYSTEMS.get(sys.platform)
+    if sys.platform == "win32":
+        # Windows names the chip even to a Python that it emulates, and a library must
+        # suit the process.
+        machine = sysconfig.get_platform().removeprefix("win-")
+    else:
+        machine = platform.machine().lower()
+    if sys.maxsize < 2**32:
+        raise KernelError(
+            "the CPU back end needs a 64-bit Python, and this one is 32-bit"
+        )
+    if system and machine in ("arm64", "aarch64"):
+        return Target(f"aarch64-{system}", "baseline")
+    if system and machine in ("x86_64", "amd64"):
+        simd = np.show_config(mode="dicts")["SIMD Extensions"]
+        features = simd.get("baseline", []) + simd.get("found", [])
+        has_avx2 = "AVX2" in features or "X86_V3" in features
+        return Target(f"x86_64-{system}", "x86_64_v3" if has_avx2 else "x86_64_v2")
+    raise KernelError(
+        "the CPU back end runs on x86-64 and Arm64 Linux, macOS and Windows, not"
+        f" {machine} {sys.platform}"
+    )
+
+
+def zig(work: Path, *arguments: object) -> subprocess.CompletedProcess[str]:
+    package = find_spec("ziglang")
+    if package is None or package.origin is None:
+        raise KernelError(
+            "the CPU back end needs its compiler: python -m pip install ziglang==0.17.1"
+        )
+    command = [str(Path(package.origin).with_name("zig")), *map(str, arguments)]
+    environment = os.environ | {
+        "ZIG_GLOBAL_CACHE_DIR": str(work / "zig"),
+        "ZIG_LOCAL_CACHE_DIR": str(work / "zig"),
+    }
+    try:
+        done = subprocess.run(
+            command,
+            cwd=work,
+            env=environment,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+        )
+    except OSError as error:
+        raise KernelError(
+            f"the CPU back end could not start its compiler: {error}"
+        ) from None
+    # The cache knows what to advise.
+    if done.returncode and _DISK_FULL.search(done.stderr):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+    return done
+
+
+def _redeclarable(files: dict[str, str]) -> dict[str, str]:
+    """The files, edited so that a kernel can be declared twice.
+
+    mk_cuda.h makes every function device code, and clang then refuses a kernel that has
+    a prototype, an explicit instance or a specialisation too. So that rule is lifted
+    for the heads of such kernels.
+    """
+    heads = [
+        (name, head)
+        for name, text in files.items()
+        for head in kernel_heads(text)
+        if head["end"]
+    ]
+    times = Counter(head["name"] for _, head in heads)
+    edited = dict(files)
+    for name, head in reversed(heads):
+        if times[head["name"]] > 1:
+            text = edited[name]
+            start = head.start("name")
+            end = head.end()
+            edited[name] = (
+                f"{text[:start]} MK_DEVICE_CODE_ENDS {text[start:end]}"
+                f" MK_DEVICE_CODE_BEGINS {text[end:]}"
+            )
+    return edited
+
+
+def front_end(source: Source, target: Target, work: Path) -> tuple[str, dict[str, Any]]:
+    """Returns the GPU's IR, and two facts about it.
+
+    They are the "remarks" of lenient.py, and the lines where a variable is certainly
+    read while it is "unset".
+    """
+    (work / "beside").mkdir()
+    files = {f"beside/{name}": text for name, text in source.header_units().items()}
+    files["unit.cu"] = source.unit(lowering.epilogue(source))
+    for name, text in _redeclarable(files).items():
+        (work / name).write_text(text, encoding="utf-8")
+    options: list[object] = [*_FRONT_END.split()]
+    options += ["-I", HERE / "include", "-I", SOURCE_FOLDER, "-iquote", "beside"]
+    has_ptx = any(ptx.KEYWORD.search(text) for text in files.values())
+    if has_ptx:
+        options += ["-include", "mk_ptx.h"]
+    if target.cpu != "x86_64_v2":
+        options.append("-DMK_HAS_FMA")
+    warnings: list[lenient.Remark] = []
+
+    def compile_with(switches: list[str]) -> list[lenient.Remark]:
+        nonlocal warnings
+        done = zig(work, "clang", *options, *switches, "unit.cu", "-o", "unit.ll")
+        errors, warnings = _diagnostics(done.stderr)
+        if done.returncode:
+            raise source.compile_error(errors, done.stderr)
+        return lenient.remarks_among(source, warnings)
+
+    remarks = lenient.compiled(compile_with)
+    unset = [
+        (line, found[1])
+        for file, line, text in warnings
+        if file == MAIN_FILE and (found := _UNSET.match(text))
+    ]
+    facts = {"remarks": remarks, "unset": unset}
+    text = (work / "unit.ll").read_text(encoding="utf-8")
+    return ptx.translated(text) if has_ptx else text, facts
+
+
+def _diagnostics(log: str) -> tuple[list[lenient.Remark], list[lenient.Remark]]:
+    """Clang's errors, and its warnings."""
+    errors: list[lenient.Remark] = []
+    warnings: list[lenient.Remark] = []
+    follows_an_error = False
+    for file, line, level, message in _DIAGNOSTIC.findall(log):
+        if level != "note":
+            follows_an_error = level == "error"
+            found = errors if follows_an_error else warnings
+            found.append((file, int(line), message))
+        elif follows_an_error and file == MAIN_FILE:
+            # An error inside a header: blame the line that led there.
+            error_file, _, error_message = errors[-1]
+            if error_file not in (MAIN_FILE, EPILOGUE_FILE):
+                errors[-1] = (file, int(line), error_message)
+    return errors, warnings
+
+
+def link(work: Path, target: Target, *inputs: object) -> None:
+    machine = ["-target", target.triple, f"-mcpu={target.cpu}"]
+    options = [*_BACK_END.split(), "-I", HERE / "include", "-I", HERE / "native"]
+    if "macos" in target.triple:  # Zig's linker crashes while it strips dead code.
+        options.append("-Wl,--no-gc-sections")
+    support = HERE / "native" / "support.c"
+    done = zig(work, "cc", *machine, *options, *inputs, support, "-o", LIBRARY)
+    if done.returncode:
+        raise KernelError(
+            "the CPU back end could not build this kernel (status"
+            f" {done.returncode}):\n{done.stderr}"
+        )
+
+
+def _toolchain() -> str:
+    """Stands for every file of ours that decides what a source compiles to."""
+    own = ["include", "native", "compiler.py", "lowering.py", "ir.py"]
+    own += ["ptx.py", "ptx_rules.py", "undefined.py"]
+    return disk.fingerprint(*(HERE / name for name in own), *SOURCE_TOOLS)
+
+
+def scheduler(target: Target, file: Path = PLAIN) -> Path:
+    """The library that runs grids. The X-ray has one of its own."""
+    key = (file.name, disk.fingerprint(file.parent), target, _toolchain())
+    return disk.entry(key, (LIBRARY,), lambda work: link(work, target, file)) / LIBRARY
+
+
+def cached_build(
+    key: object, target: Target, make: Callable[[Path], tuple[str, dict[str, Any]]]
+) -> Built:
+    """Links the IR that `make` returns, and keeps the library and its facts on disk."""
+
+    def build(work: Path) -> None:
+        text, facts = make(work)
+        (work / "kernel.ll").write_text(text, encoding="utf-8")
+        link(work, target, "kernel.ll")
+        (work / "facts.json").write_text(json.dumps(facts))
+
+    home = disk.entry((key, target, _toolchain()), (LIBRARY, "facts.json"), build)
+    return Built(home / LIBRARY, json.loads((home / "facts.json").read_bytes()))
+
+
+def build(source: Source, target: Target) -> Built:
+    def make(work: Path) -> tuple[str, dict[str, Any]]:
+        text, found = front_end(source, target, work)
+        module = Module(text)
+        lowering.mark_communication(module)
+        limits = lowering.prepare(module, source)
+        text, facts = lowering.lower(module)
+        return text, found | limits | facts
+
+    return cached_build(source, target, make)

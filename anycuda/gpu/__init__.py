@@ -1,0 +1,1 @@
+"""The GPU back end: NVRTC compiles, the driver launches, and CuPy owns the memory."""

@@ -1,0 +1,1 @@
+"""CUDA source: scanning it, tidying pasted code, and the text that compilers get."""

@@ -1,0 +1,290 @@
+"""CUDA source as a reader wrote it, and the text that the compilers get."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import KernelError
+from . import pasted
+from .scanner import INCLUDE, declarations, unclosed_brace, without_comments
+
+# Where a header is looked for if it is not beside the file that includes it, as with a
+# compiler's -I.
+include_folders: list[Path] = []
+
+# The compilers know the reader's text by this name, and the lines that we add after it
+# by the other.
+MAIN_FILE = "kernel.cu"
+EPILOGUE_FILE = "mk_epilogue"
+# It has prelude.h and lenient.h, which every source includes.
+SOURCE_FOLDER = Path(__file__).parent
+# The files that decide what the compilers get, so that an edit makes the cache miss.
+SOURCE_TOOLS = sorted([*SOURCE_FOLDER.glob("*.py"), *SOURCE_FOLDER.glob("*.h")])
+
+_KERNEL_NAME = re.compile(r"[A-Za-z_][\w:]*\s*(<[^;{}\n]*>)?")
+_ERRORS_SHOWN = 5
+# Functions of CUDA's that the CPU device lacks, so that a kernel may have such a name.
+_RARE_MATH = re.compile(r"(r?norm([34]d|cdfinv)?|erf(c?inv|cx)|[jy][01n]|nan)f?")
+# What to do about the errors whose wording helps a beginner least.
+_ADVICE = {
+    r"file not found|(?:not|cannot) open source file": (
+        "Delete an #include that the kernel itself does not need."
+    ),
+    r"variable.length array": (
+        "An array's size must be a constant. For a size given at launch, use extern"
+        " __shared__."
+    ),
+    r"\b__(?:shfl\w*|ballot|any|all)(?<!_sync)\b": (
+        "Warp functions end in _sync, and take a mask first: 0xffffffff."
+    ),
+    r"^no .*function.*\batomic": (
+        "An atomic takes an address, as in &x[i]. atomicMax and atomicMin take only"
+        " integers."
+    ),
+    r"identifier 'wmma'": (
+        "To write wmma:: for nvcuda::wmma::, put `using namespace nvcuda;` after the"
+        " #include."
+    ),
+    r"""identifier ['"](?:warp|block)_(?:sum|max|reduce)['"]""": (
+        'That function is the book\'s own. Put #include "reduce.cuh" at the top.'
+    ),
+    r"overloaded operator .* ambiguous|more than one operator": (
+        "To mix a half with a float, convert it: float(x)."
+    ),
+    r"pointer to a reference": (
+        "A kernel's parameter cannot be a reference: make it a pointer."
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    """Everything that decides what a kernel compiles to."""
+
+    text: str
+    name: str
+    defines: tuple[tuple[str, str], ...] = ()
+    headers: tuple[tuple[str, str], ...] = ()
+
+    @classmethod
+    def of(
+        cls,
+        text: str,
+        name: str,
+        defines: Mapping[str, object] | None = None,
+        folder: Path | None = None,
+    ) -> "Source":
+        if not isinstance(text, str):
+            raise TypeError(
+                f"source must be CUDA C++ in a str, not {type(text).__name__}"
+            )
+        if not isinstance(name, str) or not _KERNEL_NAME.fullmatch(name):
+            raise ValueError(
+                "name must be a kernel's name, such as 'scale' or 'scale<float>', not"
+                f" {name!r}"
+            )
+        if not isinstance(defines, Mapping | None):
+            raise TypeError(
+                "defines must be a dict of macro names and values, not"
+                f" {type(defines).__name__}"
+            )
+        macros = []
+        for macro, value in (defines or {}).items():
+            if value is None:
+                written = "1"
+            else:
+                written = str(int(value) if isinstance(value, bool) else value)
+            if not str(macro).isidentifier() or "\n" in written:
+                raise ValueError(
+                    f"defines: {macro!r} = {value!r} is not a macro's name and a"
+                    " one-line value"
+                )
+            macros.append((macro, written))
+        text = tidy(text)
+        headers = headers_of(text, folder)
+        return cls(text, name, tuple(sorted(macros)), tuple(sorted(headers.items())))
+
+    def unit(self, epilogue: str = "") -> str:
+        """The translation unit.
+
+        Line numbers in the compilers' messages are the reader's own.
+        """
+        others = [value for _, value in self.defines + self.headers]
+        everything = "".join([self.text, self.name, *others])
+        lines = ['#include "prelude.h"']
+        if "half" in everything:
+            lines.append("#include <cuda_fp16.h>")
+        if "bfloat16" in everything:
+            lines.append("#include <cuda_bf16.h>")
+        lines += [f"#define {macro} {value}" for macro, value in self.defines]
+        signature = f"mk::Signature<decltype({kernel_address(self.name)})>::get()"
+        lines += [
+            f'#line 1 "{MAIN_FILE}"',
+            self._device_code()[MAIN_FILE],
+            "",
+            f'#line 1 "{EPILOGUE_FILE}"',
+            f'extern "C" {{ __device__ auto mk_signature = {signature}; }}',
+        ]
+        return "\n".join([*lines, epilogue, ""])
+
+    def header_units(self) -> dict[str, str]:
+        code = self._device_code()
+        return {name: code[name] for name, _ in self.headers}
+
+    def host_functions(self) -> list[str]:
+        """The names of the functions that are left out, as host code."""
+        items = pasted.host_code(*self._files())[MAIN_FILE]
+        return list(dict.fromkeys(item.names[0] for item in items if item.is_function))
+
+    def host_code(self) -> str:
+        """The code that is left out, without its comments."""
+        files = pasted.host_code(*self._files()).values()
+        return "\n".join(item.code for items in files for item in items)
+
+    def _device_code(self) -> dict[str, str]:
+        return pasted.device_code(*self._files())
+
+    def _files(self) -> tuple[dict[str, str], str]:
+        """Each file's text, and the code that comes from outside them."""
+        outside = " ".join([self.name, *(value for _, value in self.defines)])
+        return {**dict(self.headers), MAIN_FILE: self.text}, outside
+
+    def parameter_names(self) -> tuple[str, ...]:
+        plain = self.name.split("<")[0].split("::")[-1].strip()
+        for found in declarations(self.text):
+            if found.name == plain:
+                return found.parameters
+        return ()
+
+    def quote(self, line: int) -> str:
+        lines = self.text.split("\n")
+        if not 0 < line <= len(lines):
+            return ""
+        return f"{line:5} | {lines[line - 1].rstrip()}"
+
+    def error(
+        self,
+        problem: str,
+        line: int | None = None,
+        kind: type[KernelError] = KernelError,
+    ) -> KernelError:
+        where = f"{self.name}, line {line}" if line else self.name
+        return kind(f"{where}: {problem}\n{self.quote(line or 0)}".rstrip(), line)
+
+    def compile_error(
+        self, errors: list[tuple[str, int, str]], log: str
+    ) -> KernelError:
+        """One error that leads with the reader's line.
+
+        Each of the compiler's `errors` is a file, a line and a message.
+        """
+        code = without_comments(self.text)
+        if errors and errors[0][0] == EPILOGUE_FILE:
+            return self._error_past_the_end(code, errors[0][2])
+        if refusal := self._missing_library(errors):
+            return refusal
+        advice = []
+        for pattern, text in _ADVICE.items():
+            if any(re.search(pattern, message) for _, _, message in errors):
+                advice.append(text)
+        if unclosed := unclosed_brace(code):
+            advice.append(f"A }} is missing between line {unclosed} and the end.")
+        own = [(line, message) for file, line, message in errors if file == MAIN_FILE]
+        if not own:
+            return self.error("\n".join(["does not compile:", log.strip(), *advice]))
+        if self.host_functions():
+            advice.append(
+                "Host code was left out, and so were headers that are not beside this"
+                " file. Paste in whatever a kernel needs from those."
+            )
+        lines = [f"{self.name} does not compile."]
+        for line, message in list(dict.fromkeys(own))[:_ERRORS_SHOWN]:
+            lines += [f"line {line}: {message}", self.quote(line)]
+        first_line, _ = own[0]
+        return KernelError("\n".join(lines + advice), first_line)
+
+    def _missing_library(
+        self, errors: list[tuple[str, int, str]]
+    ) -> KernelError | None:
+        for file, line, message in errors:
+            for library in pasted.GPU_LIBRARIES:
+                # These are clang's words, so this is the CPU device.
+                if re.match(f"'{library.headers}' file not found", message):
+                    problem = (
+                        f"it uses {library.name}, which the CPU device and the X-ray"
+                        " lack. Run it on a GPU."
+                    )
+                    return self.error(problem, line if file == MAIN_FILE else None)
+        return None
+
+    def _error_past_the_end(self, code: str, message: str) -> KernelError:
+        """What the reader did, if the compiler first stumbled on a line of ours."""
+        if unclosed := unclosed_brace(code):
+            problem = "a } is missing between here and the end"
+            return self.error(f"does not compile: {problem}", unclosed)
+        if message.startswith(("expected", "linkage")) and "<" not in self.name:
+            problem = "the last declaration is unfinished. Is a ; missing?"
+            last_line = code.rstrip().count("\n") + 1
+            return self.error(f"does not compile: {problem}", last_line)
+        known = [
+            f"{each.name}<...>" if each.is_template else each.name
+            for each in declarations(self.text)
+        ]
+        if "overloaded" in message and self.name in known:
+            return self.error(
+                "another function has this name, perhaps one of CUDA's own. "
+                "Rename the kernel."
+            )
+        listed = ", ".join(dict.fromkeys(known)) or "none"
+        return self.error(
+            f"not a kernel of this source ({message}). "
+            f"Its __global__ functions: {listed}"
+        )
+
+
+def kernel_address(kernel: str) -> str:
+    """A kernel's address in C++, even if a rare math function has its name too."""
+    return f"mk::the_kernel({kernel})" if _RARE_MATH.fullmatch(kernel) else f"&{kernel}"
+
+
+def tidy(text: str) -> str:
+    """Undoes what editors and web pages do to pasted code."""
+    visible = re.sub("[\ufeff\u200b]", "", text)
+    return visible.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
+
+
+def read(path: Path) -> str:
+    try:
+        return tidy(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{path} is not UTF-8 text; save it as UTF-8") from error
+
+
+def headers_of(text: str, folder: Path | None = None) -> dict[str, str]:
+    """The headers that a source includes, directly or not, by their file names.
+
+    A header is looked for beside the file that includes it, and then in
+    `include_folders`. All others are the compiler's to find.
+    """
+    files: dict[str, Path] = {}
+    headers: dict[str, str] = {}
+    unread = [(text, folder)]
+    while unread:
+        text, folder = unread.pop()
+        for name in INCLUDE.findall(text):
+            places = [folder / name] if folder else []
+            places += [each / name for each in include_folders]
+            file = next((place.resolve() for place in places if place.is_file()), None)
+            if file is None:
+                continue
+            if file.name not in files:
+                files[file.name] = file
+                headers[file.name] = read(file)
+                unread.append((headers[file.name], file.parent))
+            elif files[file.name] != file:
+                raise ValueError(
+                    f"{files[file.name]} and {file} are both included, and headers are "
+                    "known by their file names alone: rename one"
+                )
+    return headers

@@ -1,0 +1,38 @@
+"""Runs a kernel's source on the CPU, for its faults, traffic and likely time."""
+
+from ..kernel import Kernel
+from .estimate import Estimate, estimate
+from .records import (
+    COUNTERS,
+    Access,
+    Counters,
+    Finding,
+    FirstNaN,
+    Request,
+    Snapshot,
+    Traffic,
+)
+from .report import Report
+from .run import examine, xray
+from .watch import TooLarge
+
+__all__ = [
+    "COUNTERS",
+    "Access",
+    "Counters",
+    "Estimate",
+    "Finding",
+    "FirstNaN",
+    "Report",
+    "Request",
+    "Snapshot",
+    "TooLarge",
+    "Traffic",
+    "examine",
+    "xray",
+]
+
+Kernel.examine = examine
+Kernel.estimate_time = estimate
+# `anycuda.xray` is the function, which hides this package of the same name.
+xray.TooLarge = TooLarge  # type: ignore[attr-defined]

@@ -1,0 +1,1 @@
+"""Compiles a kernel with a call to the watcher before each access to memory."""

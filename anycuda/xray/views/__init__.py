@@ -1,0 +1,1 @@
+"""How reports and estimates show themselves in a notebook."""
