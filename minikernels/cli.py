@@ -9,7 +9,10 @@ from pathlib import Path
 
 from . import bench
 from .lm import command as language
-from .workbook import doctor, grading, handout, lab
+from .workbook.copies import handout
+from .workbook.grading import command as grading
+from .workbook.lab import doctor
+from .workbook.lab import server as lab
 
 # The usual options that take no value.
 _JUPYTER_SWITCHES = ("--no-browser", "--allow-root", "--debug")

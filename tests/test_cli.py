@@ -11,7 +11,9 @@ import psutil
 import pytest
 
 from minikernels import cli
-from minikernels.workbook import exercises, grading, handout
+from minikernels.workbook import exercises
+from minikernels.workbook.copies import handout
+from minikernels.workbook.grading import command as grading
 
 CHAPTER = "00_first_kernel.ipynb"
 COMMAND = [sys.executable, "-m", "minikernels"]

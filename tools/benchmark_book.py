@@ -21,7 +21,8 @@ import minikernels as mk
 from minikernels.gemm import kernels
 from minikernels.lm import LanguageModel
 from minikernels.sampling import SamplingParams
-from minikernels.workbook import Table, exercises, handout, projects, widgets
+from minikernels.workbook import Table, exercises, projects, widgets
+from minikernels.workbook.copies import handout
 
 # Stops a chapter's cell once its first launch has finished.
 _STOP_AT_FIRST_RESULT = """

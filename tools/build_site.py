@@ -23,7 +23,8 @@ from sphinx.cmd.build import build_main
 
 sys.path.insert(0, str(Path(__file__).parents[1]))  # A script cannot see its package.
 
-from minikernels.workbook import saved, widgets
+from minikernels.workbook import widgets
+from minikernels.workbook.copies import saved
 from tools.site import chapters, frames, reports, states
 from tools.site.reference import reference
 

@@ -21,9 +21,10 @@ import numpy as np
 import minikernels as mk
 from anycuda import devices
 from anycuda.source.scanner import first_kernel_name
-from minikernels.workbook import exercises, grading
+from minikernels.workbook import exercises
 from minikernels.workbook.exercises import Exercise, KernelExercise
-from minikernels.workbook.exercises._kernel_project import KernelProject
+from minikernels.workbook.grading import command as grading
+from minikernels.workbook.judging.kernel_project import KernelProject
 
 from .mutants import Mutant, mutants_of
 

@@ -6,9 +6,8 @@ GPT-2 (Apache 2.0 licence).
 
 import numpy as np
 import torch
-from transformers import AutoModel, AutoTokenizer
-
 from minikernels.workbook.widgets.attention import HEADS, RECORDED
+from transformers import AutoModel, AutoTokenizer
 
 MODEL = "distilbert/distilgpt2"
 TEXT = "The red fox jumped over the wall, and then the red fox slept"

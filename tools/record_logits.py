@@ -8,9 +8,8 @@ import json
 
 import numpy as np
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
-
 from minikernels.workbook.prompts import FILE
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
 MODEL = "distilbert/distilgpt2"
 TEXTS = {

@@ -18,7 +18,8 @@ import resvg_py
 from nbclient import NotebookClient
 
 from minikernels.drawing import WIDGET_VIEW
-from minikernels.workbook import editions, exercises, saved
+from minikernels.workbook import exercises
+from minikernels.workbook.copies import editions, saved
 
 NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
 INPUTS = "\n\n*Inputs:* "

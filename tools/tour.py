@@ -12,7 +12,7 @@ from pathlib import Path
 
 from playwright.sync_api import Locator, Page
 
-from minikernels.workbook.handout import NOTEBOOKS
+from minikernels.workbook.copies.handout import NOTEBOOKS
 
 from . import browser
 

@@ -9,7 +9,8 @@ import nbformat
 import pytest
 
 from minikernels.drawing import WIDGET_VIEW
-from minikernels.workbook import exercises, handout
+from minikernels.workbook import exercises
+from minikernels.workbook.copies import handout
 
 expect = pytest.importorskip("playwright.sync_api").expect
 browser = pytest.importorskip("tools.browser")
@@ -22,7 +23,7 @@ pytestmark = pytest.mark.skipif(
 CELLS = [
     "import ipywidgets\nimport numpy as np\n"
     "from minikernels.workbook import Table, widgets\n"
-    "from minikernels.workbook.listings import listing_of",
+    "from minikernels.workbook.cells.listings import listing_of",
     "%%cuda\n__global__ void fill(float* x) {\n  x[threadIdx.x] = 1;  // Ones.\n}",
     "fill.xray(1, 32, (np.zeros(32, np.float32),))",
     "widgets.gemm_walk()",

@@ -9,7 +9,9 @@ import nbformat
 import pytest
 
 from minikernels.drawing import WIDGET_VIEW
-from minikernels.workbook import editions, exercises, grading, handout, widgets
+from minikernels.workbook import exercises, widgets
+from minikernels.workbook.copies import editions, handout
+from minikernels.workbook.grading import command as grading
 
 CHAPTERS = sorted(handout.NOTEBOOKS.glob("[0-9]*.ipynb"))
 every_chapter = pytest.mark.parametrize("path", CHAPTERS, ids=lambda path: path.stem)
@@ -139,7 +141,8 @@ def test_the_page_of_sources_points_to_sections_that_exist():
 
 @pytest.mark.slow
 def test_a_wrong_kernel_fails_nbval(tmp_path):
-    shutil.copytree(handout.NOTEBOOKS.parent / "minikernels", tmp_path / "minikernels")
+    for folder in "minikernels", "notebooks":
+        shutil.copytree(handout.NOTEBOOKS.parent / folder, tmp_path / folder)
     notebook = nbformat.read(handout.NOTEBOOKS / "03_temperature.ipynb", as_version=4)
     end = next(
         index

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from minikernels.workbook import handout
+from minikernels.workbook.copies import handout
 from tools import older_processor
 
 pytestmark = pytest.mark.skipif(

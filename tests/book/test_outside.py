@@ -15,7 +15,8 @@ import numpy as np
 import pytest
 
 from minikernels.lm import kernels, reference
-from minikernels.workbook import handout, ladder, outside
+from minikernels.workbook import ladder, outside
+from minikernels.workbook.copies import handout
 from tools import record_speed_of_light
 from tools.record_nsight import METRICS
 

@@ -16,7 +16,9 @@ import pytest
 import minikernels as mk
 from anycuda.xray.views import view
 from minikernels.drawing import Picture, escape
-from minikernels.workbook import exercises, saved, verdicts, widgets
+from minikernels.workbook import exercises, widgets
+from minikernels.workbook.cells import verdicts
+from minikernels.workbook.copies import saved
 from minikernels.workbook.widgets import Choice, Slider, Toggle
 from tools.site import chapters, figures, frames, reports, states
 

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from minikernels.workbook.widgets.gemm_limits import intensity
+from minikernels.workbook.widgets.gemm_tiling import banks_of
 
 import minikernels as mk
 from minikernels import gemm
 from minikernels.gemm import kernels, launch
 from minikernels.gemm.tuned import kernels as tuned
 from minikernels.runtime import Call
-from minikernels.workbook.widgets.gemm_limits import intensity
-from minikernels.workbook.widgets.gemm_tiling import banks_of
 from tools import record_gemm_counters
 
 PORTABLE = [rung for rung in gemm.KERNELS if rung != "hopper"]

@@ -1,7 +1,6 @@
 import sys
 
 import pytest
-
 from minikernels.workbook.exercises.npu_tiles import TILED_RELU
 
 HEAD = "@pl.jit\ndef tiled_relu(x, out):\n    "

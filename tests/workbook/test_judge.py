@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import minikernels as mk
-from minikernels.workbook import exercises, verdicts
+from minikernels.workbook import exercises
+from minikernels.workbook.cells import verdicts
 from minikernels.workbook.exercises import (
     UNWRITTEN,
     Floats,

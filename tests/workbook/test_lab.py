@@ -5,7 +5,7 @@ import pytest
 from jupyter_core.paths import jupyter_path
 from jupyter_server.services.config import ConfigManager
 
-from minikernels.workbook import lab
+from minikernels.workbook.lab import server as lab
 
 NEWS = "@jupyterlab/apputils-extension:notification"
 

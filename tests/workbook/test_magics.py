@@ -6,7 +6,8 @@ from IPython.utils.capture import capture_output
 
 import minikernels as mk
 from minikernels.runtime import Graph
-from minikernels.workbook import Table, exercises, magics, show, show_diff
+from minikernels.workbook import Table, exercises, show, show_diff
+from minikernels.workbook.cells import magics
 from minikernels.workbook.exercises import KernelExercise, Trial, edited
 
 DOUBLE = """__global__ void twice(float* x, int n) {

@@ -7,7 +7,8 @@ import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_output, new_raw_cell
 
-from minikernels.workbook import editions, exercises, handout, saved
+from minikernels.workbook import exercises
+from minikernels.workbook.copies import editions, handout, saved
 
 NAME = "00_small.ipynb"
 FIRST = {"a": "x = 1", "b": "y = x", "c": "%%exercise relu\n// Start.", "d": "z = y"}

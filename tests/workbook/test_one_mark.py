@@ -11,8 +11,11 @@ import pytest
 from IPython.core.inputtransformer2 import TransformerManager
 
 from minikernels import cli
-from minikernels.workbook import exercises, grading, handout, kept, projects, saved
-from minikernels.workbook.marker import Mark
+from minikernels.workbook import exercises, projects
+from minikernels.workbook.copies import handout, saved
+from minikernels.workbook.grading import command as grading
+from minikernels.workbook.grading.marker import Mark
+from minikernels.workbook.projects import kept
 
 ADD = exercises.PROJECTS["my_add"]
 SLOW_ADD = ADD.solution.replace("256", "1")  # Tier 1.

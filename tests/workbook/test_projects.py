@@ -9,7 +9,8 @@ import pytest
 import minikernels as mk
 from minikernels.lm import LanguageModel
 from minikernels.sampling import SamplingParams
-from minikernels.workbook import decode_step, exercises, projects, verdicts
+from minikernels.workbook import decode_step, exercises, projects
+from minikernels.workbook.cells import verdicts
 from minikernels.workbook.exercises import Verdict, edited
 
 ADD = exercises.PROJECTS["my_add"]

@@ -8,8 +8,10 @@ import nbformat
 import pytest
 
 from minikernels import cli
-from minikernels.workbook import editions, exercises, grading, handout, saved
-from minikernels.workbook.marker import Mark
+from minikernels.workbook import exercises
+from minikernels.workbook.copies import editions, handout, saved
+from minikernels.workbook.grading import command as grading
+from minikernels.workbook.grading.marker import Mark
 
 OLD = Path(__file__).with_name("first_edition")
 CHAPTER = "00_first_kernel.ipynb"

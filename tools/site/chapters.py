@@ -4,8 +4,9 @@ import ast
 import re
 from typing import Any
 
-from minikernels.workbook import saved, widgets
-from minikernels.workbook.verdicts import without_solution
+from minikernels.workbook import widgets
+from minikernels.workbook.cells.verdicts import without_solution
+from minikernels.workbook.copies import saved
 from minikernels.workbook.widgets import Widget
 
 from . import figures

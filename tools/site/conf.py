@@ -7,7 +7,7 @@ from pygments.lexer import Lexer
 from pygments.lexers import CudaLexer
 from pygments.token import Comment
 
-from minikernels.workbook.lexer import PythonWithCuda
+from minikernels.workbook.cells.lexer import PythonWithCuda
 
 project = html_title = "minikernels"
 extensions = ["myst_nb", "sphinx.ext.githubpages"]

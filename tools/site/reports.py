@@ -12,7 +12,8 @@ from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
 from anycuda.xray.views import view
-from minikernels.workbook import magics, saved
+from minikernels.workbook.cells import magics
+from minikernels.workbook.copies import saved
 from minikernels.xray import Report
 
 from . import figures, frames

@@ -8,7 +8,7 @@ import json
 from pathlib import Path
 
 from .. import ladder
-from ..tables import Table
+from ..cells.tables import Table
 
 _FOLDER = Path(__file__).parent
 PROGRAM = _FOLDER / "program.cu"

@@ -2,18 +2,20 @@
 
 `widgets.temperature()` shows one, and `widgets.ALL` has them all by name.
 
-Every module here whose name has no leading underscore is searched for widgets, when the
-first is asked for.
+They are written in the installed book's folder `widgets`. Each module there whose name
+has no leading underscore is searched, when the first widget is asked for.
 """
 
 from functools import cache
 from typing import Any
 
-from .._discovery import members
+from ..book import NOTEBOOKS, members
 from ._controls import Choice, Slider, Toggle
 from ._widget import Widget, widget
 
 __all__ = ["Choice", "Slider", "Toggle", "Widget", "widget"]
+
+__path__.append(str(NOTEBOOKS / "widgets"))
 
 
 @cache

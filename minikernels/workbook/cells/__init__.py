@@ -1,0 +1,1 @@
+"""What a notebook's cells use: the magics, listings, tables and verdicts."""

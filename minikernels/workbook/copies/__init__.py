@@ -1,0 +1,1 @@
+"""Readers' copies of the chapters: handing them out, and updating them."""

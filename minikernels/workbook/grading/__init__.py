@@ -1,0 +1,1 @@
+"""`minikernels check`, which marks a class's notebooks and kept projects."""

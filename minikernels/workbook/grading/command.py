@@ -1,0 +1,271 @@
+"""`minikernels check`: grades a class's notebooks, and kept projects."""
+
+import csv
+import json
+import re
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from functools import cache
+from pathlib import Path
+
+from anycuda.source.unit import read
+
+from .. import exercises, projects
+from ..cells.tables import Table
+from ..copies import editions, handout, saved
+from ..copies.saved import answers_in
+from ..projects import kept
+from ..projects.kept_imports import FOLDER
+from .marker import Mark, Marker, Workplace, add_exercises
+
+__all__ = ["add_exercises", "answers_in", "main"]
+
+# In seconds. The judge stops an endless loop by counting its steps, so this is only for
+# an answer that hangs in some other way, and a slow machine must not reach it.
+TIMEOUT = 300
+_ENDINGS = (".ipynb", ".ipynb.json", ".ipynb.txt")
+
+
+@dataclass(frozen=True)
+class Grade:
+    """`notebook` is the file that was checked. `error` says why it cannot be read."""
+
+    notebook: str
+    error: str | None = None
+    marks: list[Mark] = field(default_factory=list)
+
+
+@cache
+def _chapters() -> dict[str, saved.Notebook]:
+    paths = sorted(handout.NOTEBOOKS.glob("[0-9]*.ipynb"))
+    return {path.name: saved.read(path) for path in paths}
+
+
+def _exercises_set(
+    notebook: saved.Notebook, file_name: str, own: Sequence[str]
+) -> list[str]:
+    """The exercises that a notebook is marked on, whether it has their cells or not.
+
+    Deleting a hard exercise must not turn 3 of 4 into 3 of 3. Projects stand outside
+    the total, so they are never among these.
+    """
+    answered = saved.answers_of(notebook).keys() - exercises.PROJECTS.keys()
+    chapters = _chapters()
+    # Its text tells best which chapter it is. Then its answers do, and then its name.
+    by_text = []
+    by_answers = []
+    by_name = []
+    for name, chapter in chapters.items():
+        if editions.is_copy(notebook, name, chapter):
+            by_text.append(name)
+        if answered & saved.answers_of(chapter).keys():
+            by_answers.append(name)
+        if not answered and Path(name).stem in file_name:
+            by_name.append(name)
+
+    names = []
+    for name in by_text or by_answers or by_name:
+        edition = editions.edition_of(notebook, name, chapters[name])
+        for exercise in saved.answers_of(chapters[name]):
+            if editions.ADDED_IN.get(exercise, edition) <= edition:
+                names.append(exercise)
+    if answered & set(own):
+        names += own
+    return [name for name in names if name not in exercises.PROJECTS]
+
+
+def _grade_notebook(
+    path: Path, top: Path | None, marker: Marker, own: Sequence[str]
+) -> list[Mark]:
+    notebook = saved.read(path)
+    answers = saved.answers_of(notebook)
+    folder = path.parent.resolve()
+    place = Workplace(folder, projects.folder_for(folder, top), answers)
+    marks = []
+    for name in dict.fromkeys([*_exercises_set(notebook, path.name, own), *answers]):
+        mark = marker.mark(name, answers.get(name), place)
+        if name in exercises.PROJECTS:
+            mark = mark.with_note("This is the mark of the notebook's cell.")
+            file = place.kept / f"{name}.py"
+            if _holds_another_answer(file, name, answers[name]):
+                note = (
+                    f"{str(file)!r} holds another answer; name that file to check it."
+                )
+                print(note, file=sys.stderr)
+                mark = mark.with_note(note)
+        marks.append(mark)
+    return marks
+
+
+def _holds_another_answer(file: Path, name: str, answer: str) -> bool:
+    with suppress(ValueError):  # A file that cannot be used holds no answer.
+        if found := kept.load(file):
+            return not found.holds(exercises.PROJECTS[name], answer)
+    return False
+
+
+def _grade_python_file(path: Path, marker: Marker) -> list[Mark]:
+    source = kept.parse(read(path), path).source
+    defined = re.findall(r"^def (\w+)", source, re.M)
+    # Students and browsers add to a file's name, and a file may define several.
+    names = [name for name in exercises.PROJECTS if name in path.name.lower()]
+    names = names or [name for name in exercises.PROJECTS if name in defined]
+    if not names:
+        raise ValueError("this file has no project's name, and defines no project")
+    folder = path.parent.resolve()
+    if folder.name == FOLDER:
+        folder = folder.parent
+    place = Workplace(folder, folder / FOLDER, {})
+    note = "This is the mark of the file as it is now, whatever its first line says."
+    return [marker.mark(name, source, place).with_note(note) for name in names]
+
+
+def grade(
+    path: Path, marker: Marker, own: Sequence[str] = (), top: Path | None = None
+) -> Grade:
+    """`own` are the teacher's exercises, which are set together as a chapter's are.
+
+    No kept project is taken from above the folder `top`.
+    """
+    if path.is_dir():
+        return Grade(str(path), "this folder has no .ipynb file")
+    try:
+        if path.suffix.lower() == ".py":
+            marks = _grade_python_file(path, marker)
+        else:
+            marks = _grade_notebook(path, top, marker, own)
+    except (OSError, ValueError) as error:
+        return Grade(str(path), str(error))
+    return Grade(str(path), None, marks)
+
+
+def _files_in(folder: Path) -> list[Path]:
+    """A folder's notebooks or, if it has none, its kept projects."""
+    files = []
+    for path in sorted(folder.rglob("*")):
+        parts = path.relative_to(folder).parts
+        # Hidden names are checkpoints, or the ._ files of macOS.
+        if any(part.startswith((".", "__pycache__")) for part in parts):
+            continue
+        if any(handout.is_backup(part) for part in parts[:-1]):
+            continue
+        if handout.is_backup(path.name):
+            _say_left_out(path, "it holds the files from before an update")
+        elif path.is_symlink() or not path.is_dir():
+            files.append(path)
+
+    # Browsers add .json or .txt to a notebook's name.
+    notebooks = [path for path in files if path.name.lower().endswith(_ENDINGS)]
+    kept_names = {f"{name}.py" for name in exercises.PROJECTS}
+    chosen = notebooks or [path for path in files if path.name in kept_names]
+    for path in files:
+        if path not in chosen:
+            _say_left_out(path, "it is not a notebook")
+    return chosen
+
+
+def _say_left_out(path: Path, reason: str) -> None:
+    print(f"Left out, as {reason}: {str(path)!r}", file=sys.stderr)
+
+
+def _row(result: Grade) -> list[str]:
+    passed = 0
+    total = 0
+    failed = []
+    tiers = []
+    for mark in result.marks:
+        name = mark.exercise
+        # A mistyped name is shown, but it does not change what the mark is out of.
+        if name not in exercises.ALL:
+            failed.append(f"{name} (no such exercise)")
+        elif name in exercises.PROJECTS:
+            tiers.append(
+                f"{name} {'(timed out)' if mark.timed_out else mark.tier or 0}"
+            )
+        else:
+            total += 1
+            if mark.passed:
+                passed += 1
+            else:
+                failed.append(f"{name} (timed out)" if mark.timed_out else name)
+    score = f"{passed} of {total}"
+    if result.error:
+        row = [result.notebook, "-", f"cannot be read: {result.error}", ""]
+    elif result.marks:
+        row = [result.notebook, score, ", ".join(failed), ", ".join(tiers)]
+    else:
+        row = [result.notebook, score, "it has no %%exercise cell", ""]
+    return [cell if cell.isprintable() else ascii(cell) for cell in row]
+
+
+def _table(grades: list[Grade]) -> Table:
+    header = ["notebook", "passed", "not passed", "projects' tiers"]
+    rows = [_row(each) for each in grades]
+    if any(row[-1] for row in rows):
+        return Table(header, rows)
+    return Table(header[:-1], [row[:-1] for row in rows])
+
+
+def _print_csv(grades: list[Grade]) -> None:
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(["notebook", "exercise", "result", "tier", "message"])
+    for each in grades:
+        notebook = _as_text(each.notebook)
+        if each.error:
+            writer.writerow([notebook, "", "cannot be read", "", _as_text(each.error)])
+        elif not each.marks:
+            writer.writerow([notebook, "", "no exercise cell", "", ""])
+        for mark in each.marks:
+            result = "passed" if mark.passed else "not passed"
+            if mark.timed_out:
+                result = "timed out"
+            name = _as_text(mark.exercise)
+            writer.writerow([notebook, name, result, mark.tier, _as_text(mark.message)])
+
+
+def _as_text(text: str) -> str:
+    """A spreadsheet runs a cell that starts with one of these as a formula."""
+    line = " ".join(text.splitlines())
+    return f"'{line}" if line.lstrip().startswith(("=", "+", "-", "@")) else line
+
+
+def main(
+    paths: Sequence[Path],
+    as_json: bool = False,
+    file: Path | None = None,
+    timeout: float = TIMEOUT,
+    as_csv: bool = False,
+) -> int:
+    """Prints the grades, and returns 1 if a notebook could not be read.
+
+    A folder stands for the notebooks in it.
+    """
+    if not 0 < timeout <= 86_400:
+        raise ValueError(
+            f"--timeout must be above 0 and at most 86400 seconds, not {timeout:g}"
+        )
+    own = add_exercises(file) if file else []
+    # Each file, and the folder that it was found in.
+    files: list[tuple[Path, Path | None]] = []
+    for path in paths:
+        inside = _files_in(path) if path.is_dir() else []
+        files += [(each, path.resolve()) for each in inside] or [(path, None)]
+    marker = Marker(file, timeout)
+    grades = []
+    try:
+        for number, (path, top) in enumerate(files, 1):
+            progress = f"Checking {number} of {len(files)}: {str(path)!r}"
+            print(progress, file=sys.stderr, flush=True)
+            grades.append(grade(path, marker, own, top))
+    finally:
+        marker.close()
+        # A run that is interrupted still gives the grades that it has.
+        if grades and as_json:
+            print(json.dumps([asdict(each) for each in grades], indent=1))
+        elif grades and as_csv:
+            _print_csv(grades)
+        elif grades:
+            print(_table(grades))
+    return 1 if any(each.error for each in grades) else 0

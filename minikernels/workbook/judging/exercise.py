@@ -1,0 +1,78 @@
+"""What every kind of exercise has."""
+
+import textwrap
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from anycuda.source.unit import tidy
+
+from ...xray import Report
+from .inputs import Inputs
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`report` is the X-ray of the launch that failed, when it helps to see one.
+
+    A project's verdict has a `tier`, from 0 to 3. It has passed from tier 1 on.
+    """
+
+    passed: bool
+    message: str
+    report: Report | None = field(default=None, repr=False)
+    tier: int | None = None
+
+
+@dataclass(kw_only=True)
+class Exercise(ABC):
+    """A task, with the answer that a reader starts from and one that passes.
+
+    `inputs` states what an answer must be right on, and the judge draws from it.
+    `mistakes` is for the tests of your own exercises: plausible wrong answers, each
+    with words that its verdict must hold. The book's are in tests/workbook/mistakes.
+    """
+
+    name: str
+    starter: str = field(repr=False)
+    solution: str = field(repr=False)
+    inputs: Inputs[Any] | None = field(default=None, repr=False)
+    hints: Sequence[str] = field(default=(), repr=False)
+    mistakes: Mapping[str, str] = field(default_factory=dict, repr=False)
+    language: ClassVar[str] = "cuda"
+
+    def __post_init__(self) -> None:
+        self.starter = textwrap.dedent(self.starter).strip("\n") + "\n"
+        self.solution = textwrap.dedent(self.solution).strip("\n") + "\n"
+
+    def check(self, source: str) -> Verdict:
+        if not isinstance(source, str):
+            raise TypeError(
+                f"source must be the answer's text, not {type(source).__name__}"
+            )
+        return self.judge(tidy(source))
+
+    def hints_for(self, verdict: Verdict) -> Sequence[str]:
+        return () if verdict.passed else self.hints
+
+    @abstractmethod
+    def judge(self, source: str) -> Verdict:
+        """The verdict on an answer.
+
+        Nothing that a reader can write may make this raise.
+        """
+
+
+def edited(text: str, *changes: str) -> str:
+    """`edited(text, old, new, old, new, ...)`.
+
+    Each old piece must occur once, so that no edit is lost in silence.
+    """
+    for old, new in zip(changes[::2], changes[1::2], strict=True):
+        if text.count(old) != 1:
+            raise ValueError(
+                f"{old!r} occurs {text.count(old)} times in the text, not once"
+            )
+        text = text.replace(old, new)
+    return text

@@ -1,0 +1,1 @@
+"""`minikernels lab` and `minikernels doctor`."""

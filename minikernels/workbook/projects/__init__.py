@@ -1,0 +1,168 @@
+"""The projects that a reader has passed, each kept as a Python file of their own."""
+
+import os
+import shutil
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from .. import exercises
+from ..book import FIRST_PAGE
+from ..cells.tables import Table
+from ..exercises import Exercise, Project, Verdict
+from ..judging.filters import with_filters
+from ..judging.project import TOP_TIER
+from . import kept
+from .kept_imports import FOLDER, KeptImports
+
+__all__ = ["folder", "missing", "overrides", "progress", "stand_ins", "with_filters"]
+
+Functions = dict[str, Callable[..., Any]]
+
+# `check` sets this to a student's folder, which may lie inside the teacher's book.
+fixed_folder: ContextVar[Path | None] = ContextVar("fixed_folder", default=None)
+
+
+def folder() -> Path:
+    """`projects`, beside the book's contents page, or else in the current folder."""
+    return fixed_folder.get() or folder_for(Path.cwd())
+
+
+def folder_for(start: Path, top: Path | None = None) -> Path:
+    """The kept projects of a notebook in `start`. No book is sought above `top`."""
+    for each in start, *start.parents:
+        if (each / FIRST_PAGE).exists():
+            return each / FOLDER
+        if each == top:
+            break
+    return start / FOLDER
+
+
+def _file_of(project: Project) -> Path:
+    return folder() / f"{project.name}.py"
+
+
+def check_and_keep(task: Exercise, source: str) -> Verdict:
+    """What `%%exercise` does with an answer: a project that passes is also kept."""
+    verdict = KeptImports(folder()).check(task, source)
+    if isinstance(task, Project) and verdict.tier:
+        note = keep(task, source, verdict.tier)
+        return replace(verdict, message=f"{verdict.message}\n{note}")
+    return verdict
+
+
+def keep(project: Project, source: str, tier: int) -> str:
+    """Stores an answer that has passed, unless a better one is there. Says which."""
+    try:
+        folder().mkdir(exist_ok=True)
+        with FileLock(folder() / ".lock"):  # Another notebook may be keeping one too.
+            note = _keep(project, source, tier)
+        KeptImports(folder()).install()
+    except (OSError, ValueError) as error:
+        return f"It could not be kept: {error}."
+    return note
+
+
+def _keep(project: Project, source: str, tier: int) -> str:
+    file = _file_of(project)
+    name = f"{file.parent.name}/{file.name}"
+    note = f"Kept as {name}."
+    old = kept.load(file)
+    if old and old.tier is None:
+        note += f" The file that you had edited is now {_set_aside(file, 'edited')}."
+    elif old and old.tier and old.judge >= kept.JUDGE:
+        if old.tier > tier:
+            return f"{name} keeps your answer of tier {old.tier}."
+    elif old and not old.holds(project, source):
+        # An older judge may have given its tier to a wrong answer.
+        old_tier = KeptImports(folder()).check(project, old.source).tier or 0
+        if old_tier > tier:
+            kept.save(file, kept.finished(project, old.body), old_tier)
+            return f"{name} keeps your answer of tier {old_tier}."
+        note += (
+            f" Your earlier answer, which this judge gives tier {old_tier}, is now"
+            f" {_set_aside(file, 'earlier')}."
+        )
+    kept.save(file, kept.body_of(project, source), tier)
+    return note
+
+
+def _set_aside(file: Path, word: str) -> str:
+    """Copies a file to a free name with this word in it, and gives that name."""
+    number = 1
+    while os.path.lexists(other := file.with_stem(f"{file.stem}_{word}_{number}")):
+        number += 1
+    shutil.copy2(file, other)
+    return other.name
+
+
+def progress() -> Table:
+    """Each project, and how far you have got with it."""
+    rows = []
+    for project in exercises.PROJECTS.values():
+        role = f"its {project.operation}" if project.operation else ""
+        rows.append([project.name, _chapter_of(project), role, _state(project)])
+    return Table(["project", "chapter", "in the model", "yours"], rows)
+
+
+def _chapter_of(project: Project) -> str:
+    return project.chapter.partition("_")[0]
+
+
+def _state(project: Project) -> str:
+    try:
+        found = kept.load(_file_of(project))
+    except ValueError as error:
+        return str(error)
+    if found is None:
+        return "not yet"
+    if found.tier is None:
+        return "edited since it was checked"
+    if found.judge < kept.JUDGE:
+        return f"run its cell again: an older judge gave it tier {found.tier}"
+    return f"✓ tier {found.tier} of {TOP_TIER}"
+
+
+def _operations() -> dict[str, Project]:
+    projects = exercises.PROJECTS.values()
+    return {each.operation: each for each in projects if each.operation}
+
+
+def overrides() -> Functions:
+    """Your kept functions, by operation, as `model.using` takes them.
+
+    This runs your files. One that does not load is left out, with a word on why.
+    """
+    if folder().is_dir():
+        KeptImports(folder()).install()
+    functions = {}
+    for operation, project in _operations().items():
+        try:
+            if found := kept.load(_file_of(project)):
+                functions[operation] = project.function(found.source)
+        except ValueError as error:
+            print(f"{_file_of(project).name} is left out. {error}")
+    return functions
+
+
+def stand_ins() -> Functions:
+    """The book's own answers, by operation."""
+    return {name: each.function(each.solution) for name, each in _operations().items()}
+
+
+def missing(functions: Functions) -> str:
+    """Says which of the model's operations these lack, and where each is set."""
+    projects = _operations()
+    places = [
+        f"{project.name} (chapter {_chapter_of(project)})"
+        for operation, project in projects.items()
+        if operation not in functions
+    ]
+    if not places:
+        return f"All {len(projects)} operations are yours."
+    count = f"Yours: {len(projects) - len(places)} of {len(projects)} operations."
+    return f"{count} Still to write:\n  " + "\n  ".join(places)

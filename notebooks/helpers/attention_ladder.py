@@ -1,0 +1,52 @@
+"""The evidence that chapter 13 gives: the X-ray's counts, and recorded times."""
+
+import numpy as np
+
+from minikernels import attention, bench
+from minikernels.workbook import Table
+from minikernels.xray import Report, xray
+
+_XRAY_LENGTH = 256
+_HEAD_DIM = 64
+
+
+def _run(rung: str, batch: int, heads: int, length: int) -> None:
+    ones = np.ones((batch, heads, length, _HEAD_DIM), np.float16)
+    attention.prefill(ones, ones, ones, kernel=rung)
+
+
+def examine(rung: str) -> list[Report]:
+    """The X-ray of each of a rung's launches, on one head of 256 tokens."""
+    with xray() as reports:
+        _run(rung, 1, 1, _XRAY_LENGTH)
+    return reports
+
+
+def counts(*rungs: str) -> Table:
+    rows = []
+    for rung in rungs:
+        reports = examine(rung)
+        numbers = [
+            sum(report.counters[counter] for report in reports)
+            for counter in ("global_load_sectors", "shared_load_wavefronts")
+        ]
+        arrays = [array for report in reports for array in report.arrays.values()]
+        numbers.append(sum(array.bytes_written for array in arrays))
+        rows.append([rung, *(f"{number:,}" for number in numbers)])
+    heads = ["global load sectors", "shared load wavefronts", "bytes written"]
+    return Table([f"one head, {_XRAY_LENGTH} tokens", *heads], rows)
+
+
+def times() -> Table:
+    """As they were recorded, for two sequences of 1,024 tokens with 32 heads."""
+    result = bench.recorded("attention")
+    timings = {}
+    for rung in attention.KERNELS:
+        row = result[f"{rung} bfloat16 2×1024, head 64"]
+        timings[rung] = row.ours
+    timings |= {f"{peer}, in PyTorch": timing for peer, timing in row.peers.items()}
+    rows = [
+        [name, f"{1e3 * ms:,.0f}", f"{(row.flops or 0) / ms / 1e9:,.0f}"]
+        for name, ms in ((name, timing.device_ms) for name, timing in timings.items())
+    ]
+    return Table([f"recorded on an {result.card}", "µs", "TFLOP/s"], rows)
