@@ -7,12 +7,14 @@ from pathlib import Path
 
 import pytest
 
+import anycuda
 import minikernels
+from minikernels.xray import TooLarge
 
-PACKAGE = Path(minikernels.__file__).parent
+ROOT = Path(minikernels.__file__).parents[1]
 LAYERS = [
-    ["runtime", "drawing"],
-    ["xray", "sampling", "gemm", "ops", "attention"],
+    ["runtime", "drawing", "xray"],
+    ["sampling", "gemm", "ops", "attention"],
     ["quant"],
     ["npu", "engine", "lm"],
     ["bench"],
@@ -22,9 +24,10 @@ LAYERS = [
 LEVEL = {part: level for level, parts in enumerate(LAYERS) for part in parts}
 FILES = [
     path
-    for path in sorted(PACKAGE.rglob("*.py"))
-    if path.parent != PACKAGE or not path.name.startswith("__")
+    for path in sorted((ROOT / "minikernels").rglob("*.py"))
+    if path.parent.name != "minikernels" or not path.name.startswith("__")
 ]
+TOOLCHAIN = sorted((ROOT / "anycuda").rglob("*.py"))
 # Chapter 19 shows these, and never runs them.
 LISTINGS = (
     "minikernels.workbook.outside.torch_operator",
@@ -33,7 +36,7 @@ LISTINGS = (
 
 
 def imports(path):
-    package = ".".join(path.relative_to(PACKAGE.parent).parts[:-1])
+    package = ".".join(path.relative_to(ROOT).parts[:-1])
     for node in ast.walk(ast.parse(path.read_bytes())):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
@@ -43,12 +46,12 @@ def imports(path):
 
 
 def part_of(path):
-    return path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+    return path.relative_to(ROOT).parts[1].removesuffix(".py")
 
 
 def test_imports_point_one_way():
     upward = {
-        (path.relative_to(PACKAGE).as_posix(), other)
+        (path.relative_to(ROOT).as_posix(), other)
         for path in FILES
         for top, other, *_ in (f"{name}.".split(".") for name in imports(path))
         if top == "minikernels"
@@ -58,14 +61,34 @@ def test_imports_point_one_way():
     assert upward == set()
 
 
+def test_the_toolchain_imports_nothing_of_the_book():
+    tops = {name.split(".")[0] for path in TOOLCHAIN for name in imports(path)}
+    assert "numpy" in tops
+    assert not tops & {"minikernels", "notebooks", "tools"}
+
+
+def test_the_topics_reach_the_toolchain_only_through_the_first_layer():
+    assert {
+        part_of(path)
+        for path in FILES
+        if any(name.split(".")[0] == "anycuda" for name in imports(path))
+    } <= {*LAYERS[0], "bench", "workbook"}
+
+
+def test_both_packages_have_the_same_objects():
+    for name in minikernels.__all__:
+        assert getattr(minikernels, name) is getattr(anycuda, name)
+    assert minikernels.xray.TooLarge is TooLarge
+
+
 def module_of(path):
-    parts = path.relative_to(PACKAGE.parent).with_suffix("").parts
+    parts = path.relative_to(ROOT).with_suffix("").parts
     return ".".join(parts).removesuffix(".__init__")
 
 
 def test_no_import_goes_in_a_circle():
     """Imports inside functions count too."""
-    modules = {module_of(path): path for path in FILES}
+    modules = {module_of(path): path for path in FILES + TOOLCHAIN}
     needs = {}
     for module, path in modules.items():
         # `from a import b` needs the module a.b if there is one, and otherwise a.
@@ -74,12 +97,12 @@ def test_no_import_goes_in_a_circle():
             for name in imports(path)
         }
         needs[module] = names & modules.keys()
-    assert len(list(TopologicalSorter(needs).static_order())) == len(FILES)
+    assert len(list(TopologicalSorter(needs).static_order())) == len(modules)
 
 
 @pytest.mark.parametrize(
     ("library", "users"),
-    [("cupy", {"runtime", "bench"}), ("torch", {"bench"}), ("triton", set())],
+    [("cupy", {"bench"}), ("torch", {"bench"}), ("triton", set())],
 )
 def test_who_imports_the_gpu_libraries(library, users):
     assert {

@@ -6,13 +6,12 @@ that readers have. With architectures, such as 61, only NVRTC runs, and only for
 """
 
 import importlib
+import pkgutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from pathlib import Path
 
-import minikernels
 from anycuda import devices
 from anycuda.cpu import compiler
 from anycuda.gpu import nvrtc
@@ -20,7 +19,7 @@ from anycuda.xray.instrumenting import build as xray
 from minikernels.runtime import Kernel, KernelError
 from minikernels.sampling import kernels as sampling
 
-from . import record_expressions
+from . import kernel_lists, record_expressions
 
 Build = tuple[str, Callable[[], object]]  # What is built, and how.
 
@@ -34,10 +33,10 @@ SYSTEMS = [
 
 
 def every_kernel() -> Iterator[Kernel]:
-    root = Path(minikernels.__file__).parents[1]
-    for file in sorted(root.glob("minikernels/**/kernels.py")):
-        module = ".".join(file.relative_to(root).with_suffix("").parts)
-        yield from importlib.import_module(module).instances()
+    for topic in pkgutil.iter_modules(kernel_lists.__path__):
+        yield from importlib.import_module(
+            f"tools.kernel_lists.{topic.name}"
+        ).instances()
 
 
 def as_plain_cuda(kernel: Kernel, arch: int) -> None:

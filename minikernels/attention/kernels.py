@@ -217,18 +217,3 @@ def rung(name: str) -> Kernel:
     if name not in KERNELS:
         raise ValueError(f"name must be one of {', '.join(KERNELS)}, not {name!r}")
     return plan_of(name, form, THREADS).kernel
-
-
-def instances() -> list[Kernel]:
-    """Every kernel, and between them every type, with pages and without."""
-    paged = Form(np.dtype("bfloat16"), 128, 16)
-    odd = Form(np.dtype("float32"), 40)
-    return [
-        *map(rung, [*KERNELS, "flash_decoding"]),
-        *(plan_of(name, paged, 1).kernel for name in TENSOR[:2]),
-        plan_of("hopper", replace(paged, page_size=0), 1).kernel,
-        plan_of("hopper", Form(paged.dtype, 256), 1).kernel,
-        *map(odd.kernel, ["naive_softmax", "naive_output", "flash"]),
-        decode_plan("tuned", paged, 4).kernel,
-        merge_kernel(paged),
-    ]

@@ -252,10 +252,3 @@ def rung(name: str) -> Kernel:
     if name not in KERNELS:
         raise ValueError(f"name must be one of {', '.join(KERNELS)}, not {name!r}")
     return plan_of(name, "float16", None, ANY_GPU).kernel
-
-
-def instances() -> list[Kernel]:
-    """Every kernel outside tuned/, with every element type at least once."""
-    ladder = [rung(name) for name in KERNELS]
-    ladder += [plan_of(name, "bfloat16", None, ANY_GPU).kernel for name in TENSOR]
-    return [*ladder, get("gemv_split_k"), get("sum_splits")]

@@ -2,11 +2,7 @@
 
 from pathlib import Path
 
-from ..runtime import Kernel, KernelFolder
+from ..runtime import KernelFolder
 
 FOLDER = KernelFolder(Path(__file__).parent)
 get = FOLDER.get
-
-
-def instances() -> list[Kernel]:
-    return [get("vector_unit")]

@@ -4,28 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ..runtime import BFLOAT16, Kernel, KernelFolder
+from ..runtime import BFLOAT16, KernelFolder
 
 FOLDER = KernelFolder(Path(__file__).parent)
 get = FOLDER.get
 
 TYPES = (np.dtype(np.float32), np.dtype(np.float16), np.dtype(BFLOAT16))
 CHUNKS = (1024, 8192)  # How many tokens a block of the tuned sampler can take.
-
-
-def instances() -> list[Kernel]:
-    """Every kernel that the launchers can ask for."""
-    names = ("frequency", "top_k", "top_p", "min_p", "draw", "softmax", "plain_sampler")
-    found = [get(name) for name in (*names, "keep_generated")]
-    for element in (*TYPES, "half2"):
-        found.append(get("temperature", element))
-        found.append(get("batch_temperature", element))
-    for dtype in TYPES:
-        found.append(get("repetition", dtype, "ADDITIVE"))
-        found.append(get("repetition", dtype, "MULTIPLICATIVE"))
-        found.append(get("min_length", dtype))
-        found.append(get("select_and_draw", dtype))
-        for chunk in CHUNKS:
-            found.append(get("group_maxima", dtype, chunk))
-            found.append(get("weight_histogram", dtype, chunk))
-    return found

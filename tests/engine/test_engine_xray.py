@@ -7,11 +7,11 @@ from minikernels.engine import (
     Tensor,
     add,
     add_bias,
-    kernels,
     reference,
     relu,
     softmax,
 )
+from tools.kernel_lists.engine import instances
 
 
 def test_every_kernel_is_clean(rng):
@@ -21,7 +21,7 @@ def test_every_kernel_is_clean(rng):
     )
     with mk.xray() as reports:
         softmax(relu(add_bias(add(x, x), bias)))
-    assert len(reports) == len(kernels.instances())
+    assert len(reports) == len(instances())
     assert not [finding for report in reports for finding in report.findings]
 
 

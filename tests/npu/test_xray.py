@@ -1,7 +1,8 @@
 import numpy as np
 
 import minikernels as mk
-from minikernels.npu import kernels, programs
+from minikernels.npu import programs
+from tools.kernel_lists.npu import instances
 
 
 def test_the_vector_unit(rng):
@@ -13,7 +14,7 @@ def test_the_vector_unit(rng):
         programs.argmax(x, index)
     np.testing.assert_allclose(out, x + 1, atol=2e-3)
     np.testing.assert_array_equal(index.ravel(), x.argmax(1))
-    assert {kernel.name for kernel in kernels.instances()} <= {
+    assert {kernel.name for kernel in instances()} <= {
         report.name for report in reports
     }
     assert [

@@ -9,8 +9,8 @@ from hypothesis.extra.numpy import mutually_broadcastable_shapes
 
 import minikernels as mk
 from minikernels import ops
-from minikernels.ops import kernels
 from minikernels.ops.tuned import layout
+from tools.kernel_lists.ops import instances
 
 FLOATS = ["float32", "float16", "bfloat16"]
 TYPES = [
@@ -342,10 +342,10 @@ def test_bad_arguments(call, error, words):
 def test_instances_name_every_kernel():
     declared = {
         each.name
-        for kernel in kernels.instances()
+        for kernel in instances()
         for each in mk.runtime.scanner.declarations(kernel.source)
     }
-    assert {kernel.name.split("<")[0] for kernel in kernels.instances()} == declared
+    assert {kernel.name.split("<")[0] for kernel in instances()} == declared
 
 
 def test_python_values_that_are_no_array_or_number_are_named():

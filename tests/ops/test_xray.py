@@ -3,7 +3,7 @@ import pytest
 
 import minikernels as mk
 from minikernels import ops
-from minikernels.ops import kernels
+from tools.kernel_lists.ops import instances
 
 ARGMAX_CASES = [
     ((9, 43), 1),
@@ -27,9 +27,7 @@ def clean(reports):
 
 def instances_of(operator):
     return {
-        kernel.name
-        for kernel in kernels.instances()
-        if kernel.name.startswith(f"{operator}_")
+        kernel.name for kernel in instances() if kernel.name.startswith(f"{operator}_")
     }
 
 

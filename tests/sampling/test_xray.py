@@ -4,6 +4,7 @@ import pytest
 import minikernels as mk
 from minikernels import sampling
 from minikernels.sampling import SamplingParams, kernels, plain
+from tools.kernel_lists.sampling import instances
 
 EVERYTHING = {
     "temperature": 0.7,
@@ -49,7 +50,7 @@ def test_no_kernel_has_a_finding(rng):
         plain.sample(logits, SamplingParams(top_k=4, top_p=0.9), history=history)
     assert [str(report) for report in reports if report.findings] == []
     assert {report.name for report in reports} == {
-        kernel.name for kernel in kernels.instances()
+        kernel.name for kernel in instances()
     }
 
 

@@ -7,6 +7,7 @@ import pytest
 import minikernels as mk
 from minikernels.drawing import BLUE, GREY, ORANGE, Picture
 from minikernels.workbook import kernels, prompts, widgets
+from tools.kernel_lists.workbook import instances
 
 
 @pytest.mark.parametrize("name", widgets.ALL)
@@ -104,5 +105,5 @@ def test_the_widgets_own_kernels_have_no_finding():
     ]
     assert [str(report) for report in reports if report.findings] == []
     assert {report.name for report in reports} == {
-        kernel.name for kernel in kernels.instances()
+        kernel.name for kernel in instances()
     } - {"causal_attention"}  # tests/lm has that one.

@@ -79,18 +79,3 @@ def cpu_gemm(dtype: str) -> Plan:
 @cache
 def repack(source: str, target: str) -> Kernel:
     return get("repack", FROM=np.dtype(source), TO=np.dtype(target))
-
-
-def instances() -> list[Kernel]:
-    plans = [
-        cpu_gemm("float32"),
-        split_k("float32", 4, 8, aligned=False),
-        split_k("float16", 1, 4, aligned=True),
-        split_k("bfloat16", 1, 4, aligned=True),
-        gemv_prefetch("float32", 8, 16, 12),
-        gemv_prefetch("float16", 1, 16, 6),
-        split_k_tensor_core("float16", 32, 32, 384, 8, aligned=True),
-        split_k_tensor_core("bfloat16", 32, 32, 384, 8, aligned=False),
-    ]
-    copies = [repack("float16", "float32"), repack("float32", "bfloat16")]
-    return [plan.kernel for plan in plans] + copies

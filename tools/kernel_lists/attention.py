@@ -1,0 +1,31 @@
+"""The kernels of `attention`."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from minikernels import Kernel
+from minikernels.attention.kernels import (
+    KERNELS,
+    TENSOR,
+    Form,
+    decode_plan,
+    merge_kernel,
+    plan_of,
+    rung,
+)
+
+
+def instances() -> list[Kernel]:
+    """Every kernel, and between them every type, with pages and without."""
+    paged = Form(np.dtype("bfloat16"), 128, 16)
+    odd = Form(np.dtype("float32"), 40)
+    return [
+        *map(rung, [*KERNELS, "flash_decoding"]),
+        *(plan_of(name, paged, 1).kernel for name in TENSOR[:2]),
+        plan_of("hopper", replace(paged, page_size=0), 1).kernel,
+        plan_of("hopper", Form(paged.dtype, 256), 1).kernel,
+        *map(odd.kernel, ["naive_softmax", "naive_output", "flash"]),
+        decode_plan("tuned", paged, 4).kernel,
+        merge_kernel(paged),
+    ]

@@ -1,0 +1,8 @@
+"""The kernels of `npu`."""
+
+from minikernels import Kernel
+from minikernels.npu.kernels import get
+
+
+def instances() -> list[Kernel]:
+    return [get("vector_unit")]
