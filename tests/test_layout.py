@@ -96,7 +96,7 @@ def test_no_import_goes_in_a_circle():
             name if name in modules else name.rpartition(".")[0]
             for name in imports(path)
         }
-        needs[module] = names & modules.keys()
+        needs[module] = names & modules.keys() - {module}
     assert len(list(TopologicalSorter(needs).static_order())) == len(modules)
 
 
