@@ -16,7 +16,7 @@ PYTHON = HOME / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 # Prints the extra that this machine's GPU needs, if it has one, and then the packages
 # that are in its way.
 GPU_EXTRA = """
-from minikernels.runtime import machine
+from anycuda import machine
 if version := machine.cuda_to_install():
     print(f"cuda{version}", *machine.clashing_packages())
 """
@@ -70,7 +70,7 @@ def main(arguments: list[str]) -> int:
     except subprocess.CalledProcessError:
         sys.exit(
             f"Could not set up {HOME}: the reason is above. "
-            "Mend that, and run the same command again."
+            "Fix that, and run the same command again."
         )
     if is_test:
         command = ["pytest", "-n", "auto", "--dist", "loadscope", *arguments[1:]]

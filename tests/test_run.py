@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from anycuda import machine
+
 
 @pytest.fixture
 def run(tmp_path):
@@ -57,3 +59,10 @@ def test_packages_that_do_not_suit_the_gpu_make_way(run, tmp_path, capfd, monkey
         if not line.startswith("Installing")
     ]
     assert said == ["uninstall cupy-cuda13x", "install .[cuda12]"]
+
+
+def test_the_question_about_the_gpu_runs_on_the_real_package(run, capsys, monkeypatch):
+    monkeypatch.setattr(machine, "cuda_to_install", lambda: 12)
+    monkeypatch.setattr(machine, "clashing_packages", lambda: ["cupy-cuda13x"])
+    exec(run.GPU_EXTRA, {})
+    assert capsys.readouterr().out == "cuda12 cupy-cuda13x\n"
