@@ -1,7 +1,7 @@
 """Finds the examples in Markdown pages, and runs them as a reader would.
 
 An example is a block of Python, a line in a block of commands, or a `minikernels`
-command in a sentence. The tests run those of today's manual and of the first edition's.
+command in a sentence. The tests run those of today's manual and of a release's.
 """
 
 import os
@@ -45,8 +45,8 @@ _FILLED_IN = {
 }
 _NEED_ARGUMENTS = ("minikernels chat", "minikernels check", "minikernels generate")
 
-# A fragment, by a phrase in it, and the program that its page describes around it.
-PROGRAMS = {
+# A fragment, by a phrase in it, and the program in which it replaces EXAMPLE.
+_PROGRAMS = {
     "with Call(x=x) as call": """
 import numpy as np
 from minikernels.runtime import Call, Kernel, ceil_div
@@ -130,12 +130,10 @@ class Example:
                 return reason
         return None
 
-    def inside(self, programs: Mapping[str, str]) -> str:
-        """The whole program: a fragment takes the place of EXAMPLE in its own.
-
-        `programs` maps a phrase in a fragment to the program that is around it.
-        """
-        for phrase, program in programs.items():
+    @property
+    def program(self) -> str:
+        """The example as a whole program, with what its page assumes around it."""
+        for phrase, program in _PROGRAMS.items():
             if phrase in self.text:
                 [indent] = re.findall(r"^( *)EXAMPLE$", program, re.M)
                 fragment = textwrap.indent(self.text, indent)
@@ -143,26 +141,25 @@ class Example:
         return self.text
 
 
-def find(pages: Iterable[Path]) -> list[Example]:
-    """Every example in the pages. A command that is given twice is listed once."""
+def find(pages: Mapping[str, str]) -> list[Example]:
+    """Every example in the pages, each once. `pages` maps a name to its text."""
     found: dict[str, Example] = {}
-    for page in pages:
-        for example in _examples_in(page):
+    for page, text in pages.items():
+        for example in _examples_in(page, text):
             found.setdefault(example.text, example)
     return list(found.values())
 
 
-def _examples_in(page: Path) -> Iterator[Example]:
-    text = page.read_text(encoding="utf-8")
+def _examples_in(page: str, text: str) -> Iterator[Example]:
     for block in _BLOCK.finditer(text):
         language, body, output = block.groups()
         if language in ("", "sh"):
             for line in filter(None, body.splitlines()):
-                yield Example(page.name, "sh", line.partition(" # ")[0].strip())
+                yield Example(page, "sh", line.partition(" # ")[0].strip())
         else:
-            yield Example(page.name, language, body, output)
+            yield Example(page, language, body, output)
     for command in _COMMAND_IN_PROSE.findall(_BLOCK.sub("", text)):
-        yield Example(page.name, "sh", " ".join(command.split()))
+        yield Example(page, "sh", " ".join(command.split()))
 
 
 def parameters(examples: Iterable[Example], language: str) -> list[Any]:
@@ -179,9 +176,9 @@ def parameters(examples: Iterable[Example], language: str) -> list[Any]:
     return found
 
 
-def run_python(code: str, folder: Path) -> str:
-    """Runs a script in a process of its own, and returns what it prints."""
-    (folder / "example.py").write_text(code, encoding="utf-8")
+def run_python(example: Example, folder: Path) -> str:
+    """Runs a block of Python in a process of its own, and returns what it prints."""
+    (folder / "example.py").write_text(example.program, encoding="utf-8")
     return _python(["example.py"], folder)
 
 

@@ -19,6 +19,8 @@ jobs:
     timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0  # tests/release reads a release from the history.
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"

@@ -7,7 +7,8 @@ import pytest
 from tools import doc_examples
 
 ROOT = Path(__file__).parents[2]
-EXAMPLES = doc_examples.find([ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))])
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+EXAMPLES = doc_examples.find({page.name: page.read_text("utf-8") for page in PAGES})
 
 
 def test_every_example_is_run_or_has_a_reason_not_to_be():
@@ -18,7 +19,7 @@ def test_every_example_is_run_or_has_a_reason_not_to_be():
 
 @pytest.mark.parametrize("example", doc_examples.parameters(EXAMPLES, "python"))
 def test_a_python_example_runs(example, tmp_path):
-    printed = doc_examples.run_python(example.inside(doc_examples.PROGRAMS), tmp_path)
+    printed = doc_examples.run_python(example, tmp_path)
     if example.output is not None:
         assert printed == example.output
 
