@@ -7,9 +7,9 @@ from .arrays import Call, asarray, asnumpy, empty, synchronize
 from .backend import Array, Device
 from .devices import device, use
 from .errors import KernelError
-from .folder import KernelFolder
 from .kernel import Kernel
 from .launch import ceil_div
+from .launchers.folder import KernelFolder
 from .source.lenient import NvccWarning
 from .source.unit import include_folders
 from .timing import Graph, Timer, Timing, measure

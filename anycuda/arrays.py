@@ -16,7 +16,7 @@ from numpy.typing import DTypeLike
 
 from . import devices
 from .backend import Array
-from .checks import check_unmasked
+from .launchers.checks import check_unmasked
 from .source.signature import BFLOAT16
 
 # While this is set, it runs every launch in the device's place. The X-ray sets it.

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..backend import MAX_THREADS, REGISTERS_PER_SM
-from ..checks import whole_number
 from ..errors import KernelError
 from ..launch import ceil_div
+from ..launchers.checks import whole_number
 from ..source.unit import Source
 
 

@@ -14,7 +14,7 @@ from .records import (
 )
 from .report import Report
 from .run import examine, xray
-from .watch import TooLarge
+from .watcher.watch import TooLarge
 
 __all__ = [
     "COUNTERS",

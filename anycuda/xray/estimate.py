@@ -15,12 +15,12 @@ from ..errors import LaunchError
 from ..gpu.inspection import blocks_that_fit
 from ..kernel import Kernel
 from ..launch import ceil_div
-from . import tables
-from .findings import Narrator
 from .gpus import GPU, gpu_named
+from .reporting.findings import Narrator
 from .run import xray
 from .views.estimate_picture import estimate_picture, written_time
-from .watch import Launch, Watched, prepared
+from .watcher import tables
+from .watcher.watch import Launch, Watched, prepared
 
 # These were chosen on tests/xray/kernels/calibration.cu.
 _SLOT_CYCLES = 2  # A lone warp's instructions often wait for the one before.

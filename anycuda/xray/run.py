@@ -14,12 +14,12 @@ from ..backend import Shape, printf_file
 from ..cpu.backend import index_text
 from ..errors import KernelError
 from ..kernel import Kernel
-from . import counts, values
-from .findings import Narrator
 from .records import Finding
 from .report import Report
-from .tables import Action, Problem
-from .watch import Launch, TooLarge, Watched, prepared
+from .reporting import counts, values
+from .reporting.findings import Narrator
+from .watcher.tables import Action, Problem
+from .watcher.watch import Launch, TooLarge, Watched, prepared
 
 MAX_THREADS = 2**22
 # In iterations of a bare loop; an access to memory counts 16. A block that uses up its

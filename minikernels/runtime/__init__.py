@@ -27,22 +27,22 @@ from anycuda.backend import (
     Array,
     Device,
 )
-from anycuda.checks import check_writable, dtype_of, whole_number
 from anycuda.cpu.backend import interleaved
 from anycuda.devices import backend_of, device, use
 from anycuda.errors import KernelError, LaunchError
-from anycuda.folder import KernelFolder
 from anycuda.gpu.shortcuts import Shortcut, signature_of
 from anycuda.gpu.vendor import cublas_matmul, tensor_map
 from anycuda.kernel import Kernel
 from anycuda.launch import address_of, bytes_of, ceil_div
+from anycuda.launchers.checks import check_writable, dtype_of, whole_number
+from anycuda.launchers.folder import KernelFolder
+from anycuda.launchers.outputs import checked_out, overlap
+from anycuda.launchers.transfers import start_download, start_upload
 from anycuda.locks import Lock
 from anycuda.memory import bus_id, clear_cache, gpu_numbered, memory_usage, room_for
-from anycuda.outputs import checked_out, overlap
 from anycuda.source.lenient import NvccWarning
 from anycuda.source.signature import BFLOAT16
 from anycuda.timing import Graph, Timer, Timing, measure
-from anycuda.transfers import start_download, start_upload
 
 __all__ = [
     "BFLOAT16",

@@ -14,13 +14,13 @@ from ...cpu.backend import CpuProgram
 from ...cpu.ir import GLOBAL, Module, Variable, split
 from ...errors import KernelError
 from ...source.unit import Source
-from ..tables import Space, made_up_address
+from ..watcher.tables import Space, made_up_address
 from . import arithmetic
 from .instrument import instrument, is_literal, shape_of
 from .written import Written
 
 HERE = Path(__file__).parent
-WATCHER = HERE.parent / "native" / "watcher.cpp"
+WATCHER = HERE.parent / "watcher" / "native" / "watcher.cpp"
 _MAX_SITES = 2**16
 _FLOATS = {
     "float": "float32",
@@ -29,7 +29,7 @@ _FLOATS = {
     "%struct.__nv_bfloat16": "bfloat16",
 }
 # The files whose code shapes a build, so that an edit to one makes the cache miss.
-_TOOLS = [*sorted(HERE.glob("*.py")), HERE.parent / "tables.py"]
+_TOOLS = [*sorted(HERE.glob("*.py")), HERE.parent / "watcher" / "tables.py"]
 
 
 def program_for(source: Source) -> CpuProgram:

@@ -14,7 +14,7 @@ from ...cpu.arena import SHARED_OFFSET
 from ...cpu.ir import ALLOCA, GLOBAL, Function, Module, split
 from ...cpu.lowering import CONTEXT, IMPORT, reader_line
 from ...source.unit import Source
-from ..tables import Action
+from ..watcher.tables import Action
 from . import unset
 from .polls import tested_values
 from .widths import WIDEST, Widths

@@ -17,7 +17,7 @@ from ...drawing import (
 from ...drawing.charts import WIDTH
 from ...launch import ceil_div
 from ..records import Counters, Finding, FirstNaN, Request, Snapshot, Traffic
-from ..tables import SAMPLES
+from ..watcher.tables import SAMPLES
 from .pictures import race_picture, request_picture
 from .snapshot_picture import snapshot_picture
 

@@ -5,10 +5,10 @@ from types import SimpleNamespace
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .arrays import library_of, view
-from .backend import Array
+from ..arrays import library_of, view
+from ..backend import Array
+from ..launch import address_of
 from .checks import check_writable
-from .launch import address_of
 
 
 def checked_out(

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .backend import Array
+from ..backend import Array
 
 
 def whole_number(name: str, value: object, low: int, high: int | None = None) -> int:

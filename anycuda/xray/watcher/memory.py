@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Call
-from ..backend import Array
-from ..cpu.backend import CpuProgram
-from ..cpu.ir import round_up
-from ..launch import address_of, spans_of
-from ..source.signature import BFLOAT16
-from ..source.structs import Layout
+from ...arrays import Call
+from ...backend import Array
+from ...cpu.backend import CpuProgram
+from ...cpu.ir import round_up
+from ...launch import address_of, spans_of
+from ...source.signature import BFLOAT16
+from ...source.structs import Layout
 from .tables import REGION, Space, made_up_address
 
 FIRST_ARRAY_ARGUMENT = 9  # The watcher's arguments start with its tables.

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..cpu.backend import index_text
-from . import tables
-from .records import UNITS, Counters, Request, Traffic
-from .tables import Action, Space
-from .watch import Watched
+from ...cpu.backend import index_text
+from ..records import UNITS, Counters, Request, Traffic
+from ..watcher import tables
+from ..watcher.tables import Action, Space
+from ..watcher.watch import Watched
 
 
 def counters(watched: Watched) -> tuple[Counters, dict[int, Counters]]:

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..backend import Geometry
-from .memory import Memory
-from .records import Access
-from .tables import Action, Problem
+from ...backend import Geometry
+from ..records import Access
+from ..watcher.memory import Memory
+from ..watcher.tables import Action, Problem
 
 
 @dataclass

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from .kernel import Kernel
-from .source.scanner import declarations
-from .source.signature import C_TYPES
+from ..kernel import Kernel
+from ..source.scanner import declarations
+from ..source.signature import C_TYPES
 
 
 class KernelFolder:

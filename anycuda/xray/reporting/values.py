@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from ..cpu.backend import index_text
-from .records import FirstNaN, Snapshot
-from .tables import Space
-from .watch import Watched
+from ...cpu.backend import index_text
+from ..records import FirstNaN, Snapshot
+from ..watcher.tables import Space
+from ..watcher.watch import Watched
 
 _ON_TENSOR_CORES = -1
 _MASKED_ROW = (

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .backend import Array
+from ..backend import Array
 
 
 def start_upload(target: Array, source: np.ndarray) -> None:

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..backend import Geometry
-from ..cpu.backend import index_text
-from .memory import Memory, Named
+from ...backend import Geometry
+from ...cpu.backend import index_text
+from ..records import Access, Finding
+from ..watcher.memory import Memory, Named
+from ..watcher.tables import Problem
 from .races import RaceAdvice
-from .records import Access, Finding
-from .tables import Problem
 
 _VERBS = ("reads", "writes", "atomically updates", "loops", "waits")
 _WARNINGS = (

@@ -9,17 +9,17 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from .. import launch
-from ..arrays import Call
-from ..backend import Array, Geometry
-from ..cpu.backend import CpuProgram
-from ..errors import LaunchError
-from ..kernel import Kernel
-from ..locks import LOCKS
-from ..source.structs import Layout, fields_of
-from ..source.unit import Source
+from ... import launch
+from ...arrays import Call
+from ...backend import Array, Geometry
+from ...cpu.backend import CpuProgram
+from ...errors import LaunchError
+from ...kernel import Kernel
+from ...locks import LOCKS
+from ...source.structs import Layout, fields_of
+from ...source.unit import Source
+from ..instrumenting.build import program_for
 from . import tables
-from .instrumenting.build import program_for
 from .memory import Memory
 
 MAX_BYTES = 2 << 30  # They are copied.

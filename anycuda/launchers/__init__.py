@@ -1,0 +1,1 @@
+"""For functions that launch kernels: argument checks, kernels by name, and copies."""
