@@ -12,12 +12,12 @@ from itertools import permutations
 from pathlib import Path
 from typing import Any
 
+from anycuda.xray.gpus import CALIBRATED
+
 from . import xray_tables
 from .xray_cases import KERNELS, read
 
-ROOT = Path(__file__).parents[1]
-CONSTANTS = ROOT / "minikernels" / "xray" / "gpus.json"
-PAGE = ROOT / "docs" / "estimate.md"
+PAGE = Path(__file__).parents[1] / "docs" / "estimate.md"
 CARDS = ("H100", "H200")
 
 
@@ -172,8 +172,8 @@ def rewritten(page: str) -> str:
 
 def main() -> None:
     text = json.dumps({card: constants(card) for card in CARDS}, indent=1) + "\n"
-    if text != CONSTANTS.read_text("utf-8"):
-        CONSTANTS.write_text(text, "utf-8", newline="\n")
+    if text != CALIBRATED.read_text("utf-8"):
+        CALIBRATED.write_text(text, "utf-8", newline="\n")
         sys.exit("The constants have changed. Run this again, for the tables.")
     PAGE.write_text(rewritten(PAGE.read_text("utf-8")), "utf-8", newline="\n")
 
