@@ -87,6 +87,6 @@ def _find(wanted: str) -> Device:
     if wanted == "gpu":
         raise RuntimeError(f"The GPU was asked for, and {problem}. {gpu_advice()}")
     if has_gpu:
-        notice = f"minikernels runs on the CPU: {problem}.\n{gpu_advice()}"
+        notice = f"Every kernel runs on the CPU: {problem}.\n{gpu_advice()}"
         print(notice, file=sys.stderr)
     return cpu(problem)

@@ -12,7 +12,7 @@ class KernelError(RuntimeError):
         self.line = line
 
     def _render_traceback_(self) -> list[str]:
-        """IPython shows this, not a traceback that would bury the reader's line."""
+        """IPython shows this, not a traceback that would bury the user's line."""
         return [f"KernelError: {self}"]
 
 

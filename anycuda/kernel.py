@@ -51,7 +51,7 @@ class Kernel:
 
     `name` may be an instance of a template, such as "scale<float>". `defines` are
     macros, and `arch` is the lowest architecture that can run the kernel (80 for
-    sm_80). The source may include the headers in runtime/include.
+    sm_80). The source may include the headers in `include_folders`.
 
     Kernels of one source and `defines` share its `__device__` and `__constant__`
     variables. Making a kernel again starts new ones, which later kernels then share.

@@ -122,7 +122,7 @@ def gpu_advice() -> str:
             "update it to one for CUDA 12 or later."
         )
     advice = (
-        "To use the GPU, run this in the project's folder: "
+        "To use the GPU, run this in the minikernels folder: "
         f'python -m pip install ".[cuda{wanted}]"'
     )
     if clashing := clashing_packages():

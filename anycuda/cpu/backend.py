@@ -67,7 +67,7 @@ def interleaved(seed: int = 0) -> Iterator[None]:
 
 
 def index_text(rank: int, shape: Shape) -> str:
-    """A thread's or a block's index as a reader would say it: 5, or (5, 2)."""
+    """A thread's or a block's index as a user would say it: 5, or (5, 2)."""
     x = rank % shape[0]
     y = rank // shape[0] % shape[1]
     z = rank // (shape[0] * shape[1])

@@ -72,8 +72,8 @@ def settable(module: Module) -> list[str]:
     ]
 
 
-def reader_line(module: Module, instruction: str) -> int:
-    """The line of the reader's file that an instruction comes from, or 0."""
+def source_line(module: Module, instruction: str) -> int:
+    """The line of the user's file that an instruction comes from, or 0."""
     for file, line, _ in module.locations(instruction):
         if file == MAIN_FILE and line:
             return line
@@ -118,12 +118,12 @@ def _check_instructions(module: Module, source: Source) -> None:
     for line in _instructions(module):
         # Where ptx.py could not translate a statement, it has left the reason.
         if left := re.search(r'\bcall\b.*? asm [a-z ]*"([^"]*)"', line):
-            raise source.error(f"inline PTX: {left[1]}", reader_line(module, line))
+            raise source.error(f"inline PTX: {left[1]}", source_line(module, line))
         if missing and (used := missing.intersection(re.findall(GLOBAL, line))):
             name = used.pop()[1:]
             is_heap = re.match("_Z(n[wa]|d[la])|malloc$|free$", name)
             problem = _NO_HEAP if is_heap else f"{name} is declared but never defined"
-            raise source.error(problem, reader_line(module, line))
+            raise source.error(problem, source_line(module, line))
 
 
 def _check_constant_memory(module: Module, source: Source) -> None:
@@ -152,7 +152,7 @@ def _explain_traps(module: Module) -> None:
     for function in module.functions.values():
         for index, line in enumerate(function.body):
             if "@llvm.trap(" in line:
-                arguments = f"ptr @mk_no_return, i32 {reader_line(module, line)}"
+                arguments = f"ptr @mk_no_return, i32 {source_line(module, line)}"
                 function.body[index] = f"  call void {IMPORT}mk_fail({arguments})"
 
 
@@ -166,7 +166,7 @@ def _guard_recursion(module: Module) -> None:
     needed = _LAST_STACK + sum(_local_bytes(module, each.body) for each in recursive)
     for function in recursive:
         line = next(
-            filter(None, (reader_line(module, each) for each in function.body)), 0
+            filter(None, (source_line(module, each) for each in function.body)), 0
         )
         check = f"  call void {IMPORT}mk_check_stack(i64 {needed}, i32 {line})"
         function.body.insert(0, check)
@@ -289,7 +289,7 @@ class _Relocator:
 def _bare(line: str) -> str:
     """A line without debugging information or attributes that belong to the GPU.
 
-    Nor does it promise that indices are in bounds: a reader's may not be, and the X-ray
+    Nor does it promise that indices are in bounds: a user's may not be, and the X-ray
     must still see them.
     """
     line = re.sub(r"\bgetelementptr(?: inbounds| nusw| nuw)+", "getelementptr", line)

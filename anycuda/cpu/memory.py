@@ -37,7 +37,7 @@ _MACHINE_BYTES = psutil.virtual_memory().total
 def _nameless_file(size: int) -> int:
     # Unlike /dev/shm, this is not capped at 64 MB in a container.
     if hasattr(os, "memfd_create"):
-        descriptor = os.memfd_create("minikernels")
+        descriptor = os.memfd_create("anycuda")
     else:
         with tempfile.TemporaryFile() as file:
             descriptor = os.dup(file.fileno())
@@ -53,7 +53,7 @@ class Segment:
         self.size = size
         self.handle: int | str
         if sys.platform == "win32":
-            self.handle = f"minikernels-{uuid.uuid4().hex}"
+            self.handle = f"anycuda-{uuid.uuid4().hex}"
             self.map = mmap.mmap(-1, size, tagname=self.handle)
         else:
             self.handle = _nameless_file(size)

@@ -9,7 +9,7 @@ import struct
 
 from .arena import SHARED_OFFSET
 from .ir import Module, split
-from .lowering import reader_line
+from .lowering import source_line
 from .ptx_rules import INTEGER, Operand, Refused, Rules
 
 KEYWORD = re.compile(r"\b(?:__)?asm(?:__)?\b")
@@ -40,7 +40,7 @@ def translated(text: str) -> str:
 
     def replaced(asm: re.Match[str]) -> str:
         try:
-            return _Translator(asm, reader_line(module, asm[0])).instructions()
+            return _Translator(asm, source_line(module, asm[0])).instructions()
         except Lacking as name:
             why = (
                 f"the CPU device lacks {name}. Run it on a GPU, or put it under"

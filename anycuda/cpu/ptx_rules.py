@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from .ir import split
 
 INTEGER = re.compile(r"-?(?:0[xX][\da-fA-F]+|[1-9]\d*|0)U?")
-# The LLVM types that each constraint takes, and what a reader calls them.
+# The LLVM types that each constraint takes, and what a user calls them.
 _CONSTRAINTS = {
     "h": ("i16", "a 16-bit integer"),
     "r": ("i32", "a 32-bit integer"),

@@ -271,7 +271,7 @@ if __name__ == "__main__":
         import resource
         from multiprocessing.connection import Connection
 
-        # A reader's crash should not leave a core file.
+        # A user's crash should not leave a core file.
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         channel = Connection(int(sys.argv[1]))
     threading.Thread(target=_exit_with_parent, daemon=True).start()

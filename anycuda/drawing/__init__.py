@@ -1,4 +1,4 @@
-"""SVG pictures and highlighted source, for the X-ray, the tiles and the widgets."""
+"""SVG pictures and highlighted source, for notebooks."""
 
 from .style import BLUE, GREEN, GREY, INK, MONO, ORANGE, PURPLE, RED
 from .svg import WIDGET_VIEW, Picture, widget_view

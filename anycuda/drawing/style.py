@@ -1,4 +1,4 @@
-"""The book's colours and fonts."""
+"""The colours and fonts of every picture."""
 
 # Distinct under the common kinds of colour blindness, and visible on white and black.
 BLUE = "#3a8fd0"

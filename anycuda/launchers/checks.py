@@ -1,4 +1,4 @@
-"""Checks of arguments that every topic needs."""
+"""Checks of a launcher's arguments, with errors that name the argument."""
 
 from numbers import Integral
 from typing import Any

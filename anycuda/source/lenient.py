@@ -25,7 +25,7 @@ class NvccWarning(UserWarning):
 
 
 def remarks_among(source: Source, diagnostics: Iterable[Remark]) -> list[Remark]:
-    """Those of a compiler's warnings that lenient.h gave about the reader's files."""
+    """Those of a compiler's warnings that lenient.h gave about the user's files."""
     own = {MAIN_FILE, *dict(source.headers)}
     remarks = set()
     for path, line, message in diagnostics:

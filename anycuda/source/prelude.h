@@ -3,7 +3,7 @@
 // templates that describe a kernel's parameters.
 #pragma once
 
-// Marks what nvcc would refuse. The compilers then warn at the reader's line, and
+// Marks what nvcc would refuse. The compilers then warn at the user's line, and
 // lenient.py finds these words.
 #define MK_LENIENT(WHY) [[deprecated("nvcc would refuse this. " WHY ".")]]
 #define MK_HOST_ONLY(CURE) MK_LENIENT("The standard library is host code: " CURE)

@@ -110,10 +110,27 @@ def _function_name(head: str) -> str | None:
     head = _NOT_A_FUNCTION.sub(" ", _bare(head))
     if re.search(r"\boperator\b", head) and "{" not in head:
         return "operator"
-    if template := re.match(r"\s*template\s*<", head):
-        head = head[_end_of_angles(head, template.end()) :]
+    head = _without_template(head)
     found = re.match(r"[^={(]*?(\w+)\s*(?:<[^(]*>\s*)?\((?!\s*\*)", head)
     return found[1] if found else None
+
+
+def _without_template(code: str) -> str:
+    """A declaration without the `template <...>` that it may start with."""
+    template = re.match(r"\s*template\s*<", code)
+    return code[_end_of_angles(code, template.end()) :] if template else code
+
+
+def defined_names(text: str) -> set[str]:
+    """The macros, functions, types and variables that a header gives its includer."""
+    names = set(macros_of(without_comments(text)))
+    for item in items_of(text):
+        if item.is_function:
+            names.update(item.names)
+        else:
+            code = _NOT_A_FUNCTION.sub(" ", _without_template(item.code))
+            names.update(_declared_names(code))
+    return names
 
 
 def _declared_names(code: str) -> tuple[str, ...]:

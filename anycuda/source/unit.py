@@ -1,4 +1,4 @@
-"""CUDA source as a reader wrote it, and the text that the compilers get."""
+"""CUDA source as a user wrote it, and the text that the compilers get."""
 
 import re
 from collections.abc import Mapping
@@ -7,13 +7,19 @@ from pathlib import Path
 
 from ..errors import KernelError
 from . import pasted
-from .scanner import INCLUDE, declarations, unclosed_brace, without_comments
+from .scanner import (
+    INCLUDE,
+    declarations,
+    defined_names,
+    unclosed_brace,
+    without_comments,
+)
 
 # Where a header is looked for if it is not beside the file that includes it, as with a
 # compiler's -I.
-include_folders: list[Path] = []
+include_folders: list[Path | str] = []
 
-# The compilers know the reader's text by this name, and the lines that we add after it
+# The compilers know the user's text by this name, and the lines that we add after it
 # by the other.
 MAIN_FILE = "kernel.cu"
 EPILOGUE_FILE = "mk_epilogue"
@@ -24,6 +30,9 @@ SOURCE_TOOLS = sorted([*SOURCE_FOLDER.glob("*.py"), *SOURCE_FOLDER.glob("*.h")])
 
 _KERNEL_NAME = re.compile(r"[A-Za-z_][\w:]*\s*(<[^;{}\n]*>)?")
 _ERRORS_SHOWN = 5
+_HEADER_SUFFIXES = (".cuh", ".h", ".hpp")
+# An undefined name, in the words of clang or of NVRTC.
+_UNDEFINED = re.compile(r"""(?:identifier|template named|type name) ['"](\w+)['"]""")
 # Functions of CUDA's that the CPU device lacks, so that a kernel may have such a name.
 _RARE_MATH = re.compile(r"(r?norm([34]d|cdfinv)?|erf(c?inv|cx)|[jy][01n]|nan)f?")
 # What to do about the errors whose wording helps a beginner least.
@@ -45,9 +54,6 @@ _ADVICE = {
     r"identifier 'wmma'": (
         "To write wmma:: for nvcuda::wmma::, put `using namespace nvcuda;` after the"
         " #include."
-    ),
-    r"""identifier ['"](?:warp|block)_(?:sum|max|reduce)['"]""": (
-        'That function is the book\'s own. Put #include "reduce.cuh" at the top.'
     ),
     r"overloaded operator .* ambiguous|more than one operator": (
         "To mix a half with a float, convert it: float(x)."
@@ -108,7 +114,7 @@ class Source:
     def unit(self, epilogue: str = "") -> str:
         """The translation unit.
 
-        Line numbers in the compilers' messages are the reader's own.
+        Line numbers in the compilers' messages are the user's own.
         """
         others = [value for _, value in self.defines + self.headers]
         everything = "".join([self.text, self.name, *others])
@@ -175,7 +181,7 @@ class Source:
     def compile_error(
         self, errors: list[tuple[str, int, str]], log: str
     ) -> KernelError:
-        """One error that leads with the reader's line.
+        """One error that leads with the user's line.
 
         Each of the compiler's `errors` is a file, a line and a message.
         """
@@ -184,7 +190,7 @@ class Source:
             return self._error_past_the_end(code, errors[0][2])
         if refusal := self._missing_library(errors):
             return refusal
-        advice = []
+        advice = self._missing_includes([message for _, _, message in errors])
         for pattern, text in _ADVICE.items():
             if any(re.search(pattern, message) for _, _, message in errors):
                 advice.append(text)
@@ -204,6 +210,23 @@ class Source:
         first_line, _ = own[0]
         return KernelError("\n".join(lines + advice), first_line)
 
+    def _missing_includes(self, messages: list[str]) -> list[str]:
+        """Advice that names the headers of `include_folders` with an undefined name."""
+        undefined = set(_UNDEFINED.findall("\n".join(messages)))
+        included = dict(self.headers)
+        advice = []
+        for folder in include_folders:
+            for file in sorted(Path(folder).glob("*")):
+                if file.suffix not in _HEADER_SUFFIXES or file.name in included:
+                    continue
+                text = file.read_text(encoding="utf-8", errors="replace")
+                if names := sorted(undefined & defined_names(text)):
+                    advice.append(
+                        f"{file.name} defines {', '.join(names)}."
+                        f' Put #include "{file.name}" at the top.'
+                    )
+        return advice
+
     def _missing_library(
         self, errors: list[tuple[str, int, str]]
     ) -> KernelError | None:
@@ -219,7 +242,7 @@ class Source:
         return None
 
     def _error_past_the_end(self, code: str, message: str) -> KernelError:
-        """What the reader did, if the compiler first stumbled on a line of ours."""
+        """What the user did, if the compiler first stumbled on a line of ours."""
         if unclosed := unclosed_brace(code):
             problem = "a } is missing between here and the end"
             return self.error(f"does not compile: {problem}", unclosed)
@@ -274,7 +297,7 @@ def headers_of(text: str, folder: Path | None = None) -> dict[str, str]:
         text, folder = unread.pop()
         for name in INCLUDE.findall(text):
             places = [folder / name] if folder else []
-            places += [each / name for each in include_folders]
+            places += [Path(each, name) for each in include_folders]
             file = next((place.resolve() for place in places if place.is_file()), None)
             if file is None:
                 continue

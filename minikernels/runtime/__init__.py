@@ -39,10 +39,12 @@ from anycuda.launchers.folder import KernelFolder
 from anycuda.launchers.outputs import checked_out, overlap
 from anycuda.launchers.transfers import start_download, start_upload
 from anycuda.locks import Lock
-from anycuda.memory import bus_id, clear_cache, gpu_numbered, memory_usage, room_for
+from anycuda.memory import bus_id, clear_cache, gpu_numbered, memory_usage
 from anycuda.source.lenient import NvccWarning
 from anycuda.source.signature import BFLOAT16
 from anycuda.timing import Graph, Timer, Timing, measure
+
+from .out_of_memory import room_for
 
 __all__ = [
     "BFLOAT16",

@@ -1,8 +1,11 @@
 """The shared headers, and how a kernel finds headers and a folder finds kernels."""
 
+import re
+
 import numpy as np
 import pytest
 
+import anycuda
 import minikernels as mk
 from minikernels.runtime import KernelFolder
 
@@ -56,6 +59,39 @@ def test_a_header_is_found_from_the_file_that_includes_it(tmp_path):
         pack_cuh="constexpr int MINE = 21;",  # It hides the shared header.
     )
     assert result_of(mk.Kernel.from_file(tmp_path / "tuned/k.cu", "k")) == 42
+
+
+@pytest.fixture
+def include_folder(tmp_path):
+    write(
+        tmp_path,
+        row_cuh="template <class T, int N> struct alignas(sizeof(T)) Row { T at[N]; };",
+        two_h="constexpr int TWO = 2;",
+    )
+    anycuda.include_folders.append(str(tmp_path))
+    yield
+    anycuda.include_folders.remove(str(tmp_path))
+
+
+@pytest.mark.parametrize("compiler", ["compile", "inspect"])
+@pytest.mark.parametrize(
+    ("body", "advice"),
+    [
+        ("*x = TWO;", ["two.h defines TWO"]),
+        ("Row<float, 2> row;", ["row.cuh defines Row"]),
+        ("*x = block_sum(*x);", ["reduce.cuh defines block_sum"]),
+        ("*x = N + at;", []),
+    ],
+)
+def test_an_undefined_name_gets_the_header_that_has_it(
+    include_folder, compiler, body, advice
+):
+    if compiler == "inspect":
+        pytest.importorskip("anycuda.gpu.nvrtc")
+    kernel = mk.Kernel(f"__global__ void k(float* x) {{ {body} }}", "k")
+    with pytest.raises(mk.KernelError, match="does not compile") as raised:
+        getattr(kernel, compiler)()
+    assert re.findall(r"(.*)\. Put #include", str(raised.value)) == advice
 
 
 def test_two_headers_of_one_name_are_refused(tmp_path):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...cpu.ir import Function, Module, split
-from ...cpu.lowering import IMPORT, reader_line
+from ...cpu.lowering import IMPORT, source_line
 from ...source.unit import Source
 from .written import Written
 
@@ -194,7 +194,7 @@ class _Counter:
         out.insert(first, f"  call void {IMPORT}mk_work(i32 {len(self.work)})")
         self.work.append(
             {
-                "line": reader_line(self.module, steps[0]) if steps else 0,
+                "line": source_line(self.module, steps[0]) if steps else 0,
                 "loop": loop,
                 "steps": len(steps),
                 "flops": flops,
@@ -207,7 +207,7 @@ class _Counter:
         number = len(self.operations)
         self.operations.append(
             {
-                "line": reader_line(self.module, line),
+                "line": source_line(self.module, line),
                 "name": operation.name,
                 "operands": len(operation.operands),
             }

@@ -74,7 +74,7 @@ def _on_own_lines(
     if not unset:
         return []
     own = {
-        lowering.reader_line(module, instruction)
+        lowering.source_line(module, instruction)
         for function in module.functions.values()
         for instruction in function.body
     }

@@ -12,7 +12,7 @@ from typing import Any
 
 from ...cpu.arena import SHARED_OFFSET
 from ...cpu.ir import ALLOCA, GLOBAL, Function, Module, split
-from ...cpu.lowering import CONTEXT, IMPORT, reader_line
+from ...cpu.lowering import CONTEXT, IMPORT, source_line
 from ...source.unit import Source
 from ..watcher.tables import Action
 from . import unset
@@ -197,7 +197,7 @@ class _Instrumenter:
 
     def _site(self, action: Action, **facts: Any) -> int:
         number = len(self.sites)
-        line = reader_line(self.module, self.line)
+        line = source_line(self.module, self.line)
         self.sites.append({"action": action, "line": line, "order": number, **facts})
         return number
 
@@ -476,10 +476,10 @@ class _Instrumenter:
         if loop := re.search(r"!llvm\.loop (!\d+)", line):
             nodes = re.findall(r"!\d+", self.module.metadata[loop[1]])
             if len(nodes) > 1:
-                start = reader_line(self.module, f"!dbg {nodes[1]}")
+                start = source_line(self.module, f"!dbg {nodes[1]}")
                 site["line"] = start or site["line"]
             if len(nodes) > 2:
-                site["last_line"] = reader_line(self.module, f"!dbg {nodes[2]}")
+                site["last_line"] = source_line(self.module, f"!dbg {nodes[2]}")
         # Lanes that leave an iteration by `continue` wait for those that reach its end.
         self.loops.setdefault(label, []).append(site)
         for each in self.loops[label]:

@@ -3,7 +3,7 @@
 import re
 
 from ...cpu.ir import Function, Module
-from ...cpu.lowering import IMPORT, reader_line
+from ...cpu.lowering import IMPORT, source_line
 from ...source.unit import MAIN_FILE
 from .written import Written
 
@@ -87,7 +87,7 @@ class Unset:
     def watches(self, variable: str, instruction: str) -> bool:
         if variable not in self.sizes:
             return False
-        return reader_line(self.module, instruction) not in self.shuffles
+        return source_line(self.module, instruction) not in self.shuffles
 
     def read(self, variable: str, pointer: str, site: int, value: str | None) -> None:
         if value:

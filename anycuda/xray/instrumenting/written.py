@@ -1,4 +1,4 @@
-"""What the reader wrote, at the place that the compiler gives for an instruction.
+"""What the user wrote, at the place that the compiler gives for an instruction.
 
 The IR does not keep three things that the X-ray needs: whether a jump was a `return`,
 whether a copy was a call of `memcpy`, and how an element was spelled.

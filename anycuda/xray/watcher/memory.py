@@ -1,4 +1,4 @@
-"""The arrays of one launch, as the watcher and the reader know them."""
+"""The arrays of one launch, as the watcher and the user know them."""
 
 import math
 from dataclasses import dataclass
