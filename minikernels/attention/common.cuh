@@ -32,7 +32,7 @@ struct Head {
   int number;
   int seq;
   int kv_head;
-  int length;  // Of this sequence's keys.
+  int length;  // How many keys this sequence has.
   const int* block_table;
 
   __device__ Head(int number, const int* block_table, const int* seq_lens, Problem p)

@@ -1,6 +1,6 @@
 // Flash-Decoding: attention for one new query in each sequence.
 //
-// There are too few queries to fill a GPU, so the keys are shared out too, as in
+// There are too few queries to fill a GPU, so the keys are divided too, as in
 // split-K. A block takes one split of a sequence, for GROUP query heads that have the
 // same keys and so read them only once. Inside the block, each team of LANES lanes
 // takes some of those keys, with eight dimensions in each lane.

@@ -102,7 +102,7 @@ __device__ inline auto& flat(float (&results)[1][COUNT][4]) {
 }
 
 struct GroupQueries : FastWarpQueries {
-  uint4 weights[BN / 16];  // A tile's, rounded. Its `scores` are then free again.
+  uint4 weights[BN / 16];  // Rounded to 16 bits. `scores` is then free again.
 
   // A lane's sums for the slice that begins at `dim`, as one row.
   __device__ auto& slice_at(int dim) {

@@ -5,7 +5,7 @@
 
 constexpr int THREADS = 128;
 constexpr int BM = THREADS / 32 * WM;
-constexpr int PIECES = WIDTH / 8;  // Of 16 bytes, in a row: a head, padded with zeros.
+constexpr int PIECES = WIDTH / 8;  // How many 16-byte pieces a padded head has.
 // The threads that share a row. They are few, as each must look up the row's page.
 constexpr int ROW_THREADS = PIECES < 8 ? PIECES : 8;
 

@@ -73,7 +73,7 @@ __device__ inline void for_each_tile(int m, int n, Work work) {
 
 __device__ inline void produce(Shared& shared, const TensorMap& a, const TensorMap& b,
                                int m, int n, int k) {
-  // The cluster's blocks share out the rows of B's tile. This block's begin here.
+  // The cluster's blocks divide the rows of B's tile. This block's begin here.
   int b_row = cluster_rank() * (BK / CLUSTER);
   PipelineState state;
   for_each_tile(m, n, [&](int block_row, int block_col) {

@@ -1,4 +1,4 @@
-// What `auto` runs on the CPU device, where a thread is dear and a long loop over
+// What `auto` runs on the CPU device, where a thread is expensive and a long loop over
 // neighbours is cheap.
 //
 // A block is one thread. It takes BM rows and a strip of BN columns, and reads each row

@@ -38,7 +38,7 @@ union Shared {
   float partial[WARPS][X_ROWS][BN + 4];
 };
 
-// The loaders share out the places of a [ROWS, COLS] tile.
+// The loaders divide the places of a [ROWS, COLS] tile among them.
 template <int ROWS, int COLS, class Action>
 __device__ void for_each_place(Action action) {
   constexpr int TEAM = 32 * LOADERS;
@@ -155,8 +155,8 @@ __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
   if (is_loader) __pipeline_wait_prior(STAGES - 1);
   __syncthreads();
 
-  // In a turn the loaders fill the stage that the last turn emptied, and then wait for
-  // the next turn's.
+  // In each iteration the loaders fill the stage that the last one emptied, and then
+  // wait for the stage that the next one needs.
   float sums[TILES][BM / 8][4] = {};
 #pragma unroll 1
   for (unsigned turn = 0; turn * BK < k; turn++) {

@@ -20,8 +20,8 @@ __device__ inline unsigned nibbles(unsigned word) {
   return pair;
 }
 
-// Two neighbouring codes. A byte is too long for that in bfloat16, so it goes by
-// float32.
+// Two neighbouring codes of 8 bits. They do not fit in a bfloat16's low bits, so the
+// same trick is done in float32.
 __device__ inline unsigned bytes(unsigned word, int first) {
   auto code = [=](int i) {
     return __uint_as_float(__byte_perm(word, 0x4B000000, 0x7440 + i)) - 0x1p23f;
