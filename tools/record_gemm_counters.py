@@ -17,7 +17,8 @@ from pathlib import Path
 import numpy as np
 
 import minikernels as mk
-from minikernels.gemm import kernels, launch
+from minikernels.gemm import kernels
+from minikernels.gemm.launch import run
 from minikernels.runtime import Call
 from minikernels.workbook import outside
 
@@ -34,9 +35,10 @@ WITHOUT_PADDING = {
 }
 
 
-def plans() -> dict[str, kernels.Plan]:
+def rung_launches() -> dict[str, kernels.GemmLaunch]:
+    """The kernels to profile: each rung but `hopper`, and two without padding."""
     found = {
-        rung: kernels.plan_of(rung, "float16", None, H100)
+        rung: kernels.plan_of(rung, device=H100)
         for rung in kernels.KERNELS
         if rung != "hopper"
     }
@@ -50,28 +52,28 @@ def plans() -> dict[str, kernels.Plan]:
 def fingerprint() -> str:
     """A hash of what the rungs compile from."""
     parts = []
-    for plan in plans().values():
-        unit = plan.kernel.unit
+    for launch in rung_launches().values():
+        unit = launch.kernel.unit
         headers = [text for _, text in unit.headers]
         parts += [unit.text, str(unit.defines), *headers]
     return hash_of(parts)
 
 
 def launch_all() -> None:
-    for plan in plans().values():
+    for launch in rung_launches().values():
         with Call() as call:
-            a, b, c = (call.copy(np.ones((SIDE, SIDE), plan.dtype)) for _ in range(3))
-            launch.run(call, plan, a, b, c)
+            a, b, c = (call.copy(np.ones((SIDE, SIDE), launch.dtype)) for _ in range(3))
+            run(call, launch, a, b, c)
 
 
-def counters(values: dict[str, str], plan: kernels.Plan) -> dict[str, int]:
+def counters(values: dict[str, str], launch: kernels.GemmLaunch) -> dict[str, int]:
     found = {
         counter: round(float(values[metric].split()[0]))
         for counter, metric in METRICS.items()
     }
     # One for each warp of a block.
     arrivals = re.search(r"\bBAR: (\d+)", values[OPCODES])
-    barriers = int(arrivals[1]) * 32 // math.prod(plan.block) if arrivals else 0
+    barriers = int(arrivals[1]) * 32 // math.prod(launch.block) if arrivals else 0
     return found | {"barriers": barriers}
 
 
@@ -79,9 +81,9 @@ def main(log_file: str | None = None) -> None:
     options = ["--print-metric-instances", "details"]
     options += ["--kernel-name", f"regex:^({'|'.join(kernels.KERNELS)})"]
     program = [sys.executable, "-m", "tools.record_gemm_counters", "--launch"]
-    launches = profile([*METRICS.values(), OPCODES], [*options, *program], log_file)
-    pairs = zip(plans().items(), launches, strict=True)
-    rungs = {name: counters(values, plan) for (name, plan), values in pairs}
+    profiles = profile([*METRICS.values(), OPCODES], [*options, *program], log_file)
+    pairs = zip(rung_launches().items(), profiles, strict=True)
+    rungs = {name: counters(values, launch) for (name, launch), values in pairs}
     record = {
         "device": mk.device().name,
         "source": fingerprint(),
@@ -97,4 +99,7 @@ def main(log_file: str | None = None) -> None:
 
 
 if __name__ == "__main__":
-    launch_all() if sys.argv[1:] == ["--launch"] else main(*sys.argv[1:])
+    if sys.argv[1:] == ["--launch"]:
+        launch_all()
+    else:
+        main(*sys.argv[1:])

@@ -1,10 +1,10 @@
 """GEMM: a ladder of kernels, from a thread for each output to Hopper's tensor cores."""
 
-from .benchmark import GpuTimer, PerfStats, benchmark_kernel
+from .benchmark import GpuTimer, PerfStats, benchmark_kernel, random_init
 from .kernels import KERNELS
 from .launch import matmul
 from .presets import PRESETS, Preset, get_gemm_preset
-from .reference import compare_matrices, cpu_matmul, random_init
+from .reference import compare_matrices, cpu_matmul
 
 __all__ = [
     "KERNELS",

@@ -10,21 +10,19 @@ from ..runtime import (
     Array,
     Call,
     Timer,
-    asnumpy,
+    check_writable,
     device,
     dtype_of,
     empty,
+    library_of,
     measure,
+    view,
     whole_number,
 )
-from .checks import MAX_SIDE, check_kernel
-from .kernels import DTYPES
+from .checks import MAX_SIDE, check_dtype, check_kernel
 from .launch import matmul
-from .reference import cpu_matmul, random_init
+from .reference import check_matmul
 from .tuned import pick
-
-_ROUNDING = {"float32": 2.0**-24, "float16": 2.0**-11, "bfloat16": 2.0**-8}
-_CHECKED_LINES = 300
 
 Gemm = Callable[[Array, Array, Array], object]
 
@@ -56,9 +54,10 @@ class GpuTimer(Timer):
 
 @dataclass(frozen=True)
 class PerfStats:
-    """`cublas_ratio` is the kernel's speed over cuBLAS's.
+    """What `benchmark_kernel` measured.
 
-    Without a GPU it is None, and the time is an emulation's.
+    `cublas_ratio` is the kernel's speed divided by cuBLAS's. Without a GPU it is None,
+    and the time is that of an emulation.
     """
 
     kernel_time_ms: float
@@ -73,32 +72,22 @@ class PerfStats:
         return f"{time}: {self.gflops:,.0f} GFLOP/s, {self.cublas_ratio:.0%} of cuBLAS"
 
 
-def check_matmul(a: Array, b: Array, c: Array) -> None:
-    """Raises unless `c` is `a @ b` to within rounding.
-
-    Of a large one, a grid of elements is checked.
-    """
-    a, b, c = asnumpy(a), asnumpy(b), asnumpy(c)
-    rows = _spread_over(c.shape[0])
-    cols = _spread_over(c.shape[1])
-    got = c[np.ix_(rows, cols)].astype(np.float64)
-    expected = cpu_matmul(a[rows], b[:, cols])
-
-    # What is rounded to C's type is the result, or a partial sum of a typical size.
-    typical = np.sqrt(np.mean(expected**2))
-    from_result = 2 * _ROUNDING[c.dtype.name] * (np.abs(expected) + typical)
-    from_sums = 1e-6 * a.shape[1]
-    right = np.abs(got - expected) <= from_result + from_sums
-    if not right.all():
-        i, j = np.argwhere(~right)[0]
-        raise ValueError(
-            f"kernel is wrong: [{rows[i]}, {cols[j]}] is {got[i, j]:.6g}, "
-            f"not {expected[i, j]:.6g}"
-        )
-
-
-def _spread_over(size: int) -> np.ndarray:
-    return np.linspace(0, size - 1, min(size, _CHECKED_LINES)).astype(int)
+def random_init(
+    array: Array, low: float = -1.0, high: float = 1.0, *, seed: int | None = None
+) -> Array:
+    """Fills a host or device array with uniform random numbers, and returns it."""
+    if not library_of(array):
+        raise TypeError(f"array must be an array to fill, not a {type(array).__name__}")
+    rng = np.random.default_rng(None if seed is None else whole_number("seed", seed, 0))
+    with Call(array=array) as call:
+        target = view(array)
+        if "float" not in target.dtype.name:
+            raise TypeError(
+                f"array must hold floating-point numbers, not {target.dtype}"
+            )
+        check_writable("array", target)
+        call.assign(target, rng.random(target.shape, np.float32) * (high - low) + low)
+    return array
 
 
 def benchmark_kernel(
@@ -116,19 +105,13 @@ def benchmark_kernel(
     `kernel` is a name that `matmul` takes, or a function (a, b, out) of device arrays
     that launches kernels and does not wait for them.
     """
-    m = whole_number("m", m, 1)
-    n = whole_number("n", n, 1)
-    k = whole_number("k", k, 1)
+    m = whole_number("m", m, 1, MAX_SIDE)
+    n = whole_number("n", n, 1, MAX_SIDE)
+    k = whole_number("k", k, 1, MAX_SIDE)
     warmup = whole_number("warmup", warmup, 0)
     iterations = whole_number("iterations", iterations, 1)
-    if max(m, n, k) > MAX_SIDE:
-        raise ValueError(
-            f"m, n and k are {m:,}, {n:,} and {k:,}, "
-            f"and a side may be at most {MAX_SIDE:,}"
-        )
     dtype = dtype_of(dtype).name
-    if dtype not in DTYPES:
-        raise TypeError(f"dtype must be float32, float16 or bfloat16, not {dtype}")
+    check_dtype("dtype", dtype)
     if not callable(kernel):
         check_kernel(kernel)
         # Refuses what cannot run here before the matrices are made.
@@ -137,6 +120,7 @@ def benchmark_kernel(
     a = random_init(empty((m, k), dtype), seed=0)
     b = random_init(empty((k, n), dtype), seed=1)
     out = random_init(empty((m, n), dtype), seed=2)
+    # One small GEMM is too short to time well.
     calls = 10 if m * n * k < 2**32 else 1
 
     def milliseconds(which: str | Gemm) -> float:

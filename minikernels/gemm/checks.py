@@ -1,4 +1,4 @@
-"""What `matmul` refuses, and the words in which it does."""
+"""Checks `matmul`'s arguments."""
 
 from ..runtime import Array, checked_out, library_of, view
 from .kernels import DTYPES, KERNELS
@@ -14,14 +14,17 @@ def check_kernel(kernel: object) -> None:
         raise error(f"kernel must be one of {', '.join(names)}, not {kernel!r}")
 
 
+def check_dtype(name: str, dtype: str) -> None:
+    if dtype not in DTYPES:
+        raise TypeError(f"{name} must be float32, float16 or bfloat16, not {dtype}")
+
+
 def checked_arrays(
     a: Array, b: Array, bias: Array | None, out: Array | None
 ) -> tuple[Array, Array, Array | None, Array | None]:
-    """The arguments as NumPy or CuPy views."""
-    a = _array("a", a)
-    b = _array("b", b)
-    _check_matrix("a", a)
-    _check_matrix("b", b)
+    """Checks that the arrays fit together, and returns NumPy or CuPy views of them."""
+    a = checked_matrix("a", a)
+    b = checked_matrix("b", b)
     if a.dtype.name != b.dtype.name:
         raise TypeError(
             "a and b must have one type, "
@@ -40,29 +43,19 @@ def checked_arrays(
     return a, b, bias, out
 
 
-def _array(name: str, value: object) -> Array:
-    if not library_of(value):
-        raise TypeError(
-            f"{name} must be a NumPy, CuPy or PyTorch array, "
-            f"not a {type(value).__name__}"
-        )
-    return view(value)
-
-
-def _check_matrix(name: str, matrix: Array) -> None:
+def checked_matrix(name: str, value: object, max_side: int = MAX_SIDE) -> Array:
+    matrix = _array(name, value)
     if matrix.ndim != 2:
         raise ValueError(
             f"{name} must have two dimensions, but its shape is {matrix.shape}"
         )
-    if matrix.dtype.name not in DTYPES:
-        raise TypeError(
-            f"{name} must be float32, float16 or bfloat16, not {matrix.dtype.name}"
-        )
-    if max(matrix.shape) > MAX_SIDE:
+    check_dtype(name, matrix.dtype.name)
+    if max(matrix.shape) > max_side:
         raise ValueError(
             f"{name} has the shape {matrix.shape}, "
-            f"and a side may be at most {MAX_SIDE:,}"
+            f"and a side may be at most {max_side:,}"
         )
+    return matrix
 
 
 def _checked_bias(value: object, n: int, dtype: str) -> Array:
@@ -72,3 +65,12 @@ def _checked_bias(value: object, n: int, dtype: str) -> Array:
     if bias.shape != (n,):
         raise ValueError(f"bias must have the shape {(n,)}, not {bias.shape}")
     return bias
+
+
+def _array(name: str, value: object) -> Array:
+    if not library_of(value):
+        raise TypeError(
+            f"{name} must be a NumPy, CuPy or PyTorch array, "
+            f"not a {type(value).__name__}"
+        )
+    return view(value)

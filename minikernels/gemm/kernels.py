@@ -20,6 +20,7 @@ from .presets import Preset
 FOLDER = KernelFolder(Path(__file__).parent)
 get = FOLDER.get
 
+# The rungs of the ladder, from the lowest to the highest.
 SIMPLE = ("naive", "coalesced", "tiled")
 THREAD_TILED = (
     "register_blocked",
@@ -50,10 +51,11 @@ _MULTI_STAGE = ("pipelined", "tensor_core")
 
 
 @dataclass(frozen=True)
-class Plan:
-    """A kernel for matrices of `dtype`, whose blocks compute block_m × block_n of C.
+class GemmLaunch:
+    """A GEMM kernel for matrices of `dtype`, and how to launch it.
 
-    `padded` names the operands whose rows must start at multiples of 16 bytes.
+    A block computes block_m × block_n of C. `padded` has a letter for each matrix whose
+    rows must start at multiples of 16 bytes: "ab" means A and B.
     """
 
     kernel: Kernel
@@ -67,7 +69,7 @@ class Plan:
 
 
 def vector_length(dtype: str) -> int:
-    """The elements in 16 bytes."""
+    """How many elements of this type fit in 16 bytes."""
     return 4 if dtype == "float32" else 8
 
 
@@ -77,15 +79,15 @@ def tensor_arch(dtype: str) -> int:
 
 
 @cache
-def simple(rung: str) -> Plan:
+def simple(rung: str) -> GemmLaunch:
     """A rung in which each thread computes one element."""
-    return Plan(get(rung), "float32", 32, 32, (32, 32))
+    return GemmLaunch(get(rung), "float32", 32, 32, (32, 32))
 
 
 @cache
 def thread_tiled(
     rung: str, tiles: Preset, stages: int = 2, dtype: str = "float32"
-) -> Plan:
+) -> GemmLaunch:
     """A rung in which each thread keeps a tile of sums."""
     macros: dict[str, object] = {
         "BM": tiles.block_m,
@@ -97,14 +99,17 @@ def thread_tiled(
     }
     if rung in _MULTI_STAGE:
         macros["STAGES"] = stages
+    arch = 0
     if rung == "tensor_core":
-        kernel = get(rung, arch=tensor_arch(dtype), **macros, ELEMENT=np.dtype(dtype))
-    else:
-        kernel = get(rung, arch=0, **macros)
+        arch = tensor_arch(dtype)
+        macros["ELEMENT"] = np.dtype(dtype)
+    kernel = get(rung, arch=arch, **macros)
     shared = 0 if rung in _SINGLE_BUFFERED else shared_bytes(rung, tiles, stages)
     padded = {"register_blocked": "", "pipelined": "b"}.get(rung, "ab")
     block = (tiles.threads,)
-    return Plan(kernel, dtype, tiles.block_m, tiles.block_n, block, shared, padded)
+    return GemmLaunch(
+        kernel, dtype, tiles.block_m, tiles.block_n, block, shared, padded
+    )
 
 
 @cache
@@ -114,7 +119,8 @@ def hopper(
     block_n: int = 256,
     stages: int = 4,
     cluster: int = 2,
-) -> Plan:
+) -> GemmLaunch:
+    """The top rung: a producer warp, and a consumer warp for every 16 rows."""
     consumer_warps = block_m // 16
     c_boxes = min(2, block_n // BOX)
     kernel = get(
@@ -132,7 +138,7 @@ def hopper(
     rows = stages * (block_m + block_n) + consumer_warps * c_boxes * 16
     shared = rows * BOX * 2 + 1024
     block = (32 * (consumer_warps + 1),)
-    return Plan(kernel, dtype, block_m, block_n, block, shared, "abc", cluster)
+    return GemmLaunch(kernel, dtype, block_m, block_n, block, shared, "abc", cluster)
 
 
 def _block_k(rung: str, tiles: Preset) -> int:
@@ -163,8 +169,8 @@ def shared_bytes(rung: str, tiles: Preset, stages: int = 2) -> int:
     return stages * block_k * (block_m + padding + block_n) * 4
 
 
-def objection(rung: str, tiles: Preset, device: Device) -> str | None:
-    """Why a rung cannot be compiled with these tile sizes, if it cannot."""
+def unsupported_reason(rung: str, tiles: Preset, device: Device) -> str | None:
+    """Why a rung cannot be compiled with these tile sizes, or None if it can."""
     down = tiles.block_m // tiles.thread_m
     across = tiles.block_n // tiles.thread_n
     in_fours = tiles.block_k % 4 == tiles.thread_m % 4 == tiles.thread_n % 4 == 0
@@ -197,10 +203,15 @@ def objection(rung: str, tiles: Preset, device: Device) -> str | None:
     return None
 
 
-def plan_of(rung: str, dtype: str, preset: Preset | None, device: Device) -> Plan:
-    """A rung, as it was asked for by name.
+def plan_of(
+    rung: str,
+    dtype: str = "float16",
+    preset: Preset | None = None,
+    device: Device = ANY_GPU,
+) -> GemmLaunch:
+    """How to launch the rung of this name. Raises if it cannot run on `device`.
 
-    Those below the tensor cores work in float32, whatever `dtype` is.
+    The rungs below the tensor cores work in float32, whatever `dtype` is.
     """
     if preset and rung not in TILES:
         raise ValueError(
@@ -217,8 +228,8 @@ def plan_of(rung: str, dtype: str, preset: Preset | None, device: Device) -> Pla
         return hopper(dtype)
 
     tiles = preset or TILES[rung]
-    if why := objection(rung, tiles, device):
-        raise ValueError(f"preset {tiles} does not suit {rung}: {why}")
+    if reason := unsupported_reason(rung, tiles, device):
+        raise ValueError(f"preset {tiles} does not suit {rung}: {reason}")
     stages = 2
     if rung in _MULTI_STAGE and shared_bytes(rung, tiles, 3) <= device.shared_memory:
         stages = 3
@@ -245,10 +256,7 @@ def _check_tensor_cores(rung: str, dtype: str, device: Device) -> None:
 
 
 def rung(name: str) -> Kernel:
-    """A rung's kernel with its usual tile sizes, to read.
-
-    Those for the tensor cores come in float16.
-    """
+    """A rung's kernel, for reading: with its usual tile sizes, in its usual type."""
     if name not in KERNELS:
         raise ValueError(f"name must be one of {', '.join(KERNELS)}, not {name!r}")
-    return plan_of(name, "float16", None, ANY_GPU).kernel
+    return plan_of(name).kernel

@@ -4,10 +4,10 @@ import numpy as np
 
 from ..runtime import Array, Call, address_of, cublas_matmul
 from .checks import check_kernel, checked_arrays
-from .kernels import VECTOR_BYTES, Plan
+from .kernels import VECTOR_BYTES, GemmLaunch
 from .presets import Preset, get_gemm_preset
 from .tuned import pick, shortcut
-from .tuned.layout import Layout, layout_of, tensor_maps
+from .tuned.layout import layout_of, tensor_maps
 from .tuned.repack import repack
 
 
@@ -41,7 +41,7 @@ def matmul(
         a, b, bias, target = checked_arrays(a, b, bias, out)
         m, n = a.shape[0], b.shape[1]
         dtype = a.dtype.newbyteorder("=")
-        plan = pick.for_matmul(kernel, m, n, dtype.name, tiles, call.device)
+        launch = pick.for_matmul(kernel, m, n, dtype.name, tiles, call.device)
 
         in_place = target is not None and can_write(call, target, dtype)
         c: Array = target if in_place else call.empty((m, n), dtype)
@@ -49,11 +49,11 @@ def matmul(
             a, b = _on_device(call, a, b, dtype)
             if bias is not None:
                 bias = call.input(bias, dtype)
-            if plan is None:
+            if launch is None:
                 _cublas(a, b, c, bias, relu)
             else:
-                run(call, plan, a, b, c, bias, relu)
-                shortcut.add(given, options, plan, call)
+                run(call, launch, a, b, c, bias, relu)
+                shortcut.add(given, options, launch, call)
 
         if target is None:
             return call.result(c)
@@ -64,7 +64,7 @@ def matmul(
 
 def run(
     call: Call,
-    plan: Plan,
+    launch: GemmLaunch,
     a: Array,
     b: Array,
     c: Array,
@@ -73,47 +73,33 @@ def run(
 ) -> None:
     """Multiplies contiguous device arrays, none of them empty.
 
-    `c` starts at a multiple of 16 bytes.
+    `c` must start at a multiple of 16 bytes.
     """
     m, k = a.shape
     n = b.shape[1]
+    dtype = a.dtype.name
     aligned = is_aligned(call, a), is_aligned(call, b)
-    layout = layout_of(plan, m, n, k, a.dtype.name, *aligned, call.device)
-    launch(call, layout, a, b, c, bias, relu)
-
-
-def launch(
-    call: Call,
-    layout: Layout,
-    a: Array,
-    b: Array,
-    c: Array,
-    bias: Array | None,
-    relu: bool,
-) -> None:
-    """Carries out a layout, which has decided everything."""
-    plan = layout.plan
-    m, k = a.shape
-    n = b.shape[1]
+    layout = layout_of(launch, m, n, k, dtype, *aligned, call.device)
     if layout.lda:
-        a = repack(a, call.empty((m, layout.lda), plan.dtype))
+        a = repack(a, call.empty((m, layout.lda), launch.dtype))
     if layout.ldb:
-        b = repack(b, call.empty((k, layout.ldb), plan.dtype))
-    if layout.converts_bias and bias is not None:
-        bias = repack(bias.reshape(1, n), call.empty((1, n), plan.dtype))
-    result = call.empty((m, layout.ldc), plan.dtype) if layout.ldc else c
+        b = repack(b, call.empty((k, layout.ldb), launch.dtype))
+    if bias is not None and dtype != launch.dtype:
+        bias = repack(bias.reshape(1, n), call.empty((1, n), launch.dtype))
+    result = call.empty((m, layout.ldc), launch.dtype) if layout.ldc else c
 
-    for rows, grid in layout.launches:
-        if plan.kernel.name == "hopper":
+    for rows, grid in layout.grids:
+        matrices: list[Array]
+        if launch.kernel.name == "hopper":
             addresses = [address_of(matrix) for matrix in (a, b, result)]
             shapes = [matrix.shape for matrix in (a, b, result)]
-            matrices = tensor_maps(plan, addresses, shapes)
-        elif len(layout.launches) == 1:
+            matrices = tensor_maps(launch, addresses, shapes)
+        elif len(layout.grids) == 1:
             matrices = [a, b, result]
         else:
             matrices = [a[rows], b, result[rows]]
         args = *matrices, rows.stop - rows.start, n, k, bias, relu
-        plan.kernel(grid, plan.block, args, plan.shared_mem)
+        launch.kernel(grid, launch.block, args, launch.shared_mem)
     if layout.ldc:
         repack(result, c)
 

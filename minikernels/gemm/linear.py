@@ -1,4 +1,4 @@
-"""A network's linear layer. It knows more about its operands than `matmul` can."""
+"""A network's linear layer: `matmul`, or a kernel that suits a layer better."""
 
 from ..runtime import Array, Call
 from .launch import can_write, matmul, run
@@ -25,9 +25,11 @@ def linear(
         with Call(x=x) as call:
             m, k = x.shape
             n = weights.shape[1]
-            plan = pick.for_linear(m, n, k, x.dtype.name, constant_weights, call.device)
-            if plan and k and n and (out is None or can_write(call, out, x.dtype)):
+            launch = pick.for_linear(
+                m, n, k, x.dtype.name, constant_weights, call.device
+            )
+            if launch and k and n and (out is None or can_write(call, out, x.dtype)):
                 y = call.empty((m, n), x.dtype) if out is None else out
-                run(call, plan, x, weights, y, bias, relu)
+                run(call, launch, x, weights, y, bias, relu)
                 return y
     return matmul(x, weights, bias=bias, relu=relu, preset=preset, out=out)

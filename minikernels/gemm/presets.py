@@ -1,18 +1,18 @@
 """Tile sizes. A kernel is compiled anew for each set of them."""
 
 from dataclasses import dataclass, field
-from numbers import Integral
 
-from ..runtime import MAX_THREADS
+from ..runtime import MAX_THREADS, whole_number
 
 _MAX_SUMS = 256
 
 
 @dataclass(frozen=True)
 class Preset:
-    """A block computes block_m × block_n outputs, block_k steps at a time.
+    """The tile sizes of a GEMM kernel.
 
-    Each of its threads has a thread tile of thread_m × thread_n.
+    A block computes block_m × block_n outputs, and moves along k by block_k. Each of
+    its threads computes thread_m × thread_n of them.
     """
 
     block_m: int
@@ -24,13 +24,8 @@ class Preset:
 
     def __post_init__(self) -> None:
         for size in ("block_m", "block_n", "block_k", "thread_m", "thread_n"):
-            value = getattr(self, size)
-            if not isinstance(value, Integral) or isinstance(value, bool):
-                raise TypeError(f"{size} must be a whole number, not {value!r}")
-            if int(value) < 1:
-                raise ValueError(f"{size} must be 1 or more, not {value}")
-            # Products of NumPy's integers wrap round.
-            object.__setattr__(self, size, int(value))
+            value = whole_number(size, getattr(self, size), 1)
+            object.__setattr__(self, size, value)  # The class is frozen.
         for side, block, thread in (
             ("m", self.block_m, self.thread_m),
             ("n", self.block_n, self.thread_n),
@@ -69,7 +64,7 @@ PRESETS = {
 
 
 def get_gemm_preset(name: str) -> Preset:
-    """The preset of this name."""
+    """Looks up a preset in `PRESETS`."""
     if not isinstance(name, str):
         raise TypeError(f"preset must be a name or a Preset, not {name!r}")
     if name not in PRESETS:

@@ -2,15 +2,10 @@
 
 import numpy as np
 
-from ..runtime import (
-    Array,
-    Call,
-    asnumpy,
-    check_writable,
-    library_of,
-    view,
-    whole_number,
-)
+from ..runtime import Array, asnumpy
+
+_ROUNDING = {"float32": 2.0**-24, "float16": 2.0**-11, "bfloat16": 2.0**-8}
+_MOST_CHECKED = 300
 
 
 def cpu_matmul(
@@ -39,19 +34,29 @@ def compare_matrices(result: Array, expected: Array) -> float:
     return np.inf if np.isnan(largest) else largest
 
 
-def random_init(
-    array: Array, low: float = -1.0, high: float = 1.0, *, seed: int | None = None
-) -> Array:
-    """Fills a host or device array with uniform random numbers, and returns it."""
-    if not library_of(array):
-        raise TypeError(f"array must be an array to fill, not a {type(array).__name__}")
-    rng = np.random.default_rng(None if seed is None else whole_number("seed", seed, 0))
-    with Call(array=array) as call:
-        target = view(array)
-        if "float" not in target.dtype.name:
-            raise TypeError(
-                f"array must hold floating-point numbers, not {target.dtype}"
-            )
-        check_writable("array", target)
-        call.assign(target, rng.random(target.shape, np.float32) * (high - low) + low)
-    return array
+def check_matmul(a: Array, b: Array, c: Array) -> None:
+    """Raises unless `c` is `a @ b` to within rounding.
+
+    In a large `c`, only some evenly spaced rows and columns are checked.
+    """
+    a, b, c = asnumpy(a), asnumpy(b), asnumpy(c)
+    rows = _evenly_spaced(c.shape[0])
+    cols = _evenly_spaced(c.shape[1])
+    got = c[np.ix_(rows, cols)].astype(np.float64)
+    expected = cpu_matmul(a[rows], b[:, cols])
+
+    # What is rounded to C's type is the result, or a partial sum of a typical size.
+    typical = np.sqrt(np.mean(expected**2))
+    from_result = 2 * _ROUNDING[c.dtype.name] * (np.abs(expected) + typical)
+    from_sums = 1e-6 * a.shape[1]
+    right = np.abs(got - expected) <= from_result + from_sums
+    if not right.all():
+        i, j = np.argwhere(~right)[0]
+        raise ValueError(
+            f"kernel is wrong: [{rows[i]}, {cols[j]}] is {got[i, j]:.6g}, "
+            f"not {expected[i, j]:.6g}"
+        )
+
+
+def _evenly_spaced(size: int) -> np.ndarray:
+    return np.linspace(0, size - 1, min(size, _MOST_CHECKED)).astype(int)

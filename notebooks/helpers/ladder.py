@@ -11,6 +11,7 @@ _SIDE = 128
 
 
 def dtype_of(rung: str) -> str:
+    """The type that a rung is measured in."""
     return "float16" if rung in TENSOR else "float32"
 
 

@@ -6,11 +6,10 @@ from minikernels.drawing import BLUE, GREEN, GREY, ORANGE, PURPLE, Picture, coun
 from minikernels.drawing.charts import WIDTH
 from minikernels.workbook.widgets import Slider, Toggle, widget
 
-from .gemm_limits import Round, schedule
+from .gemm_limits import STATE_COLOURS, Round, schedule
 
 _STAGES = 4
 _LOAD_TIME = 2
-_COLOURS = {"on its way": ORANGE, "waiting": GREY, "being multiplied": GREEN}
 _LEFT = 130
 _STAGE_WIDTH = 160
 _ROW_WIDTH = _STAGES * _STAGE_WIDTH - 10
@@ -27,7 +26,7 @@ def _state(times: Round, time: int) -> str:
 def _panel(
     picture: Picture, x: float, y: float, width: float, colour: str, *lines: str
 ) -> None:
-    """A box with a bold title, and lines of text under it."""
+    """Draws a box with a bold title, and lines of text under it."""
     picture.box(x, y, width, 12 + 17 * len(lines), colour, stroke=colour, opacity=0.2)
     for place, line in enumerate(lines):
         baseline = y + 19 + 17 * place
@@ -76,7 +75,7 @@ def gemm_mbarriers(time: int) -> Picture:
 
 
 def _draw_stage(picture: Picture, number: int, times: Round, time: int) -> None:
-    """The stage that holds round `number`, with its two mbarriers."""
+    """Draws the stage that holds round `number`, with its two mbarriers."""
     lap, stage = divmod(number, _STAGES)
     state = _state(times, time)
     has_landed = state != "on its way"
@@ -88,7 +87,7 @@ def _draw_stage(picture: Picture, number: int, times: Round, time: int) -> None:
         x,
         144,
         _STAGE_WIDTH - 10,
-        _COLOURS[state],
+        STATE_COLOURS[state],
         f"stage {stage}",
         f"tiles of round {number}",
         state,

@@ -28,10 +28,10 @@ def intensity(rung: str) -> float:
     """FLOPs for each byte that a rung's loads ask of global memory, when k is long."""
     if rung in _SECTORS_A_STEP:  # A warp's step is 64 FLOPs, and a sector is 32 bytes.
         return 64 / (32 * _SECTORS_A_STEP[rung])
-    plan = kernels.plan_of(rung, "float16", None, kernels.ANY_GPU)
-    rows = plan.block_m * plan.cluster
-    flops = 2 * rows * plan.block_n
-    return flops / ((rows + plan.block_n) * np.dtype(plan.dtype).itemsize)
+    launch = kernels.plan_of(rung)
+    rows = launch.block_m * launch.cluster
+    flops = 2 * rows * launch.block_n
+    return flops / ((rows + launch.block_n) * np.dtype(launch.dtype).itemsize)
 
 
 @widget(up_to=Choice(KERNELS, slider=True))
@@ -104,7 +104,7 @@ def _plot_rungs(axes: Axes, rates: dict[str, float], newest: str) -> None:
 
 
 def _list_rungs(picture: Picture, rates: dict[str, float], newest: str) -> None:
-    """The list runs upwards, as the ladder does."""
+    """Lists the rungs and their speeds from the bottom up, like a ladder."""
     y = 346
     for number, (rung, rate) in enumerate(rates.items(), 1):
         picture.text(585, y, f"{number}  {rung}", size=12, bold=rung == newest)
@@ -113,7 +113,7 @@ def _list_rungs(picture: Picture, rates: dict[str, float], newest: str) -> None:
     picture.text(WIDTH - 8, y, "TFLOP/s", "end", size=12, colour=GREY)
 
 
-class _Use(NamedTuple):
+class _Usage(NamedTuple):
     """One block's share of something that an SM has."""
 
     part: float
@@ -152,14 +152,16 @@ def gemm_budget(
     tiles = Preset(block_m, block_n, block_k, 16, 16)
     kib = kernels.shared_bytes("double_buffered", tiles) / 1024
     uses = {
-        "shared memory": _Use(kib, sm.shared_kib, f"{kib:.1f} of {sm.shared_kib} KiB"),
-        "registers": _Use(
+        "shared memory": _Usage(
+            kib, sm.shared_kib, f"{kib:.1f} of {sm.shared_kib} KiB"
+        ),
+        "registers": _Usage(
             registers * slots,
             REGISTERS_PER_SM,
             f"{registers * slots:,} of {REGISTERS_PER_SM:,},"
             f" at about {registers} a thread",
         ),
-        "threads": _Use(slots, sm_threads, f"{threads:,} of {sm_threads:,}"),
+        "threads": _Usage(slots, sm_threads, f"{threads:,} of {sm_threads:,}"),
     }
     fits = {name: int(use.whole // use.part) for name, use in uses.items()}
     fits["the SM's count of blocks"] = sm.blocks
@@ -195,7 +197,7 @@ def gemm_budget(
 
 
 def _draw_uses(
-    picture: Picture, uses: dict[str, _Use], blocks: int, scarce: str
+    picture: Picture, uses: dict[str, _Usage], blocks: int, scarce: str
 ) -> None:
     for place, (name, use) in enumerate(uses.items()):
         y = 32 + 50 * place
@@ -219,8 +221,11 @@ class Round(NamedTuple):
     done: float
 
 
+STATE_COLOURS = {"on its way": ORANGE, "waiting": GREY, "being multiplied": GREEN}
+
+
 def schedule(stages: int, load_time: float, rounds: int) -> list[Round]:
-    """A round's tiles take `load_time` to arrive, and 1 to multiply."""
+    """Each round's times, if its tiles take `load_time` to load and 1 to multiply."""
     found: list[Round] = []
     for number in range(rounds):
         # A load starts when the round that last had its stage is done.
@@ -240,8 +245,7 @@ def gemm_pipeline(stages: int, load_time: float) -> Picture:
     busy = f"Once it is under way, the block multiplies {share:.0%} of the time."
     summary = f"{counted(stages, 'stage')}, and a load time of {load_time:g}. {busy}"
     picture = Picture(WIDTH, 270, summary)
-    key = {"on its way": ORANGE, "waiting": GREY, "being multiplied": GREEN}
-    legend(picture, 90, 16, key, opacity=0.55)
+    legend(picture, 90, 16, STATE_COLOURS, opacity=0.55)
 
     def bar(line: int, start: float, end: float, colour: str, label: object) -> None:
         width = 42 * (min(end, span) - start)

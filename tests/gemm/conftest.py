@@ -8,15 +8,12 @@ from minikernels.gemm import kernels
 ROUNDING = {"float32": 2.0**-24, "float16": 2.0**-11, "bfloat16": 2.0**-8}
 PATHS = [(rung, "float32") for rung in gemm.KERNELS if rung not in kernels.TENSOR]
 PATHS += [(rung, dtype) for rung in kernels.TENSOR for dtype in ("float16", "bfloat16")]
-PATHS += [("auto", dtype) for dtype in ROUNDING] + [
-    ("cublas", "float32"),
-    ("cublas", "float16"),
-]
+PATHS += [("auto", dtype) for dtype in ROUNDING]
+PATHS += [("cublas", "float32"), ("cublas", "float16")]
 
 
 class Problem:
-    """Random operands, and a check against float64 that allows what rounding can
-    explain and no more."""
+    """Random operands, and a check against float64 that allows only for rounding."""
 
     def __init__(self, m, k, n, dtype, seed=0):
         rng = np.random.default_rng(seed)
@@ -43,8 +40,7 @@ def problem():
 
 @pytest.fixture(scope="session", params=PATHS, ids="-".join)
 def path(request):
-    """A kernel's name and a type that it multiplies, for each that this device can
-    run."""
+    """Each kernel that this device can run, with a type that it multiplies."""
     kernel, dtype = request.param
     device = mk.device()
     if kernel == "cublas" and device.kind != "gpu":

@@ -1,5 +1,4 @@
-"""Every kernel that runs without a GPU is clean under the X-ray, and each rung saves
-what it is said to."""
+"""The kernels are clean under the X-ray, and each rung saves what it is said to."""
 
 import json
 from functools import cache
@@ -12,33 +11,29 @@ from minikernels.workbook.widgets.gemm_tiling import banks_of
 
 import minikernels as mk
 from minikernels import gemm
-from minikernels.gemm import kernels, launch
+from minikernels.gemm.launch import run
 from minikernels.gemm.tuned import kernels as tuned
 from minikernels.runtime import Call
+from minikernels.workbook import ladder
 from tools import record_gemm_counters
 
 PORTABLE = [rung for rung in gemm.KERNELS if rung != "hopper"]
 NSIGHT = json.loads(Path(__file__).with_name("nsight.json").read_bytes())
 
 
-def dtype_of(rung):
-    return "float16" if rung in kernels.TENSOR else "float32"
+def complaints(reports):
+    return [each for report in reports for each in report.findings + report.warnings]
 
 
 @pytest.mark.parametrize("rung", PORTABLE)
 @pytest.mark.parametrize("shape", [(131, 67, 37), (5, 8, 136)], ids=str)
 def test_rungs_are_clean(problem, rung, shape):
-    case = problem(*shape, dtype_of(rung))
+    case = problem(*shape, ladder.dtype_of(rung))
     with mk.xray() as reports:
-        case.check(
-            gemm.matmul(case.a, case.b, kernel=rung, bias=case.bias, relu=True),
-            bias=True,
-            relu=True,
-        )
+        c = gemm.matmul(case.a, case.b, kernel=rung, bias=case.bias, relu=True)
+    case.check(c, bias=True, relu=True)
     assert rung in [report.name for report in reports]
-    assert not [
-        finding for report in reports for finding in report.findings + report.warnings
-    ]
+    assert not complaints(reports)
 
 
 @pytest.mark.parametrize(
@@ -58,18 +53,14 @@ def test_auto_shows_what_a_gpu_would_run_and_is_clean(problem, shape, dtype, exp
     with mk.xray() as reports:
         case.check(gemm.matmul(case.a, case.b, bias=case.bias), bias=True)
     assert reports[-1].name == expected
-    assert not [
-        finding for report in reports for finding in report.findings + report.warnings
-    ]
+    assert not complaints(reports)
 
 
 def test_the_cpu_devices_own_kernel_is_clean(problem):
     case = problem(33, 11, 390, "float32")
     with mk.xray() as reports, Call() as call:
         c = call.empty((33, 390), np.float32)
-        launch.run(
-            call, tuned.cpu_gemm("float32"), call.copy(case.a), call.copy(case.b), c
-        )
+        run(call, tuned.cpu_gemm("float32"), call.copy(case.a), call.copy(case.b), c)
     case.check(c)
     assert not reports[0].findings
 
@@ -78,11 +69,9 @@ def test_a_preset_is_compiled_in(problem):
     case = problem(130, 16, 130, "float32")
     with mk.xray() as reports:
         gemm.matmul(case.a, case.b, kernel="register_blocked", preset="small")
-    assert (reports[0].grid, reports[0].block, reports[0].counters.barriers) == (
-        (3, 3, 1),
-        (256, 1, 1),
-        9 * 2 * 2,
-    )
+    assert reports[0].grid == (3, 3, 1)
+    assert reports[0].block == (256, 1, 1)
+    assert reports[0].counters.barriers == 9 * 2 * 2
 
 
 def test_the_counters_were_recorded_from_these_kernels():
@@ -92,10 +81,7 @@ def test_the_counters_were_recorded_from_these_kernels():
 
 @cache
 def counters(rung):
-    square = np.ones((NSIGHT["side"],) * 2, dtype_of(rung))
-    with mk.xray() as reports:
-        gemm.matmul(square, square, kernel=rung)
-    return reports[0].counters
+    return ladder.examine(rung).counters
 
 
 @pytest.mark.parametrize(
@@ -131,7 +117,7 @@ def test_the_roofline_has_the_xrays_intensity(rung):
     )
 
 
-def turns(access, padding):
+def wavefronts(access, padding):
     return np.bincount(np.ravel(banks_of(access, padding)[1])).max()
 
 
@@ -141,10 +127,10 @@ def test_the_padding_widget_agrees_with_a_gpu():
     stores = NSIGHT["side"] ** 2 // 32
     for name, padding in (("vectorized", 4), ("vectorized without padding", 0)):
         assert gpu[name]["shared_store_wavefronts"] == stores * (
-            turns("transposing store", padding) + 1
+            wavefronts("transposing store", padding) + 1
         )
-    assert turns("transposing store", 2) == 1
-    assert (turns("fragment load", 0), turns("fragment load", 8)) == (4, 1)
+    assert wavefronts("transposing store", 2) == 1
+    assert (wavefronts("fragment load", 0), wavefronts("fragment load", 8)) == (4, 1)
     padded, plain = (
         gpu[name]["shared_load_wavefronts"]
         for name in ("tensor_core", "tensor_core without padding")
@@ -153,5 +139,6 @@ def test_the_padding_widget_agrees_with_a_gpu():
     # Two warps load each 8 × 8 of A, and two of B, whose rows conflict 8 ways.
     loads = 2 * NSIGHT["side"] ** 2 // 64
     assert plain == pytest.approx(
-        padded + loads * (turns("fragment load", 0) - 1) + loads * (8 - 1), rel=0.01
+        padded + loads * (wavefronts("fragment load", 0) - 1) + loads * (8 - 1),
+        rel=0.01,
     )

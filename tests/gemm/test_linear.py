@@ -15,8 +15,8 @@ H100 = Device("gpu", "H100", 90, 132, 227 * 1024)
 
 
 def picked(m, n, dtype="float32", constant_weights=False, device=H100):
-    plan = pick.for_linear(m, n, 768, dtype, constant_weights, device)
-    return plan and (plan.kernel.name, plan.block_m, plan.block_n)
+    launch = pick.for_linear(m, n, 768, dtype, constant_weights, device)
+    return launch and (launch.kernel.name, launch.block_m, launch.block_n)
 
 
 def test_only_constant_weights_are_prefetched():

@@ -105,7 +105,7 @@ def test_tensor_cores_before_sm_80_refuse_bfloat16():
 @pytest.mark.parametrize(
     ("sizes", "error", "words"),
     [
-        ((64, 64, 0, 4, 4), ValueError, "block_k must be 1 or more"),
+        ((64, 64, 0, 4, 4), ValueError, "block_k must be a whole number, 1 or more"),
         ((64, 64.0, 8, 4, 4), TypeError, "block_n must be a whole number"),
         (
             (65, 64, 8, 4, 4),
@@ -148,7 +148,8 @@ def test_tensors_give_a_tensor(problem, dtype):
 
 def test_a_graph_sees_new_values(path, problem):
     kernel, dtype = path
-    old, new = problem(9, 21, 13, dtype), problem(9, 21, 13, dtype, seed=1)
+    old = problem(9, 21, 13, dtype)
+    new = problem(9, 21, 13, dtype, seed=1)
     a, b, out = mk.asarray(old.a), mk.asarray(new.b), mk.empty((9, 13), dtype)
     gemm.matmul(a, b, kernel=kernel, out=out)
     graph = Graph(lambda: gemm.matmul(a, b, kernel=kernel, out=out))
@@ -164,11 +165,9 @@ def test_each_product_in_a_chain_waits_for_the_last(rng, m):
     Each matmul here moves the columns along by one.
     """
     start = rng.standard_normal((m, 256)).astype(np.float16)
-    x, y, shift = (
-        mk.asarray(start),
-        mk.empty(start.shape, np.float16),
-        mk.asarray(np.roll(np.eye(256), 1, 1), np.float16),
-    )
+    x = mk.asarray(start)
+    y = mk.empty(start.shape, np.float16)
+    shift = mk.asarray(np.roll(np.eye(256), 1, 1), np.float16)
 
     def chain():
         for _ in range(10):
@@ -180,26 +179,18 @@ def test_each_product_in_a_chain_waits_for_the_last(rng, m):
 
 
 def test_the_reference():
-    a, b = (
-        np.array([[1, 2], [3, 4]], np.float16),
-        np.array([[5, -6], [7, -8]], np.float16),
-    )
+    a = np.array([[1, 2], [3, 4]], np.float16)
+    b = np.array([[5, -6], [7, -8]], np.float16)
     assert gemm.cpu_matmul(a, b).tolist() == [[19, -22], [43, -50]]
-    assert gemm.cpu_matmul(a, b, bias=np.array([1, 30]), relu=True).tolist() == [
-        [20, 8],
-        [44, 0],
-    ]
+    layer = gemm.cpu_matmul(a, b, bias=np.array([1, 30]), relu=True)
+    assert layer.tolist() == [[20, 8], [44, 0]]
 
 
 def test_compare_matrices():
-    assert (
-        gemm.compare_matrices(np.array([[1, np.inf, 3]]), np.array([[1.5, np.inf, 1]]))
-        == 2
-    )
-    assert (
-        gemm.compare_matrices(np.array([[0, np.nan]]), np.array([[0, np.nan]]))
-        == np.inf
-    )
+    with_infinity = np.array([[1, np.inf, 3]])
+    assert gemm.compare_matrices(with_infinity, np.array([[1.5, np.inf, 1]])) == 2
+    with_nan = np.array([[0, np.nan]])
+    assert gemm.compare_matrices(with_nan, with_nan) == np.inf
     with pytest.raises(ValueError, match="shape"):
         gemm.compare_matrices(A, B)
 
@@ -208,11 +199,9 @@ def test_random_init():
     first, second = (
         mk.asnumpy(gemm.random_init(mk.empty((40, 50)), 2, 5, seed=1)) for _ in range(2)
     )
-    assert (
-        np.array_equal(first, second)
-        and 2 <= first.min() < 2.1
-        and 4.9 < first.max() <= 5
-    )
+    assert np.array_equal(first, second)
+    assert 2 <= first.min() < 2.1
+    assert 4.9 < first.max() <= 5
 
 
 def test_benchmark_kernel_takes_a_name_or_a_function():
@@ -233,7 +222,7 @@ def test_benchmark_kernel_does_not_time_a_wrong_result():
         gemm.benchmark_kernel(
             lambda a, b, out: gemm.matmul(a[:-1], b, out=out[:-1]), 20, 30, 40
         )
-    with pytest.raises(ValueError, match="k must be a whole number, 1 or more"):
+    with pytest.raises(ValueError, match="k must be from 1 to"):
         gemm.benchmark_kernel("auto", 4, 4, 0)
 
 
@@ -261,7 +250,7 @@ def test_numpy_integers_do_not_wrap_round():
     [
         ({"kernel": "tensor_core"}, "float16 or bfloat16"),
         ({"dtype": "fp16"}, "dtype must be a type such as float32.*not 'fp16'"),
-        ({"k": 2**31}, "a side may be at most"),
+        ({"k": 2**31}, "k must be from 1 to 2,147,418,112"),
         ({"iterations": 2.5}, "iterations must be a whole number"),
     ],
 )

@@ -28,15 +28,11 @@ SIDES = st.one_of(
 def test_any_shape(path, problem, m, k, n, bias, relu, seed):
     kernel, dtype = path
     case = problem(m, k, n, dtype, seed)
-    # It rounds before the bias is added, and again after.
+    # cuBLAS rounds before the bias is added, and again after.
     bias &= path != ("cublas", "float16")
-    case.check(
-        gemm.matmul(
-            case.a, case.b, kernel=kernel, bias=case.bias if bias else None, relu=relu
-        ),
-        bias,
-        relu,
-    )
+    added = case.bias if bias else None
+    c = gemm.matmul(case.a, case.b, kernel=kernel, bias=added, relu=relu)
+    case.check(c, bias, relu)
 
 
 @pytest.mark.parametrize(
@@ -51,16 +47,11 @@ def test_edges(path, problem, shape):
 
 def test_an_empty_sum_leaves_the_bias(path, problem):
     case = problem(4, 0, 9, path[1])
-    case.check(
-        gemm.matmul(case.a, case.b, kernel=path[0], bias=case.bias, relu=True),
-        bias=True,
-        relu=True,
-    )
+    c = gemm.matmul(case.a, case.b, kernel=path[0], bias=case.bias, relu=True)
+    case.check(c, bias=True, relu=True)
 
 
-@pytest.mark.parametrize(
-    "kernel", [rung for rung in gemm.KERNELS if rung not in kernels.TENSOR]
-)
+@pytest.mark.parametrize("kernel", kernels.SIMPLE + kernels.THREAD_TILED)
 def test_float16_with_an_odd_k_is_summed_in_float32_on_the_lower_rungs_too(
     problem, kernel
 ):
@@ -70,20 +61,16 @@ def test_float16_with_an_odd_k_is_summed_in_float32_on_the_lower_rungs_too(
 
 def misaligned(values):
     """A contiguous device array that starts one element past a multiple of 16 bytes."""
-    return mk.asarray(np.concatenate([values.ravel()[:1], values.ravel()]))[1:].reshape(
-        values.shape
-    )
+    longer = mk.asarray(np.concatenate([values.ravel()[:1], values.ravel()]))
+    return longer[1:].reshape(values.shape)
 
 
 def test_layout_does_not_matter(path, problem):
     kernel, dtype = path
     case = problem(24, 40, 16, dtype)
-    expected = gemm.matmul(case.a, case.b, kernel=kernel)
-    case.check(expected)
-    transposed, sliced = (
-        mk.asarray(case.a.T).T,
-        mk.asarray(case.b.repeat(2, axis=1))[:, ::2],
-    )
+    case.check(gemm.matmul(case.a, case.b, kernel=kernel))
+    transposed = mk.asarray(case.a.T).T
+    sliced = mk.asarray(case.b.repeat(2, axis=1))[:, ::2]
     for a, b in [
         (transposed, sliced),
         (misaligned(case.a), misaligned(case.b)),
@@ -95,19 +82,16 @@ def test_layout_does_not_matter(path, problem):
 def test_out_gets_the_product_whatever_it_held(path, problem):
     kernel, dtype = path
     case = problem(24, 40, 16, dtype)
-    a, b, stale = (
-        mk.asarray(case.a),
-        mk.asarray(case.b),
-        np.full((24, 16), np.nan, dtype),
-    )
+    a = mk.asarray(case.a)
+    b = mk.asarray(case.b)
+    stale = np.full((24, 16), np.nan, dtype)
     wider = mk.asarray(np.full((24, 19), 7, dtype))
     for out in (mk.asarray(stale), misaligned(stale), wider[:, 3:]):
         assert gemm.matmul(a, b, kernel=kernel, out=out) is out
         case.check(out)
     assert (mk.asnumpy(wider)[:, :3] == 7).all()
-    assert np.array_equal(mk.asnumpy(a), case.a) and np.array_equal(
-        mk.asnumpy(b), case.b
-    )
+    assert np.array_equal(mk.asnumpy(a), case.a)
+    assert np.array_equal(mk.asnumpy(b), case.b)
     case.check(gemm.matmul(case.a, case.b, kernel=kernel, out=stale))
 
 
@@ -121,12 +105,8 @@ def test_out_may_not_overlap_an_input(path):
 
 def test_a_nan_spoils_only_its_own_row_or_column(path, problem):
     case = problem(35, 21, 37, path[1])
-    case.a[34, 0], case.a[2, 20], case.b[20, 36], case.b[3, 0] = (
-        np.nan,
-        np.nan,
-        np.nan,
-        np.nan,
-    )
+    case.a[34, 0] = case.a[2, 20] = np.nan
+    case.b[20, 36] = case.b[3, 0] = np.nan
     expected = np.zeros((35, 37), bool)
     expected[[2, 34]] = expected[:, [0, 36]] = True
     result = gemm.matmul(case.a, case.b, kernel=path[0], relu=True)
@@ -140,23 +120,18 @@ def test_a_nan_spoils_only_its_own_row_or_column(path, problem):
 )
 def test_presets(problem, preset, kernel, dtype):
     case = problem(261, 41, 259, dtype)
-    case.check(
-        gemm.matmul(case.a, case.b, kernel=kernel, preset=preset, bias=case.bias),
-        bias=True,
-    )
+    c = gemm.matmul(case.a, case.b, kernel=kernel, preset=preset, bias=case.bias)
+    case.check(c, bias=True)
 
 
 @pytest.mark.parametrize("kernel", kernels.THREAD_TILED)
 def test_tiles_with_no_two_sides_alike(problem, kernel):
     case = problem(101, 61, 200, "float32")
-    case.check(
-        gemm.matmul(
-            case.a, case.b, kernel=kernel, preset=gemm.Preset(48, 96, 24, 4, 12)
-        )
-    )
+    preset = gemm.Preset(48, 96, 24, 4, 12)
+    case.check(gemm.matmul(case.a, case.b, kernel=kernel, preset=preset))
 
 
-def test_auto_takes_tiles_that_only_the_lowest_patched_rung_can(problem):
+def test_auto_takes_tiles_that_only_register_blocked_can(problem):
     case = problem(40, 11, 30, "float32")
     case.check(gemm.matmul(case.a, case.b, preset=gemm.Preset(15, 14, 5, 3, 2)))
 

@@ -4,8 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from ...runtime import Kernel
-from ..kernels import Plan, get, tensor_arch, vector_length
+from ..kernels import GemmLaunch, get, tensor_arch, vector_length
 
 
 @cache
@@ -17,7 +16,8 @@ def split_k(
     warps: int = 8,
     unroll: int = 4,
     blocks_per_sm: int = 2,
-) -> Plan:
+) -> GemmLaunch:
+    """A GEMV, or a few rows of A, on the CUDA cores."""
     kernel = get(
         "split_k",
         ELEMENT=np.dtype(dtype),
@@ -31,7 +31,7 @@ def split_k(
     # Loads that start early to be aligned need one lane to spare.
     useful_lanes = lanes if aligned else lanes - 1
     block_n = useful_lanes * vector_length(dtype)
-    return Plan(kernel, dtype, block_m, block_n, (32 * warps,))
+    return GemmLaunch(kernel, dtype, block_m, block_n, (32 * warps,))
 
 
 @cache
@@ -43,7 +43,8 @@ def split_k_tensor_core(
     splits: int,
     aligned: bool,
     blocks_per_sm: int = 1,
-) -> Plan:
+) -> GemmLaunch:
+    """A few dozen rows of A, on the tensor cores."""
     kernel = get(
         "split_k_tensor_core",
         arch=tensor_arch(dtype),
@@ -59,23 +60,22 @@ def split_k_tensor_core(
     partial_sums = 4 * splits * block_m * (block_n + 8)
     warps = splits * block_n // 16
     shared = max(tiles, partial_sums)
-    return Plan(kernel, dtype, block_m, block_n, (32 * warps,), shared, padded="a")
+    return GemmLaunch(
+        kernel, dtype, block_m, block_n, (32 * warps,), shared, padded="a"
+    )
 
 
 @cache
-def gemv_prefetch(dtype: str, lanes: int, warps: int, depth: int) -> Plan:
+def gemv_prefetch(dtype: str, lanes: int, warps: int, depth: int) -> GemmLaunch:
+    """A GEMV that loads its weights while the kernel before it is still running."""
     kernel = get(
         "gemv_prefetch", ELEMENT=np.dtype(dtype), LANES=lanes, WARPS=warps, DEPTH=depth
     )
-    return Plan(kernel, dtype, 1, lanes * vector_length(dtype), (32 * warps,))
+    return GemmLaunch(kernel, dtype, 1, lanes * vector_length(dtype), (32 * warps,))
 
 
 @cache
-def cpu_gemm(dtype: str) -> Plan:
+def cpu_gemm(dtype: str) -> GemmLaunch:
+    """A GEMM for the CPU device, with one thread in a block."""
     kernel = get("cpu_gemm", ELEMENT=np.dtype(dtype), BM=32, BN=384)
-    return Plan(kernel, dtype, 32, 384, (1,))
-
-
-@cache
-def repack(source: str, target: str) -> Kernel:
-    return get("repack", FROM=np.dtype(source), TO=np.dtype(target))
+    return GemmLaunch(kernel, dtype, 32, 384, (1,))

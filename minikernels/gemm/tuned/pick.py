@@ -9,11 +9,12 @@ from functools import lru_cache
 
 from ...runtime import Device, LaunchError, ceil_div, interceptor
 from .. import kernels
-from ..kernels import Plan, vector_length
+from ..kernels import GemmLaunch, vector_length
 from ..presets import Preset
 from . import kernels as tuned
 
-# Blocks for this share of the SMs beat twice as many blocks of half the size.
+# A GPU counts as busy when this share of its SMs has a block. Twice as many blocks of
+# half the size would be slower.
 _BUSY = 0.7
 
 # (block_m, block_n, stages, blocks in a cluster): the time that one such tile takes.
@@ -30,7 +31,7 @@ _GEMV_MAX_DEPTH = 16  # This many rows of B take half of a thread's registers.
 
 def for_matmul(
     kernel: str, m: int, n: int, dtype: str, preset: Preset | None, device: Device
-) -> Plan | None:
+) -> GemmLaunch | None:
     """What `matmul` runs when it is given this `kernel`. None stands for cuBLAS."""
     if kernel == "auto":
         if preset is None and not _picks_as_gpu(device):
@@ -52,7 +53,7 @@ def for_matmul(
 
 def for_linear(
     m: int, n: int, k: int, dtype: str, constant_weights: bool, device: Device
-) -> Plan | None:
+) -> GemmLaunch | None:
     """What `linear` runs, or None where that is what `matmul` would."""
     if constant_weights:
         return for_one_token(k, n, dtype, device) if m == 1 else None
@@ -62,7 +63,9 @@ def for_linear(
 
 
 @lru_cache(maxsize=4096)
-def auto(m: int, n: int, dtype: str, preset: Preset | None, device: Device) -> Plan:
+def auto(
+    m: int, n: int, dtype: str, preset: Preset | None, device: Device
+) -> GemmLaunch:
     """What `kernel="auto"` means on a GPU."""
     has_tensor_cores = dtype != "float32" and device.arch >= kernels.tensor_arch(dtype)
     if preset:
@@ -81,10 +84,11 @@ def auto(m: int, n: int, dtype: str, preset: Preset | None, device: Device) -> P
 
 
 @lru_cache(maxsize=256)
-def for_one_token(k: int, n: int, dtype: str, device: Device) -> Plan | None:
-    """The GEMV that prefetches its weights, given PDL and registers enough for them.
+def for_one_token(k: int, n: int, dtype: str, device: Device) -> GemmLaunch | None:
+    """The GEMV that prefetches its weights, or None if it cannot run.
 
-    Its strips are the narrowest that give no SM a second block.
+    It needs programmatic dependent launch (PDL), and registers for all the weights. Its
+    strips are the narrowest that give no SM a second block.
     """
     vector = vector_length(dtype)
     if device.arch < 90 or n % vector:
@@ -99,12 +103,12 @@ def for_one_token(k: int, n: int, dtype: str, device: Device) -> Plan | None:
 
 
 def _picks_as_gpu(device: Device) -> bool:
-    """The X-ray runs on the CPU, but shows what a GPU would run."""
+    """Whether to pick a GPU's kernel. The X-ray shows those, though it uses the CPU."""
     return device.kind == "gpu" or interceptor.get() is not None
 
 
 def _waves(m: int, n: int, block_m: int, block_n: int, device: Device) -> float:
-    """Blocks for each SM."""
+    """How many blocks each SM gets, on average."""
     return ceil_div(m, block_m) * ceil_div(n, block_n) / device.multiprocessors
 
 
@@ -114,13 +118,13 @@ def _highest_rung(preset: Preset, has_tensor_cores: bool, device: Device) -> str
     if has_tensor_cores:
         rungs.append("tensor_core")
     for rung in reversed(rungs):
-        if not kernels.objection(rung, preset, device):
+        if not kernels.unsupported_reason(rung, preset, device):
             return rung
     return rungs[0]
 
 
-def _for_large_batch(m: int, n: int, device: Device) -> Plan | None:
-    """A large batch makes C tall and thin. Two such shapes have sizes of their own."""
+def _for_large_batch(m: int, n: int, device: Device) -> GemmLaunch | None:
+    """Tile sizes for a tall, thin C, or None if it has neither of two common shapes."""
     # A classifier's last layer: one strip of columns is enough.
     if n <= 12 and m >= 16 * device.multiprocessors:
         return tuned.split_k("float32", 16, lanes=4, aligned=n % 4 == 0, unroll=2)
@@ -130,7 +134,7 @@ def _for_large_batch(m: int, n: int, device: Device) -> Plan | None:
     return None
 
 
-def _split_k(m: int, n: int, dtype: str, device: Device) -> Plan:
+def _split_k(m: int, n: int, dtype: str, device: Device) -> GemmLaunch:
     block_m = 1 if m == 1 else 4
     vector = vector_length(dtype)
     aligned = n % vector == 0
@@ -149,7 +153,7 @@ def _split_k(m: int, n: int, dtype: str, device: Device) -> Plan:
     return tuned.split_k(dtype, 1, lanes, aligned, warps=16, unroll=6, blocks_per_sm=1)
 
 
-def _on_tensor_cores(m: int, n: int, dtype: str, device: Device) -> Plan:
+def _on_tensor_cores(m: int, n: int, dtype: str, device: Device) -> GemmLaunch:
     # If B's rows are not aligned, only split-K can do without a padded copy of it.
     aligned = n % vector_length(dtype) == 0
     if m <= 32 and _waves(m, n, 32, 128, device) >= 1:
@@ -166,7 +170,9 @@ def _on_tensor_cores(m: int, n: int, dtype: str, device: Device) -> Plan:
     return tuned.split_k_tensor_core(dtype, block_m, 32, 384, splits=8, aligned=aligned)
 
 
-def _hopper(m: int, n: int, dtype: str, device: Device) -> Plan:
+def _hopper(m: int, n: int, dtype: str, device: Device) -> GemmLaunch:
+    """The tile size whose waves of blocks take the least time."""
+
     def time(tile: tuple[int, int, int, int]) -> float:
         block_m, block_n, _, cluster = tile
         waves = cluster * _waves(m, n, cluster * block_m, block_n, device)

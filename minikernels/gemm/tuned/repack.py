@@ -1,7 +1,7 @@
 """Launches repack.cu, which pads a matrix's rows or converts its type."""
 
 from ...runtime import Array, ceil_div
-from . import kernels
+from ..kernels import get
 
 _THREADS = 256
 _ELEMENTS_PER_BLOCK = 1024
@@ -17,5 +17,5 @@ def repack(
     width = 2**log_width
     blocks = ceil_div(rows, _ELEMENTS_PER_BLOCK // width) * ceil_div(cols, width)
     args = source, target, rows, source.shape[1], cols, log_width, bias, relu
-    kernels.repack(source.dtype.name, target.dtype.name)(blocks, _THREADS, args)
+    get("repack", FROM=source.dtype, TO=target.dtype)(blocks, _THREADS, args)
     return target

@@ -1,11 +1,11 @@
 """A `matmul` on a GPU that skips the checks, because one like it has passed.
 
 Two calls are alike if their options, and their arrays' shapes, types and GPUs, are the
-same. Only the addresses are left to check. Whatever is in doubt goes the long way,
-where the errors are.
+same. Only the addresses are left to check. A call that is in any doubt takes the
+ordinary path, which raises the errors.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from ...runtime import (
@@ -17,18 +17,18 @@ from ...runtime import (
     signature_of,
     view,
 )
-from ..kernels import VECTOR_BYTES, Plan
+from ..kernels import VECTOR_BYTES, GemmLaunch
 from .layout import layout_of, tensor_maps
 
 Arrays = tuple[Array, Array, Array | None, Array | None]  # a, b, bias and out.
 Options = tuple[str, bool, Hashable]  # kernel, relu and preset.
 
 _MOST_KEPT = 1024
-_known: dict[Hashable, "_OneLaunch"] = {}
+_known: dict[Hashable, "_CheckedCall"] = {}
 
 
 def matmul(arrays: Arrays, options: Options) -> Array | None:
-    """The result, or None if the call must go the long way."""
+    """Multiplies and returns the result, or None if the call needs the checks."""
     if not _known or interceptor.get():
         return None
     key, addresses = _key_of(arrays, options)
@@ -36,38 +36,40 @@ def matmul(arrays: Arrays, options: Options) -> Array | None:
     return None if known is None else known.run(arrays, addresses)
 
 
-def add(arrays: Arrays, options: Options, plan: Plan, call: Call) -> None:
+def add(arrays: Arrays, options: Options, launch: GemmLaunch, call: Call) -> None:
     """Keeps a call that has passed, if it is one launch with nothing to copy first."""
     if call.gpu is None or interceptor.get():
         return
     key, _ = _key_of(arrays, options)
+    if key in _known:
+        return
     views = [view(array) for array in arrays if array is not None]
-    if key in _known or not all(
-        each.size and each.flags.c_contiguous for each in views
-    ):
+    if not all(each.size and each.flags.c_contiguous for each in views):
         return
     a, b = views[:2]
     m, k = a.shape
     n = b.shape[1]
-    layout = layout_of(plan, m, n, k, a.dtype.name, True, True, call.device)
-    if layout.lda or layout.ldb or layout.ldc or len(layout.launches) > 1:
+    layout = layout_of(launch, m, n, k, a.dtype.name, True, True, call.device)
+    if layout.lda or layout.ldb or layout.ldc or len(layout.grids) > 1:
         return
     if len(_known) >= _MOST_KEPT:
         _known.clear()
-    _, grid = layout.launches[0]
-    _known[key] = _OneLaunch(plan, grid, a, b, options[1], call)
+    _, grid = layout.grids[0]
+    _known[key] = _CheckedCall(launch, grid, a, b, options[1], call)
 
 
-def _key_of(arrays: Arrays, options: Options) -> tuple[Hashable, list[Any]]:
+def _key_of(arrays: Arrays, options: Options) -> tuple[Hashable, list[int]]:
     signature, addresses = signature_of(arrays)
     shapes = [getattr(array, "shape", None) for array in arrays]
     return (signature, options, *shapes), addresses
 
 
-class _OneLaunch:
+class _CheckedCall:
+    """A call that has passed the checks, ready to launch again on other arrays."""
+
     def __init__(
         self,
-        plan: Plan,
+        launch: GemmLaunch,
         grid: tuple[int, ...],
         a: Array,
         b: Array,
@@ -76,7 +78,7 @@ class _OneLaunch:
     ) -> None:
         m, k = a.shape
         n = b.shape[1]
-        self._plan = plan
+        self._launch = launch
         self._grid = grid
         self._sizes = m, n, k
         self._shapes = (m, k), (k, n), (m, n)
@@ -84,46 +86,49 @@ class _OneLaunch:
         self._relu = relu
         self._backend = call.backend
         self._is_torch = call.library == "torch"
-        self._is_hopper = plan.kernel.name == "hopper"
-        program: Any = plan.kernel.compile(call.device)
+        self._is_hopper = launch.kernel.name == "hopper"
+        program: Any = launch.kernel.compile(call.device)
         self._program = program
         self._shortcut = Shortcut(program, str(call.library))
 
     def run(self, arrays: Arrays, addresses: list[int]) -> Array | None:
         a, _, _, c = arrays
-        at_a, at_b, at_bias, at_c = addresses
+        a_start, b_start, bias_start, c_start = addresses
         if not self._program.is_current():
             return None
         if c is not None:
-            if self._overlaps(at_a, at_b, at_bias, at_c):
+            if self._overlaps(addresses):
                 return None
         elif self._is_torch:
             c = a.new_empty(self._shapes[2])
-            at_c = c.data_ptr()
+            c_start = c.data_ptr()
         else:
             c = self._backend.empty(self._shapes[2], self._dtype)
-            at_c = c.data.ptr
-        if at_a % VECTOR_BYTES or at_b % VECTOR_BYTES or at_c % VECTOR_BYTES:
+            c_start = c.data.ptr
+        if a_start % VECTOR_BYTES or b_start % VECTOR_BYTES or c_start % VECTOR_BYTES:
             return None
 
-        plan = self._plan
-        matrices = [at_a, at_b, at_c]
+        launch = self._launch
+        starts = a_start, b_start, c_start
+        matrices: Sequence[int | bytes] = starts
         if self._is_hopper:
             try:
-                matrices = tensor_maps(plan, matrices, self._shapes)
+                matrices = tensor_maps(launch, starts, self._shapes)
             except KernelError:  # As in a thread that has not used the GPU yet.
                 return None
-        values = [*matrices, *self._sizes, at_bias, self._relu]
+        values = [*matrices, *self._sizes, bias_start, self._relu]
         launched = self._shortcut.launch(
-            self._grid, plan.block, values, plan.shared_mem
+            self._grid, launch.block, values, launch.shared_mem
         )
         return c if launched else None
 
-    def _overlaps(self, at_a: int, at_b: int, at_bias: int, at_c: int) -> bool:
+    def _overlaps(self, addresses: list[int]) -> bool:
+        """Whether `out` shares any memory with an input."""
+        a_start, b_start, bias_start, c_start = addresses
         m, n, k = self._sizes
         itemsize = self._dtype.itemsize
-        end_of_c = at_c + m * n * itemsize
-        for start, count in (at_a, m * k), (at_b, k * n), (at_bias, n):
-            if start and start < end_of_c and at_c < start + count * itemsize:
+        c_end = c_start + m * n * itemsize
+        for start, count in (a_start, m * k), (b_start, k * n), (bias_start, n):
+            if start and start < c_end and c_start < start + count * itemsize:
                 return True
         return False
