@@ -31,18 +31,10 @@ def cases() -> Iterator[Case]:
     cupy.random.seed(0)
     weight = random_normal((_INPUTS, _OUTPUTS), narrow_type())
     four, eight = (quant.quantize(weight, bits, 128) for bits in (4, 8))
-    for w, m in (
-        (four, 1),
-        (four, 16),
-        (eight, 1),
-        (eight, 16),
-        (four, 32),
-        (four, 64),
-        (four, 128),
-        (four, 512),
-        (four, 4096),
-    ):
+    for w, m in itertools.product((four, eight), (1, 16)):
         yield _matmul(w, m)
+    for m in (32, 64, 128, 512, 4096):
+        yield _matmul(four, m)
     clear_cache()
     if memory_usage().free > 5 * SHAPES[_MODEL].layer_weights:
         yield _decode_step()
@@ -66,7 +58,9 @@ def _matmul(w: quant.Quantized, m: int) -> Case:
     }
     if pytorch():
         row = as_tensor(x)
-        transposed = itertools.cycle([as_tensor(unpacked).T.contiguous() for _ in "ab"])
+        transposed = itertools.cycle(
+            [as_tensor(unpacked).T.contiguous() for _ in range(2)]
+        )
         peers["cuBLAS, in PyTorch's layout"] = on_our_stream(
             lambda: row @ next(transposed).T
         )
@@ -74,9 +68,8 @@ def _matmul(w: quant.Quantized, m: int) -> Case:
         peers["unpacking first"] = lambda: gemm.matmul(x, next(ours).dequantize())
 
     def check() -> None:
-        expected = asnumpy(gemm.matmul(x, unpacked, kernel="cublas"))[-16:].astype(
-            float
-        )
+        by_cublas = gemm.matmul(x, unpacked, kernel="cublas")
+        expected = asnumpy(by_cublas)[-16:].astype(float)
         found = asnumpy(quant.matmul(x, w))[-16:].astype(float)
         np.testing.assert_allclose(found, expected, atol=0.01 * abs(expected).max())
 

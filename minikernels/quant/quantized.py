@@ -1,11 +1,13 @@
 """A quantised matrix, and how one is made."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from numbers import Integral
 
 import ml_dtypes
 import numpy as np
+from numpy.typing import ArrayLike
 
+from ..gemm.checks import checked_matrix
 from ..runtime import Array, Call, array_of, asnumpy, ceil_div, library_of, whole_number
 from . import kernels, reference
 
@@ -15,7 +17,7 @@ _WEIGHTS_AT_ONCE = 2**18
 
 @dataclass(frozen=True, eq=False)
 class Quantized:
-    """A matrix of the `shape` [inputs, outputs], on the device. `quantize` makes one.
+    """A quantised matrix of [inputs, outputs], on the device. `quantize` makes one.
 
     `packed` is uint32 [outputs, words], with each output's codes in the order of its
     inputs. `ranges` is [groups, outputs, 2], with each group's scale and offset.
@@ -27,6 +29,7 @@ class Quantized:
     group_size: int
     packed: Array = field(repr=False)
     ranges: Array = field(repr=False)
+    # An empty array of the kind that was quantised: NumPy, CuPy or PyTorch.
     _like: Array = field(default=None, repr=False)
 
     @property
@@ -38,12 +41,12 @@ class Quantized:
         return self.packed.nbytes + self.ranges.nbytes
 
     def dequantize(self) -> Array:
-        """What the codes mean, as the kind and type of array that was quantised."""
+        """Unpacks the whole matrix, into the kind and type of array that it was."""
         with Call(like=self.packed if self._like is None else self._like) as call:
             return call.result(self.unpack(call, 0, self.shape[1]))
 
     def unpack(self, call: Call, start: int, count: int) -> Array:
-        """`count` of the columns, as a device array."""
+        """Unpacks `count` columns, from `start` on, into a new device array."""
         inputs, outputs = self.shape
         weight = call.empty((inputs, count), self.dtype)
         if weight.size:
@@ -55,17 +58,21 @@ class Quantized:
 
 
 def quantize(
-    weight: Array, bits: int = 4, group_size: int = 64, *, importance: Any = None
+    weight: Array,
+    bits: int = 4,
+    group_size: int = 64,
+    *,
+    importance: ArrayLike | None = None,
 ) -> Quantized:
     """Rounds `weight`, which is [inputs, outputs], to codes of 4 or 8 bits.
 
     Each output has a scale and an offset for every `group_size` inputs. `importance`
-    has a number for each input, such as its mean square, and makes them favour the
-    inputs where it is large.
+    has a number for each input, such as its mean square, and the scales and offsets
+    are then fitted best to the inputs where it is large.
     """
     bits = checked_bits(bits)
     group_size = whole_number("group_size", group_size, 1, 2**30)
-    matrix = kernels.checked_matrix("weight", weight)
+    matrix = checked_matrix("weight", weight, kernels.MAX_SIDE)
     inputs, outputs = matrix.shape
     dtype = np.dtype(matrix.dtype.name)
     if importance is not None:
@@ -75,9 +82,9 @@ def quantize(
     packed = np.zeros((outputs, words), np.uint32)
     ranges = np.zeros((ceil_div(inputs, group_size), outputs, 2), dtype)
     host = matrix if isinstance(matrix, np.ndarray) else asnumpy(weight)
-    at_once = ceil_div(_WEIGHTS_AT_ONCE, max(inputs, 1))
-    for start in range(0, outputs if inputs else 0, at_once):
-        part = slice(start, start + at_once)
+    outputs_at_once = ceil_div(_WEIGHTS_AT_ONCE, max(inputs, 1))
+    for start in range(0, outputs if inputs else 0, outputs_at_once):
+        part = slice(start, start + outputs_at_once)
         rows = np.array(host[:, part].T, np.float32, order="C")
         if not np.isfinite(rows).all():
             col, row = np.argwhere(~np.isfinite(rows))[0]
@@ -85,7 +92,7 @@ def quantize(
                 f"weight[{row}, {start + col}] is {rows[col, row]}, and only finite"
                 " numbers can be quantised"
             )
-        codes, scale, offset = _rounded(rows, dtype, bits, group_size, importance)
+        codes, scale, offset = _quantize_rows(rows, dtype, bits, group_size, importance)
         codes = np.pad(codes, ((0, 0), (0, -inputs % ALIGNMENT)))
         packed[part] = reference.pack(codes, bits)
         ranges[:, part] = np.concatenate([scale, offset], axis=-1).swapaxes(0, 1)
@@ -97,46 +104,50 @@ def quantize(
     return Quantized((inputs, outputs), bits, group_size, *arrays, like)
 
 
-def checked_bits(bits: Any) -> int:
-    if whole_number("bits", bits, -(2**31)) not in (4, 8):
+def checked_bits(bits: object) -> int:
+    if isinstance(bits, Integral) and bits not in (4, 8):
         raise ValueError(f"bits must be 4 or 8, not {bits}")
-    return int(bits)
+    return whole_number("bits", bits, 4)
 
 
-def _rounded(
+def _quantize_rows(
     rows: np.ndarray,
     dtype: np.dtype,
     bits: int,
     group_size: int,
     importance: np.ndarray | None,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """`rows` is [outputs, inputs]. Its codes are for the range as `dtype` holds it."""
+    """The codes, the scales and the offsets of `rows`, which is [outputs, inputs].
+
+    The scales and offsets are rounded to `dtype` first, so that the codes suit them.
+    """
     outputs, inputs = rows.shape
     size = min(group_size, inputs)
-    spare = (0, -inputs % size)
+    padding = (0, -inputs % size)
     # A short last group repeats its last weight, which leaves its range as it is.
-    groups = np.pad(rows, ((0, 0), spare), "edge").reshape(outputs, -1, size)
+    groups = np.pad(rows, ((0, 0), padding), "edge").reshape(outputs, -1, size)
     if importance is None:
-        exact, offset = reference.full_range(groups, bits)
+        exact_scale, offset = reference.full_range(groups, bits)
     else:
-        shares = np.pad(importance, spare).reshape(-1, size)
-        exact, offset = reference.fitted_range(groups, shares, bits)
+        shares = np.pad(importance, padding).reshape(-1, size)
+        exact_scale, offset = reference.fitted_range(groups, shares, bits)
     largest = float(ml_dtypes.finfo(dtype).max)
     offset = offset.clip(-largest, largest).astype(dtype).astype(float)
     # Rounded up, so that the highest code still reaches the largest weight.
-    scale = exact.astype(dtype)
+    scale = exact_scale.astype(dtype)
     above = np.nextafter(scale, np.array(np.inf, dtype))
-    scale = np.where(scale < exact, above, scale).astype(float)
+    scale = np.where(scale < exact_scale, above, scale).astype(float)
     codes = reference.encode(groups, scale, offset, bits)
+    # Near the largest float, a code that would overflow gives way to the one below.
     if (reference.decode(np.array(2**bits - 1), scale, offset) > largest).any():
         codes -= reference.decode(codes, scale, offset) > largest
     return codes.reshape(outputs, -1)[:, :inputs], scale, offset
 
 
-def _checked_importance(importance: Any, inputs: int) -> np.ndarray:
-    array = asnumpy(
-        importance if library_of(importance) else array_of("importance", importance)
-    )
+def _checked_importance(importance: ArrayLike, inputs: int) -> np.ndarray:
+    if not library_of(importance):
+        importance = array_of("importance", importance)
+    array = asnumpy(importance)
     if array.shape != (inputs,):
         raise ValueError(
             f"importance must have a number for each of the {inputs} inputs, not the"

@@ -12,10 +12,14 @@ from minikernels.workbook.widgets import Choice, Slider, Toggle, widget
 
 
 def _floats(kind: type) -> np.ndarray:
-    """Every number of a type from 0 up. Their bits are in the same order."""
+    """Every number of a float type from 0 up, found by counting through its bits."""
     largest: np.ndarray = np.array(ml_dtypes.finfo(kind).max, kind)
-    whole = f"u{largest.itemsize}"
-    return np.arange(int(largest.view(whole)) + 1, dtype=whole).view(kind).astype(float)
+    unsigned = f"u{largest.itemsize}"
+    return (
+        np.arange(int(largest.view(unsigned)) + 1, dtype=unsigned)
+        .view(kind)
+        .astype(float)
+    )
 
 
 @widget(value=Slider(0.02, 1.0, 0.02, start=0.7))
@@ -67,9 +71,8 @@ def quantized_weights(bits: int, group_size: int, output: int) -> Picture:
     weight, _ = smollm2.layer()
     groups = weight[:192, output].astype(float).reshape(-1, group_size)
     scale, offset = reference.full_range(groups, bits)
-    rounded = reference.decode(
-        reference.encode(groups, scale, offset, bits), scale, offset
-    )
+    codes = reference.encode(groups, scale, offset, bits)
+    rounded = reference.decode(codes, scale, offset)
     error = np.linalg.norm(rounded - groups) / np.linalg.norm(groups)
     summary = (
         f"The weights are off by {error:.1%}, and take {bits + 32 / group_size:.3g}"

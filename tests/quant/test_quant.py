@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 import minikernels as mk
 from minikernels import quant
 from minikernels.lm import OPERATIONS, LanguageModel
-from minikernels.quant import launch
-from minikernels.quant.tuned import pick
+from minikernels.quant.tuned import launch, pick
 from minikernels.runtime import Device
 from minikernels.sampling import SamplingParams
 
@@ -16,7 +15,7 @@ TOLERANCE = {"float32": 1e-5, "float16": 2e-3, "bfloat16": 1.6e-2}
 every_dtype = pytest.mark.parametrize("dtype", TOLERANCE)
 every_width = pytest.mark.parametrize("bits", [4, 8])
 PORTABLE = [kernel for kernel in quant.KERNELS if kernel != "hopper"]
-FORMS = [
+VARIANTS = [
     *((kernel, "float16", 4) for kernel in PORTABLE),
     *((kernel, "bfloat16", 8) for kernel in PORTABLE),
     ("tensor_core", "bfloat16", 4),
@@ -25,7 +24,7 @@ FORMS = [
 
 
 def unpacked(w):
-    """Independent of the kernels."""
+    """The weights that `w` stands for, worked out without the kernels."""
     words, ranges = mk.asnumpy(w.packed), mk.asnumpy(w.ranges).astype(float)
     bits = np.unpackbits(words.view(np.uint8), axis=1, bitorder="little")
     codes = bits.reshape(len(bits), -1, w.bits) @ 2 ** np.arange(w.bits)
@@ -36,7 +35,7 @@ def unpacked(w):
 
 def check_product(rng, kernel, dtype, bits, m, k, n, group_size):
     w = quant.quantize(rng.normal(0.3, 1, (k, n)).astype(dtype), bits, group_size)
-    if kernel != "auto" and pick.objection(kernel, w, mk.device()):
+    if kernel != "auto" and pick.unsupported_reason(kernel, w, mk.device()):
         return
     x, bias = rng.normal(0, 1, (m, k)).astype(dtype), rng.normal(0, 1, n).astype(dtype)
     found = quant.matmul(x, w, bias=bias, kernel=kernel)
@@ -46,7 +45,7 @@ def check_product(rng, kernel, dtype, bits, m, k, n, group_size):
     np.testing.assert_allclose(found.astype(float), expected, rtol=0, atol=tolerance)
 
 
-@pytest.mark.parametrize(("kernel", "dtype", "bits"), FORMS)
+@pytest.mark.parametrize(("kernel", "dtype", "bits"), VARIANTS)
 @settings(max_examples=6)
 @given(
     m=st.sampled_from([1, 3, 8, 9, 17]),
@@ -87,7 +86,7 @@ def test_hopper_with_ragged_tiles(rng, dtype, bits, m, k, n, group_size):
     check_product(rng, "hopper", dtype, bits, m, k, n, group_size)
 
 
-@pytest.mark.parametrize(("kernel", "dtype", "bits"), FORMS)
+@pytest.mark.parametrize(("kernel", "dtype", "bits"), VARIANTS)
 def test_the_xray_finds_nothing(rng, kernel, dtype, bits):
     w = quant.quantize(rng.normal(0, 1, (1100, 17)).astype(dtype), bits)
     with mk.xray() as reports:
@@ -223,4 +222,6 @@ def test_a_quantised_model(make_folder, make_llama, kind):
 )
 def test_auto_takes_hopper_only_where_it_runs_and_gains(m, n, arch, kernel):
     w = quant.quantize(np.ones((512, n), np.float16))
-    assert pick.best(m, w, Device("gpu", "a GPU", arch, 132, 64 * 1024)) == kernel
+    assert (
+        pick.best_kernel(m, w, Device("gpu", "a GPU", arch, 132, 64 * 1024)) == kernel
+    )

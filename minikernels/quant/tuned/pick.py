@@ -17,8 +17,8 @@ _STAGES = 3
 
 
 @dataclass(frozen=True)
-class Plan:
-    """A block takes this many `rows` and `cols` of the result."""
+class QuantLaunch:
+    """A kernel and how to launch it. A block computes `rows` × `cols` of y."""
 
     kernel: Kernel
     rows: int
@@ -28,8 +28,8 @@ class Plan:
     groups: int = 0  # How many groups' ranges a stage of hopper.cu holds.
 
 
-def objection(kernel: str, w: Quantized, device: Device) -> str | None:
-    """Why a kernel cannot do this work, if it cannot."""
+def unsupported_reason(kernel: str, w: Quantized, device: Device) -> str | None:
+    """Why a kernel cannot multiply by `w` on this device, or None if it can."""
     if kernel in ("plain", "unpack"):
         return None
     if w.group_size % ALIGNMENT and w.group_size < w.shape[0]:
@@ -45,15 +45,18 @@ def objection(kernel: str, w: Quantized, device: Device) -> str | None:
     return None
 
 
-def best(m: int, w: Quantized, device: Device) -> str:
-    """With many rows, arithmetic sets the time, and then a GEMM's tiles are better."""
-    if objection("gemv", w, device):
+def best_kernel(m: int, w: Quantized, device: Device) -> str:
+    """The kernel that `auto` means for `m` rows.
+
+    With many rows, arithmetic sets the time, so it is best to unpack for a GEMM.
+    """
+    if unsupported_reason("gemv", w, device):
         return "plain" if m <= 4 else "unpack"
     if device.kind == "cpu":  # One kernel for any m, so a row's bits never change.
         return "gemv"
-    if objection("tensor_core", w, device):
+    if unsupported_reason("tensor_core", w, device):
         return "gemv" if m <= 16 else "unpack"
-    if not objection("hopper", w, device) and _suits_hopper(m, w, device):
+    if not unsupported_reason("hopper", w, device) and _suits_hopper(m, w, device):
         return "hopper"
     return "tensor_core" if m <= 128 else "unpack"
 
@@ -75,22 +78,24 @@ def _arch_for(dtype: np.dtype) -> int:
 
 
 @lru_cache(maxsize=1024)
-def gemv_plan(
+def gemv(
     m: int, dtype: np.dtype, bits: int, group_size: int, device: Device
-) -> Plan:
+) -> QuantLaunch:
+    """The launch of gemv.cu. On a GPU a warp takes an output."""
     lanes, threads = (1, 32) if device.kind == "cpu" else (32, 128)
     rows = 1 if m == 1 else 4
     kernel = kernels.get(
         "gemv", dtype, bits, GROUP_SIZE=group_size, LANES=lanes, BM=rows
     )
-    return Plan(kernel, rows, threads // lanes, threads)
+    return QuantLaunch(kernel, rows, threads // lanes, threads)
 
 
 @lru_cache(maxsize=1024)
-def tensor_plan(
+def tensor_core(
     m: int, n: int, k: int, dtype: np.dtype, bits: int, group_size: int, device: Device
-) -> Plan:
-    rows = 1 if m == 1 else 8 if m <= 8 else 16
+) -> QuantLaunch:
+    """The launch of tensor_core.cu, for up to 16 rows in a block."""
+    rows = 1 if m == 1 else 8 * ceil_div(m, 8)
     tiles = min(7, ceil_div(n, 16 * device.multiprocessors))
     step = math.gcd(group_size, 512 // bits)
     # A narrow block makes up for it with longer stages.
@@ -118,7 +123,9 @@ def tensor_plan(
     if bits == 8 and rows == 1 and tiles == 7 and not is_wide and device.arch == 90:
         # Two of these would just fit on an SM, and then others would stand empty.
         shared = max(shared, device.shared_memory // 2)
-    return Plan(kernel, max(rows, 8), 16 * tiles, 32 * (warps + _LOADERS), shared)
+    return QuantLaunch(
+        kernel, max(rows, 8), 16 * tiles, 32 * (warps + _LOADERS), shared
+    )
 
 
 def _shared_bytes(rows: int, tiles: int, warps: int, step: int, bits: int) -> int:
@@ -131,9 +138,9 @@ def _shared_bytes(rows: int, tiles: int, warps: int, step: int, bits: int) -> in
 
 
 @lru_cache(maxsize=1024)
-def hopper_plan(
+def hopper(
     m: int, n: int, dtype: np.dtype, bits: int, group_size: int, device: Device
-) -> Plan:
+) -> QuantLaunch:
     """The launch of hopper.cu whose waves of blocks take the least time."""
 
     def cost(tile: tuple[int, int]) -> int:
@@ -162,4 +169,4 @@ def hopper_plan(
     )
     # The size of `Shared`: codes and ranges, inputs, and each pipeline's mbarriers.
     shared = weight_stages * cols * (128 + 32) + input_stages * rows * 128 + 2 * 1024
-    return Plan(kernel, rows, cols, 2 * cols + 128, shared, groups)
+    return QuantLaunch(kernel, rows, cols, 2 * cols + 128, shared, groups)
