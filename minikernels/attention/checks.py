@@ -1,7 +1,6 @@
-"""The checks of attention's arguments."""
+"""Checks the arguments of `prefill` and `decode`."""
 
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
@@ -11,8 +10,11 @@ DTYPES = ("float32", "float16", "bfloat16")
 MAX_HEAD_DIM = 256
 
 
-def checked_arrays(axes: str, **named: Any) -> list[Array]:
-    """The queries, whose axes are `axes`, and then the keys and the values."""
+def checked_arrays(axes: str, **named: object) -> list[Array]:
+    """Checks the queries, keys and values, and returns NumPy or CuPy views of them.
+
+    They are given in that order, by the names that errors use. `axes` names q's axes.
+    """
     arrays = [array_of(name, value) for name, value in named.items()]
     q, k, v = arrays
     _, k_name, v_name = named
@@ -60,9 +62,12 @@ def check_kernel(kernel: object, names: tuple[str, ...]) -> None:
 
 
 def checked_pages(
-    call: Call, block_table: Any, seq_lens: Any, batch: int, cache: Array
+    call: Call, block_table: object, seq_lens: object, batch: int, cache: Array
 ) -> tuple[Array, Array]:
-    """Both arrays, on the device. Only the used part of the table need make sense."""
+    """Checks `block_table` and `seq_lens`, and returns them as int32 on the device.
+
+    The unused end of a row of the table may hold anything.
+    """
     if block_table is None or seq_lens is None:
         raise TypeError("a paged cache needs both block_table and seq_lens")
     table = array_of("block_table", block_table)
@@ -81,7 +86,8 @@ def checked_pages(
             "a page must hold a token or more, and a row of block_table under 2^30;"
             f" here a row has {table.shape[1]:,} pages of {page_size:,}"
         )
-    # A stray page would cost a GPU its context. But a graph cannot stop to look.
+    # Reading a page that is not there would break the GPU's context. But checking waits
+    # for the GPU, which is not allowed while a CUDA graph is being captured.
     if not call.backend.is_capturing():
         _check_entries(asnumpy(table), asnumpy(lengths), pages, page_size)
     return call.input(table, np.int32), call.input(lengths, np.int32)

@@ -1,5 +1,6 @@
 """Launches attention's kernels, on arrays that have passed the checks."""
 
+import struct
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,13 +8,18 @@ import numpy as np
 from ..runtime import Array, Call, address_of, ceil_div, tensor_map
 from . import kernels
 from .kernels import Form
+from .tuned import pick
 
 _MOST_SCORES = 2**30
+_SIZES = struct.Struct("6if")  # The struct Problem of common.cuh.
 
 
 @dataclass(frozen=True)
 class Job:
-    """Contiguous arrays on the device. `q` and `out` have four axes."""
+    """The arguments of one attention.
+
+    The arrays are contiguous and on the device. `q` and `out` have four axes.
+    """
 
     form: Form
     q: Array
@@ -27,37 +33,39 @@ class Job:
 
     @property
     def sizes(self) -> tuple[int, int, int]:
-        """The batch, the heads and the queries."""
+        """How many sequences, heads and queries there are."""
         batch, heads, q_len, _ = self.q.shape
         return (batch, q_len, heads) if self.form.by_token else (batch, heads, q_len)
 
     @property
     def kv_len(self) -> int:
+        """How many keys a sequence has. With pages, the most that it can have."""
         if self.block_table is None:
             return self.k.shape[2]
         return self.block_table.shape[1] * self.form.page_size
 
     @property
-    def rest(self) -> tuple[Array | None, Array | None, bytes]:
-        """The arguments that end every kernel's."""
+    def last_args(self) -> tuple[Array | None, Array | None, bytes]:
+        """The last three arguments of each kernel: block_table, seq_lens and p."""
         batch, heads, q_len = self.sizes
         sizes = batch, heads, self.k.shape[1], q_len, self.kv_len
-        problem = kernels.PROBLEM.pack(*sizes, self.causal, self.scale)
-        return self.block_table, self.seq_lens, problem
+        p = _SIZES.pack(*sizes, self.causal, self.scale)
+        return self.block_table, self.seq_lens, p
 
 
 def launch(kernel: str, call: Call, job: Job) -> None:
+    """Fills `job.out`, with a kernel from `KERNELS` or `DECODE_KERNELS`."""
     if kernel == "naive":
-        _in_three_kernels(call, job)
+        _run_naive(call, job)
     elif kernel == "hopper":
-        _on_hopper(call, job)
+        _run_hopper(call, job)
     elif kernel in kernels.KERNELS:
-        _in_one_kernel(kernel, job)
+        _run_rung(kernel, job)
     else:
-        _in_splits(kernel, call, job)
+        _run_in_splits(kernel, call, job)
 
 
-def _in_three_kernels(call: Call, job: Job) -> None:
+def _run_naive(call: Call, job: Job) -> None:
     batch, heads, q_len = job.sizes
     rows = batch * heads * q_len
     if rows * job.kv_len > _MOST_SCORES:
@@ -67,21 +75,21 @@ def _in_three_kernels(call: Call, job: Job) -> None:
         )
     scores = call.empty((rows, job.kv_len), np.float32)
     get = job.form.kernel
-    get("naive_scores")(rows, 64, (job.q, job.k, scores, *job.rest))
-    get("naive_softmax")(rows, 64, (scores, *job.rest))
-    get("naive_output")(rows, 64, (scores, job.v, job.out, *job.rest))
+    get("naive_scores")(rows, 64, (job.q, job.k, scores, *job.last_args))
+    get("naive_softmax")(rows, 64, (scores, *job.last_args))
+    get("naive_output")(rows, 64, (scores, job.v, job.out, *job.last_args))
 
 
-def _in_one_kernel(rung: str, job: Job) -> None:
+def _run_rung(rung: str, job: Job) -> None:
     batch, heads, q_len = job.sizes
-    plan = kernels.plan_of(rung, job.form, q_len)
+    plan = kernels.launch_of(rung, job.form, q_len)
     blocks = batch * heads * ceil_div(q_len, plan.queries)
-    args = job.q, job.k, job.v, job.out, *job.rest
+    args = job.q, job.k, job.v, job.out, *job.last_args
     plan.kernel(blocks, plan.threads, args, plan.shared_mem)
 
 
-def _on_hopper(call: Call, job: Job) -> None:
-    def described(array: Array, box_rows: int) -> bytes:
+def _run_hopper(call: Call, job: Job) -> None:
+    def map_of(array: Array, box_rows: int) -> bytes:
         if not array.size:  # The TMA has no empty matrices. This one is never read.
             array = job.q
         batch, heads, rows, head_dim = array.shape
@@ -89,30 +97,34 @@ def _on_hopper(call: Call, job: Job) -> None:
         return tensor_map(address_of(array), stack, box_rows, kernels.BOX)
 
     batch, heads, q_len = job.sizes
-    plan = kernels.plan_of("hopper", job.form, q_len)
+    plan = kernels.launch_of("hopper", job.form, q_len)
     tiles = batch * heads * ceil_div(q_len, plan.queries)
     args = (
-        described(job.q, plan.queries),
-        described(job.k, plan.keys),
-        described(job.v, plan.keys),
-        described(job.out, 16),
-        job.rest[-1],
+        map_of(job.q, plan.queries),
+        map_of(job.k, plan.keys),
+        map_of(job.v, plan.keys),
+        map_of(job.out, 16),
+        job.last_args[-1],
     )
     blocks = min(tiles, call.device.multiprocessors)
     plan.kernel(blocks, plan.threads, args, plan.shared_mem)
 
 
-def _in_splits(name: str, call: Call, job: Job) -> None:
+def _run_in_splits(name: str, call: Call, job: Job) -> None:
+    """Flash-Decoding: one kernel over splits of the keys, and one to merge them."""
     batch, heads, _ = job.sizes
     head_dim = job.form.head_dim
-    group = kernels.heads_in_a_block(heads // job.k.shape[1])
+    group = pick.heads_in_a_block(heads // job.k.shape[1])
     blocks = batch * heads // group
-    splits = kernels.splits_for(blocks, job.kv_len, head_dim, call.device)
+    splits = pick.splits_for(blocks, job.kv_len, head_dim, call.device)
     stats = call.empty((batch, heads, splits, 2), np.float32)
     sums = call.empty((batch, heads, splits, head_dim), np.float32)
 
-    plan = kernels.decode_plan(name, job.form, group, call.device.shared_memory)
-    args = job.q, job.k, job.v, stats, sums, job.out, *job.rest
+    if name == "tuned":
+        plan = pick.decode_launch(job.form, group, call.device.shared_memory)
+    else:
+        plan = kernels.flash_decoding_launch(job.form, group)
+    args = job.q, job.k, job.v, stats, sums, job.out, *job.last_args
     plan.kernel((blocks, splits), plan.threads, args, plan.shared_mem)
     if splits > 1:
         merge = kernels.merge_kernel(job.form)

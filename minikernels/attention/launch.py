@@ -6,6 +6,7 @@ from ..runtime import Array, Call
 from . import checks, kernels
 from .jobs import Job, launch
 from .kernels import Form
+from .tuned import pick
 
 
 def prefill(
@@ -37,10 +38,8 @@ def prefill(
             raise ValueError(f"q has a batch of {len(q)}, and k and v of {len(k)}")
         job = _job(call, q, k, v, pages, causal, scale)
         if kernel == "auto":
-            kernel = kernels.best_rung(job.form, call.device)
-        _check_objection(kernel, job.form, call)
-        if q.size:
-            launch(kernel, call, job)
+            kernel = pick.best_rung(job.form, call.device)
+        _check_and_run(kernel, call, job)
         return call.result(job.out)
 
 
@@ -67,9 +66,7 @@ def decode(
         job = _job(call, q[:, :, None], k, v, pages, False, scale)
         if kernel == "auto":
             kernel = kernels.best_decode(job.form, call.device)
-        _check_objection(kernel, job.form, call)
-        if q.size:
-            launch(kernel, call, job)
+        _check_and_run(kernel, call, job)
         return call.result(job.out.reshape(q.shape))
 
 
@@ -82,21 +79,26 @@ def _job(
     causal: bool,
     scale: float | None,
 ) -> Job:
+    """Puts the arrays on the device, and makes one for the result."""
     head_dim = q.shape[-1]
     scale = checks.checked_scale(scale, head_dim)
-    form = Form(np.dtype(q.dtype.name), head_dim, k.shape[2] if pages else 0)
+    page_size = k.shape[2] if pages else 0
+    form = Form(np.dtype(q.dtype.name), head_dim, page_size)
     q, k, v = (_aligned(call, array, form.dtype) for array in (q, k, v))
     out = call.empty(q.shape, form.dtype)
-    return Job(form, q, k, v, out, scale, bool(causal), *(pages or ()))
+    block_table, seq_lens = pages or (None, None)
+    return Job(form, q, k, v, out, scale, bool(causal), block_table, seq_lens)
 
 
-def _check_objection(kernel: str, form: Form, call: Call) -> None:
-    if why := kernels.objection(kernel, form, call.device):
-        raise ValueError(f"kernel {kernel!r} {why}: use 'auto'")
+def _check_and_run(kernel: str, call: Call, job: Job) -> None:
+    if reason := kernels.objection(kernel, job.form, call.device):
+        raise ValueError(f"kernel {kernel!r} {reason}: use 'auto'")
+    if job.q.size:
+        launch(kernel, call, job)
 
 
 def _aligned(call: Call, array: Array, dtype: np.dtype) -> Array:
-    """Contiguous, on the device, and where a thread can load 8 elements at once."""
+    """The array, or a copy: contiguous, on the device, and aligned for loads of 8."""
     array = call.input(array, dtype)
     address = call.backend.address(array) or 0
     return call.copy(array) if address % (8 * dtype.itemsize) else array

@@ -3,7 +3,6 @@
 import importlib
 import itertools
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import cupy
 import numpy as np
@@ -20,7 +19,7 @@ __all__ = ["cases", "versions"]
 _HEADS = 32
 _KV_HEADS = 8
 _PAGE_SIZE = 16
-# Each is a batch, a length and a head_dim.
+# Each shape is a batch, a length and a head_dim.
 _LADDER = (2, 1024, 64)
 _PREFILLS = (
     (16, 1024, 64),
@@ -50,7 +49,7 @@ def cases() -> Iterator[Case]:
         yield _decode(dtype, *shape)
 
 
-def _peers(tensors: Callable[[], tuple[Any, ...]], causal: bool) -> dict[str, Work]:
+def _peers(tensors: Callable[[], tuple[Array, ...]], causal: bool) -> dict[str, Work]:
     torch = pytorch()
     if not torch or device().arch < 80:
         return {}
@@ -67,12 +66,12 @@ def _peers(tensors: Callable[[], tuple[Any, ...]], causal: bool) -> dict[str, Wo
     return {peer: with_backend(name) for peer, name in _BACKENDS.items()}
 
 
-def _tensors(*arrays: Array) -> tuple[Any, ...]:
+def _tensors(*arrays: Array) -> tuple[Array, ...]:
     return tuple(map(as_tensor, arrays)) if pytorch() else ()
 
 
 def _check(found: Array, q: Array, k: Array, v: Array) -> None:
-    """The last queries of the last head, which see the most keys."""
+    """Checks the last queries of the last head, which see the most keys."""
     q, found = (asnumpy(each[-1:, -1:, -_CHECKED_QUERIES:]) for each in (q, found))
     expected = reference.prefill(q, asnumpy(k[-1:, -1:]), asnumpy(v[-1:, -1:]))
     tolerance = 0.02 * abs(expected).max()
@@ -95,7 +94,7 @@ def _prefill(kernel: str, dtype: str, batch: int, length: int, head_dim: int) ->
 
 
 def _decode(dtype: str, batch: int, length: int, head_dim: int) -> Case:
-    """Ours finds its pages in a random order, and the peers have a dense cache."""
+    """A decode step. Our pages are in a random order; the peers get a dense cache."""
     q = random_normal((batch, _HEADS, 1, head_dim), dtype)
     dense = random_normal((2, batch, _KV_HEADS, length, head_dim), dtype)
     table = cupy.random.permutation(batch * length // _PAGE_SIZE).astype(np.int32)
@@ -108,17 +107,17 @@ def _decode(dtype: str, batch: int, length: int, head_dim: int) -> Case:
     pages = table.reshape(batch, -1), cupy.full(batch, length, np.int32)
 
     copies = cold_copies(paged.view(np.dtype(dtype)))
-    our_turns = itertools.cycle(copies)
-    their_turns = itertools.cycle([_tensors(q, *each) for each in cold_copies(dense)])
+    our_caches = itertools.cycle(copies)
+    their_caches = itertools.cycle([_tensors(q, *each) for each in cold_copies(dense)])
 
     def ours() -> Array:
-        k_cache, v_cache = next(our_turns)
+        k_cache, v_cache = next(our_caches)
         return decode(q[:, :, 0], k_cache, v_cache, *pages)
 
     return Case(
         f"decode {dtype} {batch}×{length}, head {head_dim}",
         ours=ours,
-        peers=_peers(lambda: next(their_turns), causal=False),
+        peers=_peers(lambda: next(their_caches), causal=False),
         check=lambda: _check(ours()[:, :, None], q, *dense),
         bytes=dense.nbytes,
         rotation=len(copies),

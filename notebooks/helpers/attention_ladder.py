@@ -10,19 +10,16 @@ _XRAY_LENGTH = 256
 _HEAD_DIM = 64
 
 
-def _run(rung: str, batch: int, heads: int, length: int) -> None:
-    ones = np.ones((batch, heads, length, _HEAD_DIM), np.float16)
-    attention.prefill(ones, ones, ones, kernel=rung)
-
-
 def examine(rung: str) -> list[Report]:
     """The X-ray of each of a rung's launches, on one head of 256 tokens."""
+    ones = np.ones((1, 1, _XRAY_LENGTH, _HEAD_DIM), np.float16)
     with xray() as reports:
-        _run(rung, 1, 1, _XRAY_LENGTH)
+        attention.prefill(ones, ones, ones, kernel=rung)
     return reports
 
 
 def counts(*rungs: str) -> Table:
+    """What each of these rungs loads and writes, as the X-ray counts it."""
     rows = []
     for rung in rungs:
         reports = examine(rung)
@@ -38,15 +35,15 @@ def counts(*rungs: str) -> Table:
 
 
 def times() -> Table:
-    """As they were recorded, for two sequences of 1,024 tokens with 32 heads."""
+    """The recorded times, for two sequences of 1,024 tokens with 32 heads."""
     result = bench.recorded("attention")
     timings = {}
     for rung in attention.KERNELS:
         row = result[f"{rung} bfloat16 2×1024, head 64"]
         timings[rung] = row.ours
     timings |= {f"{peer}, in PyTorch": timing for peer, timing in row.peers.items()}
-    rows = [
-        [name, f"{1e3 * ms:,.0f}", f"{(row.flops or 0) / ms / 1e9:,.0f}"]
-        for name, ms in ((name, timing.device_ms) for name, timing in timings.items())
-    ]
+    rows = []
+    for name, timing in timings.items():
+        tflops = (row.flops or 0) / timing.device_ms / 1e9
+        rows.append([name, f"{1e3 * timing.device_ms:,.0f}", f"{tflops:,.0f}"])
     return Table([f"recorded on an {result.card}", "µs", "TFLOP/s"], rows)

@@ -20,7 +20,7 @@ HEADS = {
 }
 SCORES = (1.0, 0.5, 2.0, 1.5, 0.0, 4.0, 3.0, 3.5)
 # The queries that one load of a key serves: a block's, or for `online` a warp's.
-SHARING = dict(zip(KERNELS, (1, 32, 128, 64, 128, 192), strict=True))
+_QUERIES_PER_LOAD = dict(zip(KERNELS, (1, 32, 128, 64, 128, 192), strict=True))
 
 
 @cache
@@ -139,9 +139,9 @@ def attention_tiles(block: int, step: int, cached: int, causal: bool) -> Picture
 
 
 def bytes_moved(rung: str, length: int) -> int:
-    """To and from global memory, for one causal head of 64 dimensions in 16 bits."""
+    """The traffic to global memory of one causal head of 64 dimensions in 16 bits."""
     row = 64 * 2
-    group = SHARING[rung]
+    group = _QUERIES_PER_LOAD[rung]
     groups = ceil_div(length, group)
     keys_loaded = group * groups * (groups + 1) // 2
     scores = 0
@@ -151,10 +151,11 @@ def bytes_moved(rung: str, length: int) -> int:
 
 
 def bytes_held(rung: str, length: int) -> int:
+    """The memory that q, k, v and the output take, and for `naive` the scores."""
     return 4 * 64 * 2 * length + (4 * length**2 if rung == "naive" else 0)
 
 
-def _written_bytes(count: float) -> str:
+def _format_bytes(count: float) -> str:
     for unit, size in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6)):
         if count >= size:
             return f"{count / size:.3g} {unit}"
@@ -172,8 +173,8 @@ def attention_bytes(rung: str, length: int) -> Picture:
     """The memory that one head takes, and the bytes that its blocks load and store."""
     held, moved = bytes_held(rung, length), bytes_moved(rung, length)
     summary = (
-        f"At {length:,} tokens, one head of {rung} holds {_written_bytes(held)} and"
-        f" moves {_written_bytes(moved)}."
+        f"At {length:,} tokens, one head of {rung} holds {_format_bytes(held)} and"
+        f" moves {_format_bytes(moved)}."
     )
     picture = Picture(WIDTH, 320, summary)
     picture.text(8, 16, summary, bold=True)
@@ -181,7 +182,7 @@ def attention_bytes(rung: str, length: int) -> Picture:
     across = Scale("tokens", _LENGTHS[::3], log=True)
     ticks = [1e5, 1e7, 1e9, 1e11, 1e13]
     for left, label, count in ((64, "held", bytes_held), (450, "moved", bytes_moved)):
-        up = Scale(f"bytes {label}", ticks, _written_bytes, log=True)
+        up = Scale(f"bytes {label}", ticks, _format_bytes, log=True)
         axes = Axes(picture, (left, 56, 290, 195), across, up)
         for other in [*KERNELS, rung]:
             counts = [count(other, each) for each in _LENGTHS]

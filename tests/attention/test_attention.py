@@ -9,6 +9,7 @@ from ml_dtypes import bfloat16
 import minikernels as mk
 from minikernels import attention
 from minikernels.attention import kernels, reference
+from minikernels.attention.tuned import pick
 from minikernels.lm.batch import TILE, Batch
 from minikernels.lm.tuned.launchers import attend
 
@@ -26,8 +27,8 @@ def slow(*values):
 
 def skip_unless_it_runs(rung, dtype="float16", head_dim=64):
     form = kernels.Form(np.dtype(dtype), head_dim)
-    if why := kernels.objection(rung, form, mk.device()):
-        pytest.skip(why)
+    if reason := kernels.objection(rung, form, mk.device()):
+        pytest.skip(reason)
 
 
 def random_qkv(rng, q_len, kv_len, heads=(2, 1), dtype="float16", head_dim=64, batch=1):
@@ -177,7 +178,7 @@ def in_pages(rng, k, v, page_size=16):
 
 # A BLAS pads its operands with zeros, and may warn of 0 * inf in what it throws away.
 allows_infinity = pytest.mark.filterwarnings("ignore:invalid value.*matmul")
-EXTREME_FORMS = [
+EXTREME_VARIANTS = [
     ("float16", 64),
     slow("bfloat16", 128),
     slow("float16", 200),
@@ -187,7 +188,7 @@ EXTREME_FORMS = [
 
 @every_rung
 @allows_infinity
-@pytest.mark.parametrize(("dtype", "head_dim"), EXTREME_FORMS)
+@pytest.mark.parametrize(("dtype", "head_dim"), EXTREME_VARIANTS)
 def test_prefill_of_huge_scores_and_minus_infinity(rng, rung, dtype, head_dim):
     skip_unless_it_runs(rung, dtype, head_dim)
     q, k, v = extreme_qkv(rng, 18, 272, dtype, head_dim)
@@ -203,7 +204,7 @@ def test_prefill_of_huge_scores_and_minus_infinity(rng, rung, dtype, head_dim):
 
 @every_decode
 @allows_infinity
-@pytest.mark.parametrize(("dtype", "head_dim"), EXTREME_FORMS)
+@pytest.mark.parametrize(("dtype", "head_dim"), EXTREME_VARIANTS)
 def test_decode_of_huge_scores_and_minus_infinity(rng, kernel, dtype, head_dim):
     skip_unless_it_runs(kernel, dtype, head_dim)
     q, k, v = extreme_qkv(rng, 1, 528, dtype, head_dim)
@@ -419,8 +420,8 @@ def test_only_naive_needs_memory_for_the_scores(rng, rung):
 def test_auto_takes_the_top_rung_that_fits(arch, dtype, head_dim, rung):
     form = kernels.Form(np.dtype(dtype), head_dim)
     gpu = mk.runtime.Device("gpu", "a GPU", arch, 40, (227 if arch == 90 else 64) << 10)
-    assert kernels.best_rung(form, gpu) == rung
-    assert kernels.plan_of(rung, form, 999).shared_mem <= gpu.shared_memory
+    assert pick.best_rung(form, gpu) == rung
+    assert kernels.launch_of(rung, form, 999).shared_mem <= gpu.shared_memory
 
 
 @pytest.mark.parametrize(("arch", "kib"), [(75, 64), (86, 99), (90, 227)])
@@ -429,14 +430,12 @@ def test_every_head_size_gets_the_tensor_cores_and_fits(arch, kib, page_size):
     gpu = mk.runtime.Device("gpu", "a GPU", arch, 40, kib << 10)
     for head_dim in range(8, 257, 8):
         form = kernels.Form(np.dtype("float16"), head_dim, page_size, one_new_key=True)
-        rung = kernels.best_rung(form, gpu)
+        rung = pick.best_rung(form, gpu)
         assert rung in kernels.TENSOR
-        decode = kernels.best_decode(form, gpu)
-        for plan in (
-            kernels.plan_of(rung, form, 999),
-            kernels.decode_plan(decode, form, 8, gpu.shared_memory),
-        ):
-            assert plan.shared_mem <= gpu.shared_memory
+        assert kernels.launch_of(rung, form, 999).shared_mem <= gpu.shared_memory
+        if kernels.best_decode(form, gpu) == "tuned":
+            launch = pick.decode_launch(form, 8, gpu.shared_memory)
+            assert launch.shared_mem <= gpu.shared_memory
 
 
 @pytest.mark.parametrize("shape", [(0, 2, 5, 64), (1, 2, 0, 64), (1, 0, 5, 64)])

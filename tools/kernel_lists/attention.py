@@ -9,11 +9,11 @@ from minikernels.attention.kernels import (
     KERNELS,
     TENSOR,
     Form,
-    decode_plan,
+    launch_of,
     merge_kernel,
-    plan_of,
     rung,
 )
+from minikernels.attention.tuned.pick import decode_launch
 
 
 def instances() -> list[Kernel]:
@@ -22,10 +22,10 @@ def instances() -> list[Kernel]:
     odd = Form(np.dtype("float32"), 40)
     return [
         *map(rung, [*KERNELS, "flash_decoding"]),
-        *(plan_of(name, paged, 1).kernel for name in TENSOR[:2]),
-        plan_of("hopper", replace(paged, page_size=0), 1).kernel,
-        plan_of("hopper", Form(paged.dtype, 256), 1).kernel,
+        *(launch_of(name, paged, 1).kernel for name in TENSOR[:2]),
+        launch_of("hopper", replace(paged, page_size=0), 1).kernel,
+        launch_of("hopper", Form(paged.dtype, 256), 1).kernel,
         *map(odd.kernel, ["naive_softmax", "naive_output", "flash"]),
-        decode_plan("tuned", paged, 4).kernel,
+        decode_launch(paged, group=4, shared_memory=64 * 1024).kernel,
         merge_kernel(paged),
     ]
