@@ -53,79 +53,79 @@ class Job:
         return self.block_table, self.seq_lens, p
 
 
-def launch(kernel: str, call: Call, job: Job) -> None:
-    """Fills `job.out`, with a kernel from `KERNELS` or `DECODE_KERNELS`."""
+def launch(kernel: str, call: Call, problem: Job) -> None:
+    """Fills `problem.out`, with a kernel from `KERNELS` or `DECODE_KERNELS`."""
     if kernel == "naive":
-        _run_naive(call, job)
+        _run_naive(call, problem)
     elif kernel == "hopper":
-        _run_hopper(call, job)
+        _run_hopper(call, problem)
     elif kernel in kernels.KERNELS:
-        _run_rung(kernel, job)
+        _run_rung(kernel, problem)
     else:
-        _run_in_splits(kernel, call, job)
+        _run_in_splits(kernel, call, problem)
 
 
-def _run_naive(call: Call, job: Job) -> None:
-    batch, heads, q_len = job.sizes
+def _run_naive(call: Call, problem: Job) -> None:
+    batch, heads, q_len = problem.sizes
     rows = batch * heads * q_len
-    if rows * job.kv_len > _MOST_SCORES:
+    if rows * problem.kv_len > _MOST_SCORES:
         raise ValueError(
-            f"kernel 'naive' would store {4 * rows * job.kv_len / 2**30:,.1f} GiB of"
+            f"kernel 'naive' would store {4 * rows * problem.kv_len / 2**30:,.1f} GiB of"
             " scores, and its limit is 4: use any other"
         )
-    scores = call.empty((rows, job.kv_len), np.float32)
-    get = job.form.kernel
-    get("naive_scores")(rows, 64, (job.q, job.k, scores, *job.last_args))
-    get("naive_softmax")(rows, 64, (scores, *job.last_args))
-    get("naive_output")(rows, 64, (scores, job.v, job.out, *job.last_args))
+    scores = call.empty((rows, problem.kv_len), np.float32)
+    get = problem.form.kernel
+    get("naive_scores")(rows, 64, (problem.q, problem.k, scores, *problem.last_args))
+    get("naive_softmax")(rows, 64, (scores, *problem.last_args))
+    get("naive_output")(rows, 64, (scores, problem.v, problem.out, *problem.last_args))
 
 
-def _run_rung(rung: str, job: Job) -> None:
-    batch, heads, q_len = job.sizes
-    plan = kernels.launch_of(rung, job.form, q_len)
-    blocks = batch * heads * ceil_div(q_len, plan.queries)
-    args = job.q, job.k, job.v, job.out, *job.last_args
-    plan.kernel(blocks, plan.threads, args, plan.shared_mem)
+def _run_rung(rung: str, problem: Job) -> None:
+    batch, heads, q_len = problem.sizes
+    launch = kernels.launch_of(rung, problem.form, q_len)
+    blocks = batch * heads * ceil_div(q_len, launch.queries)
+    args = problem.q, problem.k, problem.v, problem.out, *problem.last_args
+    launch.kernel(blocks, launch.threads, args, launch.shared_mem)
 
 
-def _run_hopper(call: Call, job: Job) -> None:
+def _run_hopper(call: Call, problem: Job) -> None:
     def map_of(array: Array, box_rows: int) -> bytes:
         if not array.size:  # The TMA has no empty matrices. This one is never read.
-            array = job.q
+            array = problem.q
         batch, heads, rows, head_dim = array.shape
         stack = batch * heads, rows, head_dim
         return tensor_map(address_of(array), stack, box_rows, kernels.BOX)
 
-    batch, heads, q_len = job.sizes
-    plan = kernels.launch_of("hopper", job.form, q_len)
-    tiles = batch * heads * ceil_div(q_len, plan.queries)
+    batch, heads, q_len = problem.sizes
+    launch = kernels.launch_of("hopper", problem.form, q_len)
+    tiles = batch * heads * ceil_div(q_len, launch.queries)
     args = (
-        map_of(job.q, plan.queries),
-        map_of(job.k, plan.keys),
-        map_of(job.v, plan.keys),
-        map_of(job.out, 16),
-        job.last_args[-1],
+        map_of(problem.q, launch.queries),
+        map_of(problem.k, launch.keys),
+        map_of(problem.v, launch.keys),
+        map_of(problem.out, 16),
+        problem.last_args[-1],
     )
     blocks = min(tiles, call.device.multiprocessors)
-    plan.kernel(blocks, plan.threads, args, plan.shared_mem)
+    launch.kernel(blocks, launch.threads, args, launch.shared_mem)
 
 
-def _run_in_splits(name: str, call: Call, job: Job) -> None:
+def _run_in_splits(name: str, call: Call, problem: Job) -> None:
     """Flash-Decoding: one kernel over splits of the keys, and one to merge them."""
-    batch, heads, _ = job.sizes
-    head_dim = job.form.head_dim
-    group = pick.heads_in_a_block(heads // job.k.shape[1])
+    batch, heads, _ = problem.sizes
+    head_dim = problem.form.head_dim
+    group = pick.heads_in_a_block(heads // problem.k.shape[1])
     blocks = batch * heads // group
-    splits = pick.splits_for(blocks, job.kv_len, head_dim, call.device)
+    splits = pick.splits_for(blocks, problem.kv_len, head_dim, call.device)
     stats = call.empty((batch, heads, splits, 2), np.float32)
     sums = call.empty((batch, heads, splits, head_dim), np.float32)
 
     if name == "tuned":
-        plan = pick.decode_launch(job.form, group, call.device.shared_memory)
+        launch = pick.decode_launch(problem.form, group, call.device.shared_memory)
     else:
-        plan = kernels.flash_decoding_launch(job.form, group)
-    args = job.q, job.k, job.v, stats, sums, job.out, *job.last_args
-    plan.kernel((blocks, splits), plan.threads, args, plan.shared_mem)
+        launch = kernels.flash_decoding_launch(problem.form, group)
+    args = problem.q, problem.k, problem.v, stats, sums, problem.out, *problem.last_args
+    launch.kernel((blocks, splits), launch.threads, args, launch.shared_mem)
     if splits > 1:
-        merge = kernels.merge_kernel(job.form)
-        merge(batch * heads, head_dim, (stats, sums, job.out, splits))
+        merge = kernels.merge_kernel(problem.form)
+        merge(batch * heads, head_dim, (stats, sums, problem.out, splits))

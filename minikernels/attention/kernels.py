@@ -58,15 +58,15 @@ class AttentionLaunch:
     keys: int = 0  # How many are in a tile, if it uses the tensor cores.
 
 
-def launch_of(rung: str, form: Form, q_len: int) -> AttentionLaunch:
+def launch_of(rung: str, variant: Form, q_len: int) -> AttentionLaunch:
     """How to launch a rung. `naive`, which is three kernels, has no single launch."""
     if rung not in TENSOR:
         # Threads with no query can help `flash` to load, and are no use to `online`.
         threads = THREADS if rung == "flash" else min(THREADS, q_len)
-        return AttentionLaunch(form.kernel(rung), threads, threads)
+        return AttentionLaunch(variant.kernel(rung), threads, threads)
     if rung == "hopper":
-        return _hopper_launch(form)
-    width = tile_width(form.head_dim)
+        return _hopper_launch(variant)
+    width = tile_width(variant.head_dim)
     if rung == "tensor_core":
         arch, warp_queries, row_length = 75, 16, width + 8
         keys = 64 if width <= 128 else 16  # More would not fit in a T4's 64 KiB.
@@ -80,7 +80,7 @@ def launch_of(rung: str, form: Form, q_len: int) -> AttentionLaunch:
             warp_queries, keys = 32, 32
         else:
             warp_queries, keys = 16, 64
-    kernel = form.kernel(rung, arch, WIDTH=width, WM=warp_queries, BN=keys)
+    kernel = variant.kernel(rung, arch, WIDTH=width, WM=warp_queries, BN=keys)
     queries = THREADS // 32 * warp_queries
     shared = (queries + 2 * keys) * row_length * 2
     return AttentionLaunch(kernel, queries, THREADS, shared, keys)
@@ -91,16 +91,16 @@ def tile_width(head_dim: int) -> int:
     return 32 if head_dim <= 32 else 64 * ceil_div(head_dim, 64)
 
 
-def _hopper_launch(form: Form) -> AttentionLaunch:
+def _hopper_launch(variant: Form) -> AttentionLaunch:
     # The TMA pads a head with zeros, to a whole number of boxes.
-    width = BOX * ceil_div(form.head_dim, BOX)
+    width = BOX * ceil_div(variant.head_dim, BOX)
     # A narrow head leaves the registers and the shared memory for more of both.
     consumers, stages = (3, 3) if width == BOX else (2, 2)
     queries = 64 * consumers
     # A wide head's sums leave registers for fewer scores, and its Q is too large to
     # keep twice.
     keys, q_stages = (128, 2) if width <= 128 else (64, 1)
-    kernel = replace(form, head_dim=width).kernel(
+    kernel = replace(variant, head_dim=width).kernel(
         "hopper",
         90,
         WM=16,
@@ -117,55 +117,55 @@ def _hopper_launch(form: Form) -> AttentionLaunch:
     return AttentionLaunch(kernel, queries, threads, shared, keys)
 
 
-def objection(rung: str, form: Form, device: Device) -> str | None:
+def objection(rung: str, variant: Form, device: Device) -> str | None:
     """Why a kernel cannot run on these arrays and this device, or None if it can."""
     if rung not in (*TENSOR, "tuned"):
         return None
-    if form.dtype.name == "float32":
+    if variant.dtype.name == "float32":
         return "takes float16 or bfloat16, and the arrays are float32"
     if rung == "hopper":
         if device.arch != 90:  # Later GPUs have no wgmma.
             return f"needs sm_90, and this device ({device.name}) is sm_{device.arch}"
-        return "cannot read a paged cache" if form.page_size else None
-    arch = 75 if rung == "tensor_core" and form.dtype.name == "float16" else 80
+        return "cannot read a paged cache" if variant.page_size else None
+    arch = 75 if rung == "tensor_core" and variant.dtype.name == "float16" else 80
     if device.arch < arch:
         return (
-            f"needs sm_{arch} for {form.dtype.name}, and this device ({device.name}) is"
+            f"needs sm_{arch} for {variant.dtype.name}, and this device ({device.name}) is"
             f" sm_{device.arch}"
         )
     return None
 
 
-def best_decode(form: Form, device: Device) -> str:
+def best_decode(variant: Form, device: Device) -> str:
     """The kernel that `auto` means in `decode`."""
     if device.kind == "cpu":
         return "online"
-    if form.head_dim < 32:  # The tensor cores' tiles would be largely padding.
+    if variant.head_dim < 32:  # The tensor cores' tiles would be largely padding.
         return "flash_decoding"
-    return "flash_decoding" if objection("tuned", form, device) else "tuned"
+    return "flash_decoding" if objection("tuned", variant, device) else "tuned"
 
 
-def flash_decoding_launch(form: Form, group: int) -> AttentionLaunch:
+def flash_decoding_launch(variant: Form, group: int) -> AttentionLaunch:
     """How to launch flash_decoding.cu: a block takes a split, for `group` heads."""
     lanes = 1  # A team is a power of two of lanes.
-    while 8 * lanes < form.head_dim:
+    while 8 * lanes < variant.head_dim:
         lanes *= 2
-    kernel = form.kernel("decode_split", GROUP=group, LANES=lanes)
+    kernel = variant.kernel("decode_split", GROUP=group, LANES=lanes)
     return AttentionLaunch(kernel, group, THREADS)
 
 
-def merge_kernel(form: Form) -> Kernel:
+def merge_kernel(variant: Form) -> Kernel:
     """The kernel that merges the splits of either Flash-Decoding kernel."""
-    return form.kernel("decode_merge", GROUP=1, LANES=32)
+    return variant.kernel("decode_merge", GROUP=1, LANES=32)
 
 
 def rung(name: str) -> Kernel:
     """A rung's kernel, for reading: in float16, with heads of 64."""
-    form = Form(np.dtype("float16"), 64)
+    variant = Form(np.dtype("float16"), 64)
     if name == "naive":
-        return form.kernel("naive_scores")
+        return variant.kernel("naive_scores")
     if name == "flash_decoding":
-        return flash_decoding_launch(replace(form, page_size=16), group=4).kernel
+        return flash_decoding_launch(replace(variant, page_size=16), group=4).kernel
     if name not in KERNELS:
         raise ValueError(f"name must be one of {', '.join(KERNELS)}, not {name!r}")
-    return launch_of(name, form, THREADS).kernel
+    return launch_of(name, variant, THREADS).kernel

@@ -36,11 +36,11 @@ def prefill(
             pages = checks.checked_pages(call, block_table, seq_lens, len(q), k)
         elif len(k) != len(q):
             raise ValueError(f"q has a batch of {len(q)}, and k and v of {len(k)}")
-        job = _job(call, q, k, v, pages, causal, scale)
+        problem = _problem_of(call, q, k, v, pages, causal, scale)
         if kernel == "auto":
-            kernel = pick.best_rung(job.form, call.device)
-        _check_and_run(kernel, call, job)
-        return call.result(job.out)
+            kernel = pick.best_rung(problem.form, call.device)
+        _check_and_run(kernel, call, problem)
+        return call.result(problem.out)
 
 
 def decode(
@@ -63,14 +63,14 @@ def decode(
     with Call(q=q, **caches, block_table=block_table, seq_lens=seq_lens) as call:
         q, k, v = checks.checked_arrays("batch, heads, head_dim", q=q, **caches)
         pages = checks.checked_pages(call, block_table, seq_lens, len(q), k)
-        job = _job(call, q[:, :, None], k, v, pages, False, scale)
+        problem = _problem_of(call, q[:, :, None], k, v, pages, False, scale)
         if kernel == "auto":
-            kernel = kernels.best_decode(job.form, call.device)
-        _check_and_run(kernel, call, job)
-        return call.result(job.out.reshape(q.shape))
+            kernel = kernels.best_decode(problem.form, call.device)
+        _check_and_run(kernel, call, problem)
+        return call.result(problem.out.reshape(q.shape))
 
 
-def _job(
+def _problem_of(
     call: Call,
     q: Array,
     k: Array,
@@ -83,18 +83,18 @@ def _job(
     head_dim = q.shape[-1]
     scale = checks.checked_scale(scale, head_dim)
     page_size = k.shape[2] if pages else 0
-    form = Form(np.dtype(q.dtype.name), head_dim, page_size)
-    q, k, v = (_aligned(call, array, form.dtype) for array in (q, k, v))
-    out = call.empty(q.shape, form.dtype)
+    variant = Form(np.dtype(q.dtype.name), head_dim, page_size)
+    q, k, v = (_aligned(call, array, variant.dtype) for array in (q, k, v))
+    out = call.empty(q.shape, variant.dtype)
     block_table, seq_lens = pages or (None, None)
-    return Job(form, q, k, v, out, scale, bool(causal), block_table, seq_lens)
+    return Job(variant, q, k, v, out, scale, bool(causal), block_table, seq_lens)
 
 
-def _check_and_run(kernel: str, call: Call, job: Job) -> None:
-    if reason := kernels.objection(kernel, job.form, call.device):
+def _check_and_run(kernel: str, call: Call, problem: Job) -> None:
+    if reason := kernels.objection(kernel, problem.form, call.device):
         raise ValueError(f"kernel {kernel!r} {reason}: use 'auto'")
-    if job.q.size:
-        launch(kernel, call, job)
+    if problem.q.size:
+        launch(kernel, call, problem)
 
 
 def _aligned(call: Call, array: Array, dtype: np.dtype) -> Array:

@@ -4,11 +4,11 @@ from ...runtime import Device, ceil_div
 from ..kernels import KERNELS, AttentionLaunch, Form, objection, tile_width
 
 
-def best_rung(form: Form, device: Device) -> str:
+def best_rung(variant: Form, device: Device) -> str:
     """The kernel that `auto` means in `prefill`: the highest rung that can run."""
     if device.kind == "cpu":  # A processor gains nothing from threads that cooperate.
         return "online"
-    return [rung for rung in KERNELS if not objection(rung, form, device)][-1]
+    return [rung for rung in KERNELS if not objection(rung, variant, device)][-1]
 
 
 def heads_in_a_block(group: int) -> int:
@@ -30,15 +30,17 @@ def splits_for(blocks: int, capacity: int, head_dim: int, device: Device) -> int
     return max(1, min(2 * device.multiprocessors // blocks, ceil_div(capacity, keys)))
 
 
-def decode_launch(form: Form, group: int, shared_memory: int) -> AttentionLaunch:
+def decode_launch(variant: Form, group: int, shared_memory: int) -> AttentionLaunch:
     """How to launch decode.cu: a block takes a split, for `group` heads."""
-    width = tile_width(form.head_dim)
+    width = tile_width(variant.head_dim)
     warps = min(8, 512 // width)  # Two such blocks fit on an H100's SM.
     keys = 16
     # In a model's step, four stages have a whole split on its way before the query is.
-    is_deep = form.one_new_key and form.head_dim <= 64 and shared_memory >= 160 << 10
+    is_deep = (
+        variant.one_new_key and variant.head_dim <= 64 and shared_memory >= 160 << 10
+    )
     stages = 4 if is_deep else 2
-    kernel = form.kernel(
+    kernel = variant.kernel(
         "tuned_decode",
         80,
         GROUP=group,
@@ -47,7 +49,7 @@ def decode_launch(form: Form, group: int, shared_memory: int) -> AttentionLaunch
         WM=16,
         BN=keys,
         STAGES=stages,
-        ONE_NEW_KEY=form.one_new_key,
+        ONE_NEW_KEY=variant.one_new_key,
     )
     rows = warps * (16 + 2 * stages * keys)
     return AttentionLaunch(kernel, group, 32 * warps, rows * width * 2, keys)
