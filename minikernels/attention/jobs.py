@@ -69,8 +69,9 @@ def _run_naive(call: Call, problem: Job) -> None:
     batch, heads, q_len = problem.sizes
     rows = batch * heads * q_len
     if rows * problem.kv_len > _MOST_SCORES:
+        gib = 4 * rows * problem.kv_len / 2**30
         raise ValueError(
-            f"kernel 'naive' would store {4 * rows * problem.kv_len / 2**30:,.1f} GiB of"
+            f"kernel 'naive' would store {gib:,.1f} GiB of"
             " scores, and its limit is 4: use any other"
         )
     scores = call.empty((rows, problem.kv_len), np.float32)

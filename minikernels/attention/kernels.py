@@ -130,8 +130,8 @@ def objection(rung: str, variant: Form, device: Device) -> str | None:
     arch = 75 if rung == "tensor_core" and variant.dtype.name == "float16" else 80
     if device.arch < arch:
         return (
-            f"needs sm_{arch} for {variant.dtype.name}, and this device ({device.name}) is"
-            f" sm_{device.arch}"
+            f"needs sm_{arch} for {variant.dtype.name}, and this device"
+            f" ({device.name}) is sm_{device.arch}"
         )
     return None
 
