@@ -22,9 +22,8 @@ import minikernels as mk
 from anycuda import devices
 from anycuda.source.scanner import first_kernel_name
 from minikernels.workbook import exercises
-from minikernels.workbook.exercises import Exercise, KernelExercise
-from minikernels.workbook.grading import command as grading
-from minikernels.workbook.judging.kernel_project import KernelProject
+from minikernels.workbook.exercises import Exercise, KernelExercise, KernelProject
+from minikernels.workbook.grading.marker import add_exercises
 
 from .mutants import Mutant, mutants_of
 
@@ -121,7 +120,7 @@ def _try_mutants(name: str, allowed: set[str], pool: Executor) -> Counter[str]:
 
 
 def _own_exercises(file: Path | None) -> list[str]:
-    return grading.add_exercises(file) if file else []
+    return add_exercises(file) if file else []
 
 
 def main() -> int:

@@ -11,27 +11,49 @@ from functools import cache
 from typing import Any
 
 from .book import NOTEBOOKS, members
+from .judging.case import UNWRITTEN, Case
 from .judging.exercise import Exercise, Verdict, edited
 from .judging.inputs import BLOCK, Inputs, OneOf, Size
-from .judging.kernel_exercise import UNWRITTEN, KernelExercise, Trial
+from .judging.kernel_exercise import KernelExercise, LauncherExercise, Trial
+from .judging.kernel_project import KernelProject
 from .judging.project import Project
-from .judging.values import Draw, Floats
+from .judging.rules import (
+    coalesced,
+    no_bank_conflict,
+    no_conflict_in_loads,
+    no_warning,
+    through_shared_memory,
+)
+from .judging.tiles import TileExercise, TileProject, tile_case
+from .judging.values import LOWEST, Draw, Floats
 
 __all__ = [
     "BLOCK",
+    "LOWEST",
     "UNWRITTEN",
+    "Case",
     "Draw",
     "Exercise",
     "Floats",
     "Inputs",
     "KernelExercise",
+    "KernelProject",
+    "LauncherExercise",
     "OneOf",
     "Project",
     "Size",
+    "TileExercise",
+    "TileProject",
     "Trial",
     "Verdict",
     "add",
+    "coalesced",
     "edited",
+    "no_bank_conflict",
+    "no_conflict_in_loads",
+    "no_warning",
+    "through_shared_memory",
+    "tile_case",
 ]
 
 __path__ = [str(NOTEBOOKS / "exercises")]

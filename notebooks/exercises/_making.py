@@ -1,6 +1,31 @@
-"""What the modules of exercises share."""
+"""The sizes, values and helpers that the book's exercises share."""
+
+from dataclasses import replace
 
 import numpy as np
+
+from minikernels.workbook.exercises import BLOCK, Draw, Floats, OneOf, Size
+
+SMALL_BLOCK = replace(BLOCK, usual=4)  # For verdicts that a beginner can trace.
+WARPS = replace(BLOCK, step=32)
+GRID = Size(1100, label="blocks")
+LONG = Size(70_000)  # Past what 16 bits can count.
+WIDE = Size(270_000)  # Past the largest vocabularies in use.
+MANY = Size(1100)  # Past what one block has threads for.
+PADDING = OneOf(0.2, 0.0, 1.0, says="Any part of `history` may be -1.")
+
+ANY = Floats(1e30, also=(-np.inf, np.inf))
+LOGITS = Floats(also=(-np.inf,))
+TERMS = Floats(also=(-np.inf, np.inf))  # Of a sum, which must not overflow by itself.
+
+
+def padded_history(
+    draw: Draw, vocab_size: int, padding: float, *shape: int
+) -> np.ndarray:
+    """Tokens, of which the share `padding` are -1. The last is -1 only if all are."""
+    is_padding = draw.rng.random(shape) < padding
+    is_padding.flat[-1] = padding == 1
+    return np.where(is_padding, np.int32(-1), draw.ids(vocab_size, *shape))
 
 
 def tenths(rng: np.random.Generator, spread: float, *shape: int) -> np.ndarray:

@@ -15,9 +15,8 @@ from minikernels.workbook.exercises import (
     Trial,
     edited,
 )
-from minikernels.workbook.judging.inputs import LONG
 
-from ._making import product, tenths
+from ._making import LONG, product, tenths
 
 _ONE_PASS = """
 // A thread takes a column of scores. It finds the largest, and the sum of

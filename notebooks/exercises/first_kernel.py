@@ -12,8 +12,8 @@ from minikernels.workbook.exercises import (
     Trial,
     edited,
 )
-from minikernels.workbook.judging.inputs import GRID, LONG, MANY, SMALL_BLOCK
-from minikernels.workbook.judging.values import ANY, LOGITS
+
+from ._making import ANY, GRID, LOGITS, LONG, MANY, SMALL_BLOCK
 
 _ADD_BIAS = """
 __global__ void add_bias(float* logits, const float* bias, int n) {

@@ -16,10 +16,10 @@ from minikernels.workbook.exercises import (
     Size,
     Trial,
     edited,
+    no_warning,
 )
-from minikernels.workbook.judging.inputs import GRID, LONG, PADDING, WARPS
-from minikernels.workbook.judging.rules import no_warning
-from minikernels.workbook.judging.values import ANY, LOGITS
+
+from ._making import ANY, GRID, LOGITS, LONG, PADDING, WARPS, padded_history
 
 # A maximum hides a skipped element unless that is the winner. These are at the edges of
 # a warp and of each shuffle.
@@ -135,7 +135,7 @@ def _mark_trial(
     draw: Draw, chunk: int, grid: int, length: int, block: int, padding: float
 ) -> Trial:
     # No block's chunk has the highest token.
-    history = draw.history(grid * chunk + 1, padding, length)[::-1].copy()
+    history = padded_history(draw, grid * chunk + 1, padding, length)[::-1].copy()
     history[1::4] = draw.ids(grid, length)[1::4] * chunk + chunk - 1
     history[2::8] = draw.ids(grid, length)[2::8] * chunk
     is_seen = np.isin(np.arange(32 * ceil_div(grid * chunk, 32)), history)

@@ -13,17 +13,13 @@ from minikernels.workbook.exercises import (
     OneOf,
     Size,
     Trial,
-    edited,
-)
-from minikernels.workbook.judging.inputs import LONG
-from minikernels.workbook.judging.rules import (
     coalesced,
+    edited,
     no_bank_conflict,
     through_shared_memory,
 )
-from minikernels.workbook.judging.values import TERMS
 
-from ._making import product
+from ._making import LONG, TERMS, product
 
 
 def gemm_trial(

@@ -15,12 +15,12 @@ from minikernels.workbook.exercises import (
     Size,
     Trial,
     edited,
+    no_bank_conflict,
+    through_shared_memory,
 )
-from minikernels.workbook.judging.inputs import MANY
-from minikernels.workbook.judging.rules import no_bank_conflict, through_shared_memory
-from minikernels.workbook.judging.values import ANY, TERMS
 from minikernels.xray import Report
 
+from ._making import ANY, MANY, TERMS
 from .gemm_memory import gemm_trial
 
 _THREAD_TILE = """

@@ -16,10 +16,8 @@ from minikernels.workbook.exercises import (
     Trial,
     edited,
 )
-from minikernels.workbook.judging.inputs import LONG, MANY
-from minikernels.workbook.judging.values import LOGITS
 
-from ._making import attention_rounding, up_to
+from ._making import LOGITS, LONG, MANY, attention_rounding, up_to
 
 _APPEND = """
 __global__ void append_key(const float* key, float* cache, const int* positions,

@@ -13,11 +13,10 @@ from minikernels.workbook.exercises import (
     Size,
     Trial,
     edited,
+    through_shared_memory,
 )
-from minikernels.workbook.judging.inputs import LONG, MANY
-from minikernels.workbook.judging.rules import through_shared_memory
 
-from ._making import product
+from ._making import LONG, MANY, product
 
 _LINEAR_RELU = """
 __global__ void linear_relu(const float* x, const float* w, const float* bias, float* y,

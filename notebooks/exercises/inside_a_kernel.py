@@ -13,17 +13,13 @@ from minikernels.workbook.exercises import (
     KernelExercise,
     Size,
     Trial,
-    edited,
-)
-from minikernels.workbook.judging.inputs import LONG, MANY
-from minikernels.workbook.judging.rules import (
     coalesced,
+    edited,
     no_bank_conflict,
     through_shared_memory,
 )
-from minikernels.workbook.judging.values import ANY, TERMS
 
-from ._making import product, tenths
+from ._making import ANY, LONG, MANY, TERMS, product, tenths
 
 _ROW_MAX = """
 __global__ void row_max(const float* logits, float* largest, int width) {

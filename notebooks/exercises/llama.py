@@ -16,9 +16,8 @@ from minikernels.workbook.exercises import (
     Trial,
     edited,
 )
-from minikernels.workbook.judging.inputs import LONG, MANY
 
-from ._making import up_to
+from ._making import LONG, MANY, up_to
 
 POSITION = Size(131_071, least=0, usual=40, label="`positions`")
 

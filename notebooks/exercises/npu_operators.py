@@ -16,8 +16,8 @@ from minikernels.workbook.exercises import (
     Trial,
     edited,
 )
-from minikernels.workbook.judging.inputs import LONG
-from minikernels.workbook.judging.values import ANY
+
+from ._making import ANY, LONG
 
 _STABLE = """\
   float gap = x[i] == y[i] ? 0.0f : fabsf(x[i] - y[i]);

@@ -6,17 +6,19 @@ import numpy as np
 
 from minikernels.workbook.exercises import (
     UNWRITTEN,
+    Case,
     Draw,
     Floats,
     Inputs,
     KernelExercise,
     Size,
+    TileExercise,
     Trial,
     edited,
+    tile_case,
 )
-from minikernels.workbook.judging.inputs import LONG, MANY
-from minikernels.workbook.judging.tile_exercise import TileExercise, TileTrial
-from minikernels.workbook.judging.values import ANY
+
+from ._making import ANY, LONG, MANY
 
 _COLUMN_PEAKS = """
 @pl.jit(auto_mutex=True)
@@ -35,9 +37,9 @@ def column_peaks(
 """
 
 
-def _column_peaks_trial(draw: Draw) -> TileTrial:
+def _column_peaks_case(draw: Draw) -> Case:
     x = draw.floats("x", 96, 160)
-    return TileTrial({"x": x}, x.argmax(0, keepdims=True).astype(np.int32))
+    return tile_case(x.argmax(0, keepdims=True).astype(np.int32), x=x)
 
 
 COLUMN_PEAKS = TileExercise(
@@ -53,7 +55,7 @@ COLUMN_PEAKS = TileExercise(
         ),
         "`dim` is not NumPy's `axis`.",
     ],
-    inputs=Inputs(_column_peaks_trial, x=Floats()),
+    inputs=Inputs(_column_peaks_case, x=Floats()),
 )
 
 _SQUARE_HEAD = """
@@ -85,9 +87,9 @@ _WITHOUT_WAITS = """\
 """
 
 
-def _square_trial(draw: Draw, rows: int) -> TileTrial:
+def _square_case(draw: Draw, rows: int) -> Case:
     x = draw.floats("x", rows, 128)
-    return TileTrial({"x": x}, x * x)
+    return tile_case(x * x, x=x)
 
 
 SQUARE_BY_HAND = TileExercise(
@@ -99,7 +101,7 @@ SQUARE_BY_HAND = TileExercise(
         "`wait(LOAD, VECTOR)` holds the vector pipe until every load so far is done.",
         "The next load overwrites the tile. Which pipe was the last to read it?",
     ],
-    inputs=Inputs(_square_trial, rows=Size(800, step=16), x=Floats()),
+    inputs=Inputs(_square_case, rows=Size(800, step=16), x=Floats()),
 )
 
 _TRIM = "            pl.set_validshape(tile, [min(64, x.shape[0] - row), 128])\n"
@@ -118,9 +120,9 @@ def tiled_relu(x: pl.Tensor, out: pl.Tensor):
 """
 
 
-def _relu_trial(draw: Draw, rows: int) -> TileTrial:
+def _relu_case(draw: Draw, rows: int) -> Case:
     x = draw.floats("x", rows, 128)
-    return TileTrial({"x": x}, np.maximum(x, 0))
+    return tile_case(np.maximum(x, 0), x=x)
 
 
 TILED_RELU = TileExercise(
@@ -131,7 +133,7 @@ TILED_RELU = TileExercise(
         "The last piece has fewer rows: `pl.set_validshape(tile, [rows, 128])`.",
         "Each mutex id adds a tile to the group, and `.next()` takes them in turn.",
     ],
-    inputs=Inputs(_relu_trial, rows=Size(5000), x=ANY),
+    inputs=Inputs(_relu_case, rows=Size(5000), x=ANY),
     budget_sizes={"rows": 1000},
     most_cycles=12_000,
 )

@@ -9,6 +9,7 @@ from minikernels.runtime import ceil_div
 from minikernels.sampling import reference
 from minikernels.workbook.exercises import (
     BLOCK,
+    LOWEST,
     Draw,
     Inputs,
     KernelExercise,
@@ -17,8 +18,8 @@ from minikernels.workbook.exercises import (
     Trial,
     edited,
 )
-from minikernels.workbook.judging.inputs import LONG, PADDING
-from minikernels.workbook.judging.values import LOGITS, LOWEST
+
+from ._making import LOGITS, LONG, PADDING, padded_history
 
 _PENALIZE_SEEN = """
 __global__ void penalize_seen(float* logits, const bool* seen, float penalty, int n) {
@@ -79,7 +80,7 @@ def _history_trial(
     penalty: float,
     padding: float,
 ) -> Trial:
-    history = draw.history(vocab_size, padding, length)
+    history = padded_history(draw, vocab_size, padding, length)
     logits = draw.floats("logits", vocab_size)
     arguments = {
         "logits": logits,

@@ -17,9 +17,8 @@ from minikernels.workbook.exercises import (
     Trial,
     edited,
 )
-from minikernels.workbook.judging.inputs import MANY
 
-from ._making import product, up_to
+from ._making import MANY, product, up_to
 
 _ENCODE = """
 #include "reduce.cuh"

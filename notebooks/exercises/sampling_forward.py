@@ -19,10 +19,8 @@ from minikernels.workbook.exercises import (
     Trial,
     edited,
 )
-from minikernels.workbook.judging.inputs import LONG
-from minikernels.workbook.judging.values import LOGITS
 
-from ._making import tenths
+from ._making import LOGITS, LONG, tenths
 
 _KEEP_MIN_P = """
 __global__ void keep_min_p(float* logits, float largest, float p, int n) {

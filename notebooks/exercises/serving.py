@@ -16,9 +16,8 @@ from minikernels.workbook.exercises import (
     Trial,
     edited,
 )
-from minikernels.workbook.judging.inputs import GRID, MANY
 
-from ._making import up_to
+from ._making import GRID, MANY, up_to
 
 _SLOTS = """
 // A block takes a request, whose chunk is tokens starts[r] to starts[r + 1] - 1 of the

@@ -15,9 +15,8 @@ from minikernels.workbook.exercises import (
     Size,
     Trial,
 )
-from minikernels.workbook.judging.inputs import LONG, WARPS
 
-from ._making import up_to
+from ._making import LONG, WARPS, up_to
 
 _FIND = """
 // A thread takes a position. *found starts at -1.

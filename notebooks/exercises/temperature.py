@@ -7,19 +7,20 @@ import numpy as np
 from minikernels.runtime import Kernel, ceil_div
 from minikernels.workbook.exercises import (
     BLOCK,
+    LOWEST,
     Draw,
     Floats,
     Inputs,
     KernelExercise,
+    LauncherExercise,
     OneOf,
     Size,
     Trial,
     edited,
+    through_shared_memory,
 )
-from minikernels.workbook.judging.inputs import GRID, LONG, SMALL_BLOCK
-from minikernels.workbook.judging.launcher_exercise import LauncherExercise
-from minikernels.workbook.judging.rules import through_shared_memory
-from minikernels.workbook.judging.values import LOGITS, LOWEST
+
+from ._making import GRID, LOGITS, LONG, SMALL_BLOCK
 
 _SCALE_LOGITS = """
 __global__ void scale_logits(float* logits, const float* bias, float factor, int rows,

@@ -15,17 +15,13 @@ from minikernels.workbook.exercises import (
     Size,
     Trial,
     edited,
-)
-from minikernels.workbook.judging.inputs import LONG
-from minikernels.workbook.judging.rules import (
     no_bank_conflict,
     no_conflict_in_loads,
     through_shared_memory,
 )
-from minikernels.workbook.judging.values import TERMS
 from minikernels.xray import Report
 
-from ._making import product
+from ._making import LONG, TERMS, product
 from .gemm_memory import gemm_trial, gemv_trial
 
 

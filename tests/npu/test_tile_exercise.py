@@ -14,7 +14,7 @@ HEAD = "@pl.jit\ndef tiled_relu(x, out):\n    "
         ("raise SystemExit", "Line 1: SystemExit"),
         (HEAD + "out[...] = x", "Line 3: TypeError"),
         (HEAD + "while x: y = 1", "Does its loop end?"),
-        (HEAD + "pass", "out[0, 0] is nan"),
+        (HEAD + "pass", "out[0, 0] is never written"),
         (TILED_RELU.solution.replace("store(out", "store(x"), "x is read-only"),
     ],
 )

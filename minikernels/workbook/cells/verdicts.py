@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ...drawing import GREEN, MONO, ORANGE, escape
-from ..exercises import Exercise, Verdict
-from ..judging.project import TOP_TIER
+from ..exercises import Exercise, Project, Verdict
 from .listings import listing_of
 
 # In a folder that has this file, and in those inside it, verdicts have no solutions.
@@ -40,21 +39,23 @@ def _one_at_a_time(hints: Sequence[str], after_the_last: str = "") -> str:
     return html
 
 
-def _title(verdict: Verdict) -> str:
+def _title(exercise: Exercise, verdict: Verdict) -> str:
     if not verdict.passed:
         return "✗ Not yet."
-    if verdict.tier:
-        return f"✓ Passed, at tier {verdict.tier} of {TOP_TIER}."
+    if isinstance(exercise, Project):
+        return f"✓ Passed, at tier {verdict.tier} of {exercise.top_tier}."
     return "✓ Passed."
 
 
 def hides_solutions(folder: Path) -> bool:
+    """Whether this folder is a handout without solutions, or lies inside one."""
     folder = folder.resolve()
     return any((each / NO_SOLUTIONS).exists() for each in (folder, *folder.parents))
 
 
 def bundle(exercise: Exercise, verdict: Verdict) -> dict[str, str]:
-    title = _title(verdict)
+    """A verdict as HTML and as text, for IPython to display."""
+    title = _title(exercise, verdict)
     colour = GREEN if verdict.passed else ORANGE
     parts = [f"<b>{title}</b>", _as_code(verdict.message)]
     if verdict.report:

@@ -114,7 +114,7 @@ def _mark(name: str, source: str, place: Workplace) -> Mark:
         verdict = imports.check(task, source)
     except Exception as error:
         message = f"The check stopped with {type(error).__name__}: {error}"
-        return Mark(name, False, message, 0 if name in exercises.PROJECTS else None)
+        return Mark(name, False, message, task.tier_if_wrong)
     mark = Mark(name, verdict.passed, verdict.message, verdict.tier)
     if imports.used:
         return mark.with_note(f"It imports {', '.join(imports.used)}.")
@@ -136,13 +136,14 @@ class Marker:
             return Mark(name, False, "There is no exercise of this name.")
         if self._process is None:
             self._start()
-        tier = 0 if name in exercises.PROJECTS else None
+        task = exercises.ALL[name]
+        tier = task.tier_if_wrong
         try:
             self._connection.send((name, source, place))
             if self._connection.poll(self._timeout):
                 mark = self._connection.recv()
                 # Python can change the modules that judge the next answer.
-                if exercises.ALL[name].language == "cuda":
+                if task.language == "cuda":
                     return mark
             else:
                 message = f"There was no verdict within {self._timeout:g} seconds."

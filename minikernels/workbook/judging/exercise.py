@@ -9,14 +9,16 @@ from typing import Any, ClassVar
 from anycuda.source.unit import tidy
 
 from ...xray import Report
+from .explaining import Wrong
 from .inputs import Inputs
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """`report` is the X-ray of the launch that failed, when it helps to see one.
+    """Whether an answer has passed, and why.
 
-    A project's verdict has a `tier`, from 0 to 3. It has passed from tier 1 on.
+    `report` is the X-ray of the launch that failed, when it helps to see one. A
+    project's verdict has a `tier`, from 0 to 3. It has passed from tier 1 on.
     """
 
     passed: bool
@@ -41,31 +43,36 @@ class Exercise(ABC):
     hints: Sequence[str] = field(default=(), repr=False)
     mistakes: Mapping[str, str] = field(default_factory=dict, repr=False)
     language: ClassVar[str] = "cuda"
+    tier_if_wrong: ClassVar[int | None] = None
 
     def __post_init__(self) -> None:
         self.starter = textwrap.dedent(self.starter).strip("\n") + "\n"
         self.solution = textwrap.dedent(self.solution).strip("\n") + "\n"
 
     def check(self, source: str) -> Verdict:
+        """The verdict on an answer."""
         if not isinstance(source, str):
             raise TypeError(
                 f"source must be the answer's text, not {type(source).__name__}"
             )
-        return self.judge(tidy(source))
+        try:
+            return self.judge(tidy(source))
+        except Wrong as wrong:
+            return Verdict(False, str(wrong), wrong.report, self.tier_if_wrong)
 
     def hints_for(self, verdict: Verdict) -> Sequence[str]:
         return () if verdict.passed else self.hints
 
     @abstractmethod
     def judge(self, source: str) -> Verdict:
-        """The verdict on an answer.
+        """What `check` does for this kind of exercise.
 
-        Nothing that a reader can write may make this raise.
+        Nothing that a reader can write may make this raise anything but `Wrong`.
         """
 
 
 def edited(text: str, *changes: str) -> str:
-    """`edited(text, old, new, old, new, ...)`.
+    """The text with pieces replaced: `edited(text, old, new, old, new, ...)`.
 
     Each old piece must occur once, so that no edit is lost in silence.
     """

@@ -1,8 +1,5 @@
 """What is wrong with an answer, in words."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 
 from ...runtime import Kernel, empty, use
@@ -33,9 +30,15 @@ class Wrong(Exception):
 
     @property
     def took_long(self) -> bool:
+        """Whether it was slow to find, so that shrinking it would be slow too."""
         if self.report and self.report.findings:
             return self.report.findings[0].kind == "endless"
         return TOO_MUCH_WORK in str(self) or _STALLED in str(self)
+
+
+def right_but(reason: str, report: Report | None = None) -> Wrong:
+    """The failure of an answer that is over a budget, or breaks a rule."""
+    return Wrong(f"The results are right, but {reason}", report)
 
 
 def first_difference(
@@ -73,23 +76,12 @@ def _is_unwritten(array: np.ndarray) -> np.ndarray:
         return array.view(bits) == empty(1, array.dtype).view(bits)
 
 
-def changed_argument(
-    before: Mapping[str, Any], after: Mapping[str, np.ndarray]
-) -> str | None:
-    """Says which of the arrays in `after` is not as it was, if any."""
-    for name, array in after.items():
-        if changed := first_difference(name, array, before[name], 0, 0):
-            return f"It must leave {name} as it is. {changed}"
-    return None
+def written(number: np.ndarray | np.generic) -> str:
+    return str(number) if number.dtype.kind in "iub" else f"{number.item():.6g}"
 
 
-def written(number: Any) -> str:
-    return str(number) if number.dtype.kind in "iub" else f"{float(number):.6g}"
-
-
-def described(value: Any) -> str:
-    if value is None:
-        return "nullptr"
+def described(value: object) -> str:
+    """An argument as a verdict shows it: in full if it is small, or else its shape."""
     if isinstance(value, float):
         return f"{value:.6g}"
     if not isinstance(value, np.ndarray):

@@ -85,13 +85,6 @@ class OneOf:
 
 
 BLOCK = Size(1024, usual=32, label="threads in a block")
-SMALL_BLOCK = replace(BLOCK, usual=4)  # For verdicts that a beginner can trace.
-WARPS = replace(BLOCK, step=32)
-GRID = Size(1100, label="blocks")
-LONG = Size(70_000)  # Past what 16 bits can count.
-WIDE = Size(270_000)  # Past the largest vocabularies in use.
-MANY = Size(1100)  # Past what one block has threads for.
-PADDING = OneOf(0.2, 0.0, 1.0, says="Any part of `history` may be -1.")
 
 
 @dataclass(frozen=True)

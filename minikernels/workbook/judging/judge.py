@@ -15,7 +15,7 @@ from anycuda.kernel import Dimensions
 
 from ...runtime import device, use
 from ...xray import Report, TooLarge, xray
-from .explaining import TOO_MUCH_WORK, Wrong, clues_in, excerpt, fault_of
+from .explaining import TOO_MUCH_WORK, Wrong, clues_in, excerpt, fault_of, right_but
 from .inputs import Choice, Inputs, Size
 from .launches import Launch, handled_by
 from .rules import no_warning
@@ -30,23 +30,23 @@ _MOST_FOR_SHRINKING = 16_000_000
 _VOLATILE = re.compile(r"(?<!asm )\bvolatile\b")
 
 
-class Shown(Protocol):
-    """One input. It prints as its arguments."""
+class AnyCase(Protocol):
+    """All that the judge needs of an input, such as a `Case`: `str` must show it."""
 
     @property
     def if_wrong(self) -> str:
         """Advice for an answer that fails on this very input."""
 
 
-Input = TypeVar("Input", bound=Shown)
+Input = TypeVar("Input", bound=AnyCase)
 
 
 @dataclass
 class Failure:
-    """`case` is the input that failed, or None if the fault lies with no input."""
+    """A fault, and the input that shows it. `case` is None if no input is to blame."""
 
     wrong: Wrong
-    case: Shown | None
+    case: AnyCase | None
     notes: Sequence[str] = ()
 
     def explained(self) -> Wrong:
@@ -60,10 +60,11 @@ class Failure:
 
 
 class Judge(Generic[Input]):
-    """`check` runs the answer on one input, and raises `Wrong` unless it is right.
+    """Tries one answer on many inputs, with its launches under the X-ray.
 
-    The methods raise `Wrong` too, with the input that shows it. `patience` is the
-    X-ray's, or None for an answer that has no kernels of its own.
+    `check` runs the answer on one input, and raises `Wrong` unless it is right. The
+    methods raise `Wrong` too, with the input that shows it. `patience` is the X-ray's,
+    or None for an answer that has no kernels of its own.
     """
 
     def __init__(
@@ -78,6 +79,11 @@ class Judge(Generic[Input]):
         self._kinds_seen: set[str] = set()  # Of the launches that were X-rayed.
         self._leans_on_order = False
         self.count = 0  # Of the inputs that it was right on.
+
+    @property
+    def tried(self) -> str:
+        """The inputs that the answer was right on, in words."""
+        return f"all {self.count} inputs" if self.count > 1 else "its input"
 
     def xray(self, case: Input) -> list[Report]:
         """Tries one input with every launch under the X-ray. Gives their reports."""
@@ -96,14 +102,14 @@ class Judge(Generic[Input]):
             raise Failure(wrong, case).explained() from None
 
     def try_inputs(self, inputs: Inputs[Input]) -> None:
-        """Tries all that are drawn from the statement."""
+        """Tries every input that is drawn from the statement."""
         for choice in inputs.choices():
             if failure := self._attempt(inputs, choice):
                 raise self._shrunk(inputs, choice, failure).explained()
             self.count += 1
 
     def try_on_the_gpu(self) -> None:
-        """If there is one. Only what the X-ray has cleared reaches it."""
+        """Runs the inputs that the X-ray has cleared on the GPU, if there is one."""
         if device().kind != "gpu":
             return
         try:
@@ -151,7 +157,7 @@ class Judge(Generic[Input]):
         for report in reports:
             self._kinds_seen |= _kinds_of(report.name, report.grid)
             if lucky := no_warning("conversion")(report):
-                raise Wrong(f"The results are right, but {lucky}", report)
+                raise right_but(lucky, report)
         self._in_other_orders(case, self._orders_for(reports))
         if reports:
             self._cleared.append(case)
@@ -193,7 +199,7 @@ class Judge(Generic[Input]):
         return [0, 1, 2 + 2 * self.count, 3 + 2 * self.count]
 
     def _in_other_orders(self, case: Input, seeds: Sequence[int]) -> None:
-        """The X-ray runs blocks one after another, and a GPU does not."""
+        """Runs an input with its blocks interleaved, as on a GPU and not the X-ray."""
         try:
             for seed in seeds:
                 with use("cpu"), interleaved(seed):
@@ -223,7 +229,7 @@ class Judge(Generic[Input]):
         return None
 
     def _likely_work(self, inputs: Inputs[Input], choice: Choice) -> float:
-        """From the earlier inputs, supposing that work grows in step with each size."""
+        """Guesses from the earlier inputs, as if work grew in step with each size."""
         names = [name for name, axis in inputs.axes.items() if isinstance(axis, Size)]
         guesses = []
         for earlier, work in self._work_at:
@@ -270,7 +276,7 @@ def _kinds_of(kernel: str, grid: Dimensions) -> set[str]:
 
 
 def _may_lean_on_order(report: Report) -> bool:
-    """Any other way for threads to hear from each other is ordered, or is a race."""
+    """Whether it has an atomic or a `volatile`. All else is ordered, or is a race."""
     return report.atomics > 0 or bool(_VOLATILE.search(report.source))
 
 

@@ -1,29 +1,31 @@
-"""An exercise whose answer is a CUDA kernel."""
+"""The exercises whose answer is a CUDA kernel, or the shape of a kernel's launch."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import partial
-from typing import Any
+from copy import copy
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
 
 import numpy as np
 
 from anycuda.kernel import Dimensions
 
-from ...runtime import Call, Kernel, KernelError, asnumpy
+from ...runtime import Kernel
 from ...xray import Report
+from .case import Case
 from .exercise import Exercise, Verdict
-from .explaining import Wrong, changed_argument, described, first_difference
-from .inputs import Sizes
+from .explaining import Wrong, right_but
+from .inputs import Inputs, Sizes
 from .judge import Judge
-from .rules import Rule
+from .python_answers import defined_in, running_an_answer
+from .rules import Rule, over_budget
+from .values import Draw
 
-UNWRITTEN = object()
 _MOST_ARMS = 3
 
 
 @dataclass(frozen=True)
 class Trial:
-    """One launch.
+    """One launch of a kernel, with its right results.
 
     `args` are the kernel's, by name and in order. One that is `UNWRITTEN` gets fresh
     memory of its expected shape and type. `expected` has the arrays that the kernel
@@ -53,38 +55,37 @@ class Trial:
         launch = f"  grid {self.grid}, block {self.block}"
         if self.shared_mem:
             launch += f", shared_mem {self.shared_mem}"
-        lines = [launch]
-        for name, value in self.args.items():
-            if value is not UNWRITTEN:
-                lines.append(f"  {name} = {described(value)}")
-        return "\n".join(lines)
+        return f"{launch}\n{self._as_case()}".rstrip()
 
-    def run(self, kernel: Kernel) -> dict[str, np.ndarray]:
-        """Launches on copies, and returns every array as it is afterwards."""
-        arrays = {}
-        with Call() as call:
-            for name, value in self.args.items():
-                if value is UNWRITTEN:
-                    expected = self.expected[name]
-                    arrays[name] = call.empty(expected.shape, expected.dtype)
-                elif isinstance(value, np.ndarray):
-                    arrays[name] = call.copy(value)
-        args = [arrays.get(name, value) for name, value in self.args.items()]
-        kernel(self.grid, self.block, args, self.shared_mem)
-        return {
-            name: asnumpy(array)
-            for name, array in arrays.items()
-            if name not in self.scratch
-        }
+    def _as_case(self, rtol: float = 0, atol: float = 0) -> Case:
+        pointers = [name for name, value in self.args.items() if value is None]
+        return Case(
+            self.args,
+            rtol=rtol,
+            atol=atol + self.rounding,
+            outputs=self.expected,
+            scratch=self.scratch,
+            shown=dict.fromkeys(pointers, "nullptr"),
+        )
+
+    def check(self, kernel: Kernel, rtol: float, atol: float) -> None:
+        """Launches the kernel on copies, and raises `Wrong` unless it is right."""
+
+        def launch(*args: Any) -> None:
+            kernel(self.grid, self.block, args, self.shared_mem)
+
+        case = self._as_case(rtol, atol)
+        case.check(launch, case.on_device())
 
 
 @dataclass(kw_only=True)
 class KernelExercise(Exercise):
-    """The judge draws launches from `inputs`, and tries those of `trials` as they are.
+    """An exercise whose answer is a CUDA kernel.
 
-    `trials` makes them from a random generator, smallest first. Budgets and rules hold
-    in those, and in a launch at each of the `budget_sizes`. The kernel has the
-    exercise's name, unless `kernel` gives another.
+    The judge draws launches from `inputs`. First it tries those that `trials` makes
+    from a random generator, smallest first. Budgets and rules hold in those, and in a
+    launch at each of the `budget_sizes`. The kernel has the exercise's name, unless
+    `kernel` gives another.
     """
 
     trials: Callable[[np.random.Generator], Iterable[Trial]] = field(
@@ -97,63 +98,79 @@ class KernelExercise(Exercise):
     atol: float = 1e-5
 
     def judge(self, source: str) -> Verdict:
-        return self.judge_kernel(Kernel(source, self.kernel or self.name, self.defines))
+        kernel = Kernel(source, self.kernel or self.name, self.defines)
+        return self._judge_kernel(kernel, self.inputs)
 
-    def judge_kernel(self, kernel: Kernel) -> Verdict:
-        judge = Judge(partial(self._check, kernel), patience=1 / 4)
-        try:
-            trials = list(self.trials(np.random.default_rng(0)))
-            reports = [judge.xray(trial)[0] for trial in trials]
-            if inputs := self.inputs:
-                judge.try_inputs(inputs)
-                for sizes in self.budget_sizes:
-                    trials.append(inputs.at(sizes))
-                    reports += judge.xray(trials[-1])
-            for report, trial in zip(reports, trials, strict=True):
-                _check_budget(report, trial)
-            judge.try_on_the_gpu()
-        except Wrong as wrong:
-            return Verdict(False, str(wrong), wrong.report)
+    def _judge_kernel(self, kernel: Kernel, inputs: Inputs[Trial] | None) -> Verdict:
+        judge = Judge[Trial](
+            lambda trial: trial.check(kernel, self.rtol, self.atol), patience=1 / 4
+        )
+        trials = list(self.trials(np.random.default_rng(0)))
+        reports = [judge.xray(trial)[0] for trial in trials]
+        if inputs:
+            judge.try_inputs(inputs)
+            for sizes in self.budget_sizes:
+                trials.append(inputs.at(sizes))
+                reports += judge.xray(trials[-1])
         if not judge.count:
             raise ValueError(f"{self.name} has neither inputs nor trials")
+        for report, trial in zip(reports, trials, strict=True):
+            if reason := _over_budget(report, trial) or _broken_rule(report, trial):
+                raise right_but(f"{reason}\nThe input:\n{trial}", report)
+        judge.try_on_the_gpu()
 
-        tried = f"all {judge.count} inputs" if judge.count > 1 else "its input"
-        message = f"Right on {tried}, with no finding"
+        message = f"Right on {judge.tried}, with no finding"
         if any(trial.budget for trial in trials):
             message += ", and within its budget"
         return Verdict(True, f"{message}.")
 
-    def _check(self, kernel: Kernel, trial: Trial) -> None:
-        try:
-            arrays = trial.run(kernel)
-        except KernelError as error:
-            raise Wrong(str(error)) from None
-        others = {name: arrays[name] for name in arrays if name not in trial.expected}
-        if changed := changed_argument(trial.args, others):
-            raise Wrong(changed)
-        tolerances = self.rtol, self.atol + trial.rounding
-        for name, expected in trial.expected.items():
-            if wrong := first_difference(name, arrays[name], expected, *tolerances):
-                raise Wrong(wrong)
+
+@dataclass(kw_only=True)
+class LauncherExercise(KernelExercise):
+    """An exercise whose answer is a function that returns a grid and a block.
+
+    It has the exercise's name, and takes the sizes of the `inputs`. The kernel
+    `launched` is then judged with that grid and block.
+    """
+
+    inputs: Inputs[Trial] = field(repr=False)
+    launched: Kernel = field(repr=False)
+    language: ClassVar[str] = "python"
+
+    def judge(self, source: str) -> Verdict:
+        function = defined_in(source, self.name)
+        if not callable(function):
+            raise Wrong(f"The answer must define a function named {self.name}.")
+
+        def with_its_shape(draw: Draw, **sizes: Any) -> Trial:
+            with running_an_answer():
+                grid, block = function(*sizes.values())
+            return replace(self.inputs.make(draw, **sizes), grid=grid, block=block)
+
+        inputs = copy(self.inputs)
+        inputs.make = with_its_shape
+        return self._judge_kernel(self.launched, inputs)
 
 
-def _check_budget(report: Report, trial: Trial) -> None:
-    """Raises `Wrong` for a right answer that costs too much, or breaks a rule."""
+def _over_budget(report: Report, trial: Trial) -> str | None:
     elements = sum(array.size for array in trial.expected.values())
     may_branch = trial.may_branch and report._thread_stores <= elements
-    over = []
+    excesses = []
     for counter, budget in trial.budget.items():
-        allowed = budget
-        if may_branch and counter == "global_store_requests":
-            allowed *= _MOST_ARMS  # Each arm makes a request of its own.
         count = report.counters[counter]
-        if count > allowed:
-            name = counter.replace("_", " ")
-            over.append(f"{count:,} {name}, where the budget is {budget:,}")
+        # Each arm of an `if` makes a request of its own.
+        has_arms = may_branch and counter == "global_store_requests"
+        if has_arms and count <= _MOST_ARMS * budget:
+            continue
+        if over := over_budget(counter, count, budget):
+            excesses.append(over)
+    if not excesses:
+        return None
+    return trial.advice or f"it takes {'; and '.join(excesses)}."
 
-    reasons = [reason for rule in trial.rules if (reason := rule(report))]
-    if over:
-        reasons.insert(0, trial.advice or f"it takes {'; and '.join(over)}.")
-    if reasons:
-        message = f"The results are right, but {reasons[0]}\nThe input:\n{trial}"
-        raise Wrong(message, report)
+
+def _broken_rule(report: Report, trial: Trial) -> str | None:
+    for rule in trial.rules:
+        if reason := rule(report):
+            return reason
+    return None

@@ -1,10 +1,10 @@
 """A project whose answer is a CUDA kernel and its launcher."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, ClassVar
+from functools import cached_property, partial
+from typing import ClassVar
 
 import numpy as np
 
@@ -14,26 +14,27 @@ from anycuda.xray.views.estimate_picture import written_time
 from ...drawing import counted
 from ...runtime import Device, device, use
 from ...xray import Estimate, Report
-from .case import Case
+from .case import Case, Function
+from .exercise import Verdict
 from .explaining import Wrong
 from .inputs import Sizes
 from .judge import Judge
 from .launches import Launch, estimates, times_on
-from .project import SLOWEST, Project
-from .python_answers import IMPORTS, explained, names_in
-from .rules import coalesced
-
-Function = Callable[..., Any]
+from .project import SLOWEST, Project, in_words, time_verdict, traffic_verdict
+from .python_answers import IMPORTS, defined_in
+from .rules import coalesced, over_budget
+from .witness import check_witnessed
 
 _BLOCKS_ON_AN_SM = 32
 
 
 @dataclass(kw_only=True)
 class KernelProject(Project):
-    """Tier 1 is the calls that `cases` makes, and those drawn from the `inputs`.
+    """A project whose answer is CUDA kernels, and the function that launches them.
 
-    Tier 2 is a call of the `budget_sizes`, whose counters `budget` caps, summed over
-    its launches. Tier 3 is a call of each of the `timed_sizes`.
+    Tier 1 is the calls that `cases` makes, and those drawn from the `inputs`. Tier 2 is
+    a call of the `budget_sizes`, whose counters `budget` caps, summed over its
+    launches. Tier 3 is a call of each of the `timed_sizes`.
     """
 
     cases: Callable[[np.random.Generator], Iterable[Case]] = field(
@@ -44,17 +45,20 @@ class KernelProject(Project):
     timed_sizes: tuple[Sizes, ...] = field(repr=False)
     imports: ClassVar[str] = IMPORTS
 
-    def _function(self, source: str) -> Function:
-        try:
-            function = names_in(source, self.imports).get(self.name)
-        except (Exception, SystemExit) as error:
-            raise ValueError(explained(error)) from None
+    def load(self, source: str) -> Function:
+        function = defined_in(source, self.name)
         if not callable(function):
             signature = f"{self.name}({', '.join(self.inputs.at({}).args)})"
-            raise ValueError(f"The answer must define the function {signature}.")
+            raise Wrong(f"The answer must define the function {signature}.")
         return function
 
-    def _check_results(self, function: Function) -> str:
+    def tiers(self, source: str) -> Iterator[Verdict]:
+        function = self.load(source)
+        yield self._judge_results(function)
+        yield self._judge_traffic(function)
+        yield self._judge_time(function)
+
+    def _judge_results(self, function: Function) -> Verdict:
         judge = _judge_of(function)
         for case in self.cases(np.random.default_rng(0)):
             judge.xray(case)
@@ -62,20 +66,20 @@ class KernelProject(Project):
         with use("cpu"):
             self._check_a_second_call(function)
         judge.try_on_the_gpu()
-        return f"right on all {judge.count} inputs, with no finding."
+        return Verdict(True, f"right on {judge.tried}, with no finding.")
 
     def _check_a_second_call(self, function: Function) -> None:
-        """A model puts new values into the same arrays, and holds on to old results."""
+        """Calls it as a model does: with new values in the same arrays."""
         first, second = self.inputs.twins()
         args = first.on_device()
-        first_result = first.check(function, args)
+        first_result = check_witnessed(function, first, args)
         for name, value in second.on_device().items():
             if isinstance(value, np.ndarray) and value.shape == args[name].shape:
                 args[name][...] = value
             else:
                 args[name] = value
         try:
-            second_result = second.check(function, args)
+            second_result = check_witnessed(function, second, args)
         except Wrong as wrong:
             raise Wrong(
                 "It is wrong when it is called again, with new values in the same"
@@ -87,39 +91,37 @@ class KernelProject(Project):
                 " of the first. Make a new array in each call."
             )
 
-    def _check_traffic(self, function: Function) -> tuple[str | None, Report | None]:
-        reports = _judge_of(function).xray(self.inputs.at(self.budget_sizes))
+    def _judge_traffic(self, function: Function) -> Verdict:
+        sizes = self.budget_sizes
+        reports = _judge_of(function).xray(self.inputs.at(sizes))
         for counter, budget in self.budget.items():
             count = sum(report.counters[counter] for report in reports)
-            if count <= budget:
-                continue
-            worst = max(reports, key=lambda report: report.counters[counter])
-            by_line = Counter({at: each[counter] for at, each in worst.lines.items()})
-            [(line, share)] = by_line.most_common(1)
-            return (
-                f"with {_written(self.budget_sizes)}, it takes {count:,}"
-                f" {counter.replace('_', ' ')}, and the budget is {budget:,}. Line"
-                f" {line} takes {share:,} of them: {_waste_on(worst, line)}."
-            ), worst
-        return None, None
+            if over := over_budget(counter, count, budget):
+                worst = max(reports, key=lambda report: report.counters[counter])
+                where = _worst_line(worst, counter)
+                return traffic_verdict(f"{over}. {where}", sizes, worst)
+        return traffic_verdict(None, sizes)
 
-    def _check_time(self, function: Function) -> tuple[bool, list[str]]:
+    def _judge_time(self, function: Function) -> Verdict:
         is_fast = True
         lines = []
         for sizes, ours in zip(self.timed_sizes, self._our_estimates, strict=True):
             found = self._estimates(function, sizes)
             theirs = sum(estimate.microseconds for _, estimate in found)
             beside = _beside(theirs, ours)
-            lines.append(f"  {_written(sizes)}: {beside}, estimated for an H100.")
+            lines.append(f"  {in_words(sizes)}: {beside}, estimated for an H100.")
             if theirs > SLOWEST * ours:
                 is_fast = False
                 lines += [f"    {_limit_of(*each)}" for each in found]
         if device().kind == "gpu":
             lines += self.timed_on(device(), function)
-        return is_fast, lines
+        return time_verdict(is_fast, lines)
 
     def timed_on(self, where: Device, function: Function) -> list[str]:
-        """Real times, in words. They do not count towards the tier."""
+        """Times the answer beside the solution, and gives lines for the verdict.
+
+        These times do not count towards the tier.
+        """
         lines = []
         for sizes in self.timed_sizes:
             totals = []
@@ -128,7 +130,7 @@ class KernelProject(Project):
                     _judge_of(each).run(self.inputs.at(sizes))
                 totals.append(sum(times))
             timed = f"timed on this {where.name}"
-            lines.append(f"  {_written(sizes)}: {_beside(*totals)}, {timed}.")
+            lines.append(f"  {in_words(sizes)}: {_beside(*totals)}, {timed}.")
         return lines
 
     @cached_property
@@ -148,17 +150,21 @@ class KernelProject(Project):
 
 
 def _judge_of(function: Function) -> Judge[Case]:
-    return Judge(lambda case: case.check(function))
+    return Judge(partial(check_witnessed, function))
 
 
-def _waste_on(report: Report, line: int) -> str:
+def _worst_line(report: Report, counter: str) -> str:
+    """Says which line adds most to a counter, and why."""
+    by_line = Counter({line: each[counter] for line, each in report.lines.items()})
+    [(line, share)] = by_line.most_common(1)
     requests = [each for each in report.requests if each.line == line]
-    if coalesced(replace(report, requests=requests)):
-        return "it is not coalesced"
-    return "it makes too many requests"
+    is_scattered = coalesced(replace(report, requests=requests))
+    why = "it is not coalesced" if is_scattered else "it makes too many requests"
+    return f"Line {line} takes {share:,} of them: {why}."
 
 
 def _limit_of(launch: Launch, estimate: Estimate) -> str:
+    """Says what limits a launch's speed, by its estimate."""
     time = written_time(estimate.microseconds)
     said = f"{estimate.name} takes {time}, limited by {estimate.bound}"
     if estimate.bound != "too little parallelism":
@@ -174,12 +180,8 @@ def _limit_of(launch: Launch, estimate: Estimate) -> str:
         )
     return (
         f"{said}: it has {blocks} for {sms} SMs, and lasts as long as one thread takes"
-        " to wait for its loads in turn. Share a long loop among more threads."
+        " to wait for its loads in turn. Divide a long loop among more threads."
     )
-
-
-def _written(sizes: Sizes) -> str:
-    return ", ".join(f"{name} = {size}" for name, size in sizes.items())
 
 
 def _beside(theirs: float, ours: float) -> str:

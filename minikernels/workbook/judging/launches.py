@@ -7,16 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from anycuda.arrays import interceptor
 from anycuda.kernel import Dimensions
 
-from ...runtime import Call, Device, Graph, Kernel, Timer, use
+from ...runtime import Call, Device, Graph, Kernel, Timer, interceptor, use
 from ...xray import Estimate
 
 _TIMED_RUNS = 9
 
 
 class Launch(NamedTuple):
+    """A launch that has been caught on its way to the device."""
+
     kernel: Kernel
     grid: Dimensions
     block: Dimensions
@@ -28,7 +29,7 @@ class Launch(NamedTuple):
 
     @property
     def threads(self) -> int:
-        """In a block."""
+        """The number of threads in a block."""
         return int(np.prod(self.block))
 
     def run(self) -> None:

@@ -1,20 +1,19 @@
-"""What every project has: an empty cell, and three tiers to climb."""
+"""What every project has: an empty cell, and tiers to climb."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from anycuda.source.unit import tidy
 
 from ...xray import Report
+from .case import Function
 from .exercise import Exercise, Verdict
 from .explaining import Wrong
-from .filters import with_filters
-from .inputs import Inputs
+from .inputs import Inputs, Sizes
 
-TOP_TIER = 3
-SLOWEST = 1.5  # The top tier takes at most this many times as long as the solution.
+SLOWEST = 1.5  # Tier 3 takes at most this many times as long as the solution.
 
 
 @dataclass(kw_only=True)
@@ -24,59 +23,76 @@ class Project(Exercise):
     Tier 1 is right, tier 2 is also within a budget of traffic, and tier 3 is also fast.
     `hints` help with the first, `traffic_hints` with the second and `speed_hints` with
     the third. `operation` names the model's operation that the function can do, if any.
+    `adapter` wraps the function, if it does only a part of that operation.
     """
 
     starter: str = field(default="# Your answer here.", repr=False)
     inputs: Inputs[Any] = field(repr=False)
     chapter: str  # The notebook that sets it.
     operation: str | None = None
+    adapter: Callable[[Function], Function] | None = field(default=None, repr=False)
     traffic_hints: Sequence[str] = field(repr=False)
     speed_hints: Sequence[str] = field(repr=False)
     language: ClassVar[str] = "python"
+    tier_if_wrong: ClassVar[int] = 0
     imports: ClassVar[str]  # What an answer may use without importing it.
 
-    def function(self, source: str) -> Callable[..., Any]:
-        """The function that an answer defines. `ValueError` says why there is none."""
-        function = self._function(tidy(source))
-        return with_filters(function) if self.operation == "sample" else function
+    @property
+    def hints_by_tier(self) -> list[Sequence[str]]:
+        """The hints that help to reach tier 1, tier 2 and so on."""
+        return [self.hints, self.traffic_hints, self.speed_hints]
+
+    @property
+    def top_tier(self) -> int:
+        return len(self.hints_by_tier)
 
     def hints_for(self, verdict: Verdict) -> Sequence[str]:
-        by_tier = self.hints, self.traffic_hints, self.speed_hints, ()
-        return by_tier[verdict.tier or 0]
+        tier = verdict.tier or 0
+        return self.hints_by_tier[tier] if tier < self.top_tier else ()
+
+    def function(self, source: str) -> Function:
+        """The function that an answer defines. `ValueError` says why there is none."""
+        try:
+            function = self.load(tidy(source))
+        except Wrong as wrong:
+            raise ValueError(str(wrong)) from None
+        return self.adapter(function) if self.adapter else function
 
     def judge(self, source: str) -> Verdict:
-        try:
-            function = self._function(source)
-        except ValueError as error:
-            return Verdict(False, str(error), tier=0)
-        try:
-            right = f"Tier 1: {self._check_results(function)}"
-            over_budget, report = self._check_traffic(function)
-            if over_budget:
-                return Verdict(True, f"{right}\nFor tier 2: {over_budget}", report, 1)
-            is_fast, times = self._check_time(function)
-        except Wrong as wrong:
-            return Verdict(False, str(wrong), wrong.report, tier=0)
-        lines = [right, "Tier 2: within its budget of traffic."]
-        if is_fast:
-            lines.append(f"Tier 3: within {SLOWEST} times the book's time.")
-        else:
-            lines.append(f"For tier 3: take at most {SLOWEST} times the book's time.")
-        return Verdict(True, "\n".join(lines + times), tier=3 if is_fast else 2)
-
-    # Each of the checks raises `Wrong` if it sees a wrong result.
+        lines = []
+        for tier, verdict in enumerate(self.tiers(source), 1):
+            if not verdict.passed:
+                lines.append(f"For tier {tier}: {verdict.message}")
+                return Verdict(True, "\n".join(lines), verdict.report, tier - 1)
+            lines.append(f"Tier {tier}: {verdict.message}")
+        return Verdict(True, "\n".join(lines), tier=self.top_tier)
 
     @abstractmethod
-    def _function(self, source: str) -> Callable[..., Any]: ...
+    def load(self, source: str) -> Function:
+        """Runs an answer and gives its function, or raises `Wrong`."""
 
     @abstractmethod
-    def _check_results(self, function: Any) -> str:
-        """What it was right on."""
+    def tiers(self, source: str) -> Iterator[Verdict]:
+        """Yields a verdict for each tier in turn. None is asked for after a failure.
 
-    @abstractmethod
-    def _check_traffic(self, function: Any) -> tuple[str | None, Report | None]:
-        """What is over the budget, if anything is, and the X-ray that shows it."""
+        A wrong result raises `Wrong` at any tier, so the first verdict always passes.
+        """
 
-    @abstractmethod
-    def _check_time(self, function: Any) -> tuple[bool, list[str]]:
-        """Whether it is fast enough, and its times in words."""
+
+def traffic_verdict(
+    over: str | None, sizes: Sizes, report: Report | None = None
+) -> Verdict:
+    """The verdict for tier 2. `over` says what is over the budget, if anything is."""
+    if over:
+        return Verdict(False, f"with {in_words(sizes)}, it takes {over}", report)
+    return Verdict(True, "within its budget of traffic.")
+
+
+def time_verdict(is_fast: bool, times: Sequence[str]) -> Verdict:
+    """The verdict for tier 3, with lines that give the times."""
+    goal = f"{'within' if is_fast else 'take at most'} {SLOWEST} times the book's time."
+    return Verdict(is_fast, "\n".join([goal, *times]))
+
+
+def in_words(sizes: Sizes) -> str:
+    return ", ".join(f"{name} = {size}" for name, size in sizes.items())

@@ -8,20 +8,35 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
+from ...runtime import KernelError
+from .explaining import Wrong
+
 IMPORTS = "import numpy as np\n\nimport minikernels as mk\n"
 _FILE = "<answer>"
 _MOST_LINES = 20_000
 
 
-def names_in(source: str, imports: str) -> dict[str, Any]:
-    """What an answer defines, when it is run after `imports`."""
-    names: dict[str, Any] = {}
+def defined_in(source: str, name: str, imports: str = IMPORTS) -> object:
+    """Runs an answer after `imports`, and gives its variable of this name, or None."""
+    names: dict[str, object] = {}
     exec(imports, names)
-    tree = ast.parse(source, _FILE)
-    _line_up_cuda(tree)
-    with limited():
+    with running_an_answer():
+        tree = ast.parse(source, _FILE)
+        _line_up_cuda(tree)
         exec(compile(tree, _FILE, "exec", dont_inherit=True), names)
-    return names
+    return names.get(name)
+
+
+@contextmanager
+def running_an_answer() -> Iterator[None]:
+    """Inside the `with`, any error raises `Wrong`, and so does an endless loop."""
+    try:
+        with _lines_limited():
+            yield
+    except Wrong:
+        raise
+    except (Exception, SystemExit) as error:
+        raise Wrong(_explained(error)) from None
 
 
 def _line_up_cuda(tree: ast.AST) -> None:
@@ -38,8 +53,10 @@ def _line_up_cuda(tree: ast.AST) -> None:
                 text.values.insert(0, ast.copy_location(padding, text))
 
 
-def explained(error: BaseException) -> str:
+def _explained(error: BaseException) -> str:
     """An error, with the line of the answer that it came from."""
+    if isinstance(error, KernelError):  # It names a line of the kernel itself.
+        return str(error)
     if isinstance(error, SyntaxError) and error.filename == _FILE:
         return f"Line {error.lineno}: {type(error).__name__}: {error.msg}"
     message = f"{type(error).__name__}: {error}"
@@ -50,7 +67,7 @@ def explained(error: BaseException) -> str:
 
 
 @contextmanager
-def limited() -> Iterator[None]:
+def _lines_limited() -> Iterator[None]:
     """Stops an answer whose loop does not end."""
     left = _MOST_LINES
     before = sys.gettrace()

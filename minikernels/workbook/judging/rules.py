@@ -13,8 +13,15 @@ _SECTOR_BYTES = 32
 _BANK_BYTES = 4
 
 
+def over_budget(counter: str, count: int, budget: int) -> str | None:
+    """Words to follow "it takes", if the count is over the budget."""
+    if count <= budget:
+        return None
+    return f"{count:,} {counter.replace('_', ' ')}, where the budget is {budget:,}"
+
+
 def coalesced(report: Report) -> str | None:
-    """For a trial whose warps are full.
+    """The rule that global memory is accessed in whole sectors. Warps must be full.
 
     A request may cross one more sector than it fills.
     """
@@ -30,10 +37,12 @@ def coalesced(report: Report) -> str | None:
 
 
 def no_bank_conflict(report: Report) -> str | None:
+    """The rule that no access to shared memory has a bank conflict."""
     return _first_conflict(report.requests)
 
 
 def no_conflict_in_loads(report: Report) -> str | None:
+    """The rule that no load from shared memory has a bank conflict. A store may."""
     loads = [request for request in report.requests if request.action == "load"]
     return _first_conflict(loads)
 
@@ -51,6 +60,8 @@ def _first_conflict(requests: list[Request]) -> str | None:
 
 
 def through_shared_memory(what: str) -> Rule:
+    """The rule that the kernel uses shared memory. `what` names what goes there."""
+
     def rule(report: Report) -> str | None:
         counters = report.counters
         if counters.shared_store_requests and counters.shared_load_requests:
@@ -64,7 +75,7 @@ def through_shared_memory(what: str) -> Rule:
 
 
 def no_warning(kind: str) -> Rule:
-    """For a kind of warning which, in this task, means that the result was luck."""
+    """The rule that the X-ray gives no warning of a kind that would mean pure luck."""
 
     def rule(report: Report) -> str | None:
         for warning in report.warnings:

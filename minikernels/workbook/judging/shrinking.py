@@ -12,9 +12,10 @@ _WIDEST_TILE = 128
 
 
 class Shrinker:
-    """`fails` tries the answer on an input, and `has_time` says whether to go on.
+    """Searches for a plainer input than `choice` on which the answer still fails.
 
-    The last input that fails is the plainest.
+    `fails` tries the answer on an input, and `has_time` says whether to go on. The last
+    input that fails is the plainest.
     """
 
     def __init__(
@@ -29,7 +30,7 @@ class Shrinker:
         self._passed: list[Choice] = []
 
     def shrink(self, inputs: Inputs[Any]) -> list[str]:
-        """Gives sentences on what the failure turned out to need."""
+        """Does the search, and gives sentences on what the failure needs."""
         notes = []
         unusual = self._choice.unusual
         if unusual and not self._moves_to(replace(self._choice, unusual=None)):

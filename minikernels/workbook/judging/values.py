@@ -124,11 +124,6 @@ def _all_but_last(value: float) -> Change:
     return change
 
 
-ANY = Floats(1e30, also=(-np.inf, np.inf))
-LOGITS = Floats(also=(-np.inf,))
-TERMS = Floats(also=(-np.inf, np.inf))  # Of a sum, which must not overflow by itself.
-
-
 class Draw:
     """The random numbers of one input. `changes` says which arrays are unusual."""
 
@@ -157,9 +152,3 @@ class Draw:
             ids.flat[0] = (count - 1) % 2**16
         ids.flat[-1] = count - 1
         return ids
-
-    def history(self, vocab_size: int, padding: float, *shape: int) -> np.ndarray:
-        """Tokens, of which the share `padding` are -1. The last is only if all are."""
-        is_padding = self.rng.random(shape) < padding
-        is_padding.flat[-1] = padding == 1
-        return np.where(is_padding, np.int32(-1), self.ids(vocab_size, *shape))

@@ -15,7 +15,6 @@ from ..book import FIRST_PAGE
 from ..cells.tables import Table
 from ..exercises import Exercise, Project, Verdict
 from ..judging.filters import with_filters
-from ..judging.project import TOP_TIER
 from . import kept
 from .kept_imports import FOLDER, KeptImports
 
@@ -124,7 +123,7 @@ def _state(project: Project) -> str:
         return "edited since it was checked"
     if found.judge < kept.JUDGE:
         return f"run its cell again: an older judge gave it tier {found.tier}"
-    return f"✓ tier {found.tier} of {TOP_TIER}"
+    return f"✓ tier {found.tier} of {project.top_tier}"
 
 
 def _operations() -> dict[str, Project]:

@@ -1,11 +1,9 @@
 """The residual add."""
 
 from minikernels.lm import reference
-from minikernels.workbook.exercises import Draw, Inputs
-from minikernels.workbook.judging.case import Case
-from minikernels.workbook.judging.inputs import LONG, WIDE
-from minikernels.workbook.judging.kernel_project import KernelProject
-from minikernels.workbook.judging.values import ANY
+from minikernels.workbook.exercises import Case, Draw, Inputs, KernelProject
+
+from .._making import ANY, LONG, WIDE
 
 _SOLUTION = '''
 ADD = mk.Kernel(r"""

@@ -7,9 +7,15 @@ import numpy as np
 
 from minikernels.lm import reference
 from minikernels.runtime import ceil_div
-from minikernels.workbook.exercises import Draw, Floats, Inputs, OneOf, Size
-from minikernels.workbook.judging.case import Case
-from minikernels.workbook.judging.kernel_project import KernelProject
+from minikernels.workbook.exercises import (
+    Case,
+    Draw,
+    Floats,
+    Inputs,
+    KernelProject,
+    OneOf,
+    Size,
+)
 
 from .._making import attention_rounding
 

@@ -1,11 +1,9 @@
 """The embedding."""
 
 from minikernels.lm import reference
-from minikernels.workbook.exercises import Draw, Inputs, Size
-from minikernels.workbook.judging.case import Case
-from minikernels.workbook.judging.inputs import LONG
-from minikernels.workbook.judging.kernel_project import KernelProject
-from minikernels.workbook.judging.values import ANY
+from minikernels.workbook.exercises import Case, Draw, Inputs, KernelProject, Size
+
+from .._making import ANY, LONG
 
 _SOLUTION = '''
 EMBED = mk.Kernel(r"""

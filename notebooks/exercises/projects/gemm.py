@@ -1,12 +1,8 @@
 """A tiled GEMM."""
 
-from minikernels.workbook.exercises import Draw, Inputs
-from minikernels.workbook.judging.case import Case
-from minikernels.workbook.judging.inputs import LONG
-from minikernels.workbook.judging.kernel_project import KernelProject
-from minikernels.workbook.judging.values import TERMS
+from minikernels.workbook.exercises import Case, Draw, Inputs, KernelProject
 
-from .._making import product
+from .._making import LONG, TERMS, product
 
 _SOLUTION = '''
 GEMM = mk.Kernel(r"""

@@ -1,12 +1,15 @@
 """A linear layer for a few tokens: a GEMV."""
 
-from minikernels.workbook.exercises import Draw, Inputs, OneOf, Size
-from minikernels.workbook.judging.case import Case
-from minikernels.workbook.judging.inputs import WIDE
-from minikernels.workbook.judging.kernel_project import KernelProject
-from minikernels.workbook.judging.values import TERMS
+from minikernels.workbook.exercises import (
+    Case,
+    Draw,
+    Inputs,
+    KernelProject,
+    OneOf,
+    Size,
+)
 
-from .._making import product
+from .._making import TERMS, WIDE, product
 
 _SOLUTION = '''
 LINEAR = mk.Kernel(r"""

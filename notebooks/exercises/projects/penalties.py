@@ -5,11 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from minikernels.workbook.exercises import Draw, Inputs, OneOf
-from minikernels.workbook.judging.case import Case
-from minikernels.workbook.judging.inputs import LONG, MANY, PADDING, WIDE
-from minikernels.workbook.judging.kernel_project import KernelProject
-from minikernels.workbook.judging.values import LOGITS
+from minikernels.workbook.exercises import Case, Draw, Inputs, KernelProject, OneOf
+
+from .._making import LOGITS, LONG, MANY, PADDING, WIDE, padded_history
 
 _SOLUTION = '''
 CUDA = r"""
@@ -87,7 +85,7 @@ def _case_of(
 def _case(
     draw: Draw, rows: int, length: int, vocab: int, padding: float, **penalties: float
 ) -> Case:
-    history = draw.history(vocab, padding, rows, length)
+    history = padded_history(draw, vocab, padding, rows, length)
     if not padding:  # As in a real text, a few tokens come again and again.
         ranks = draw.rng.zipf(1.3, history.shape) % vocab
         history[:] = draw.rng.permutation(vocab)[ranks]

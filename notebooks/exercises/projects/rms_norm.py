@@ -3,10 +3,17 @@
 import numpy as np
 
 from minikernels.lm import reference
-from minikernels.workbook.exercises import Draw, Floats, Inputs, OneOf, Size
-from minikernels.workbook.judging.case import Case
-from minikernels.workbook.judging.inputs import LONG
-from minikernels.workbook.judging.kernel_project import KernelProject
+from minikernels.workbook.exercises import (
+    Case,
+    Draw,
+    Floats,
+    Inputs,
+    KernelProject,
+    OneOf,
+    Size,
+)
+
+from .._making import LONG
 
 _SOLUTION = '''
 RMS_NORM = mk.Kernel(r"""

@@ -8,13 +8,18 @@ import numpy as np
 
 from minikernels.sampling import SamplingParams
 from minikernels.sampling.reference import softmax, uniform
-from minikernels.workbook.exercises import Draw, Floats, Inputs, OneOf
-from minikernels.workbook.judging.case import Case
-from minikernels.workbook.judging.inputs import MANY, WIDE
-from minikernels.workbook.judging.kernel_project import KernelProject
-from minikernels.workbook.judging.values import LOWEST
+from minikernels.workbook.exercises import (
+    LOWEST,
+    Case,
+    Draw,
+    Floats,
+    Inputs,
+    KernelProject,
+    OneOf,
+)
+from minikernels.workbook.projects import with_filters
 
-from .._making import tenths
+from .._making import MANY, WIDE, tenths
 
 _SOLUTION = '''
 from minikernels.sampling.reference import uniform
@@ -188,6 +193,7 @@ SAMPLE = KernelProject(
     name="my_sample",
     chapter="02_sampling_forward",
     operation="sample",
+    adapter=with_filters,
     solution=_SOLUTION,
     hints=[
         "A kernel cannot read `params`. Put each row's temperature and `u` in arrays.",

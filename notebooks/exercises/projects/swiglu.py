@@ -2,11 +2,16 @@
 
 import numpy as np
 
-from minikernels.workbook.exercises import Draw, Floats, Inputs, Size
-from minikernels.workbook.judging.case import Case
-from minikernels.workbook.judging.inputs import LONG
-from minikernels.workbook.judging.kernel_project import KernelProject
+from minikernels.workbook.exercises import (
+    Case,
+    Draw,
+    Floats,
+    Inputs,
+    KernelProject,
+    Size,
+)
 
+from .._making import LONG
 from ..llama import gates_and_ups
 
 _SOLUTION = '''

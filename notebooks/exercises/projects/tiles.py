@@ -2,9 +2,15 @@
 
 import numpy as np
 
-from minikernels.workbook.exercises import Draw, Floats, Inputs, Size
-from minikernels.workbook.judging.tile_exercise import TileTrial
-from minikernels.workbook.judging.tile_project import TileProject
+from minikernels.workbook.exercises import (
+    Case,
+    Draw,
+    Floats,
+    Inputs,
+    Size,
+    TileProject,
+    tile_case,
+)
 
 _SOLUTION = """
 ROWS = 64
@@ -39,10 +45,10 @@ def my_tiles(x, skip, out):
 """
 
 
-def _trial(draw: Draw, rows: int, cols: int) -> TileTrial:
+def _case(draw: Draw, rows: int, cols: int) -> Case:
     x = draw.floats("x", rows, cols).astype(np.float16)
     skip = draw.floats("skip", rows, cols).astype(np.float16)
-    return TileTrial({"x": x, "skip": skip}, np.maximum(x.astype(np.float32) + skip, 0))
+    return tile_case(np.maximum(x.astype(np.float32) + skip, 0), x=x, skip=skip)
 
 
 _HALVES = Floats(60_000, also=(-np.inf, np.inf))
@@ -63,7 +69,7 @@ TILES = TileProject(
         "Give each group that is loaded or stored two mutex ids, and use `.next()`.",
     ],
     inputs=Inputs(
-        _trial,
+        _case,
         together=[{"rows": 257, "cols": 300}],
         rows=Size(5000),
         cols=Size(40_000),

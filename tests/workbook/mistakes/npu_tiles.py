@@ -29,7 +29,7 @@ MISTAKES = {
     "tiled_relu": {
         edited(RELU, "values.next()", "values.current()"): "the budget is 12,000",
         edited(RELU, "[0, 1, 2]", "[0, 0, 0]"): "the budget is 12,000",
-        WHOLE_TILES_ONLY: "x is [1, 128]",
+        WHOLE_TILES_ONLY: "x = 1 × 128 values",
     },
     "greedy_token": {
         NO_TIE_BREAK: "tokens[0] is 2",
