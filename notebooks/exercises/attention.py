@@ -16,7 +16,7 @@ from minikernels.workbook.exercises import (
     edited,
 )
 
-from ._making import LONG, product, tenths
+from ._shared import LONG, product, tenths
 
 _ONE_PASS = """
 // A thread takes a column of scores. It finds the largest, and the sum of

@@ -13,7 +13,7 @@ from minikernels.workbook.exercises import (
     edited,
 )
 
-from ._making import ANY, GRID, LOGITS, LONG, MANY, SMALL_BLOCK
+from ._shared import ANY, GRID, LOGITS, LONG, MANY, SMALL_BLOCK
 
 _ADD_BIAS = """
 __global__ void add_bias(float* logits, const float* bias, int n) {

@@ -19,7 +19,7 @@ from minikernels.workbook.exercises import (
     no_warning,
 )
 
-from ._making import ANY, GRID, LOGITS, LONG, PADDING, WARPS, padded_history
+from ._shared import ANY, GRID, LOGITS, LONG, PADDING, WARPS, padded_history
 
 # A maximum hides a skipped element unless that is the winner. These are at the edges of
 # a warp and of each shuffle.

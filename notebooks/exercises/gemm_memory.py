@@ -19,7 +19,7 @@ from minikernels.workbook.exercises import (
     through_shared_memory,
 )
 
-from ._making import LONG, TERMS, product
+from ._shared import LONG, TERMS, product
 
 
 def gemm_trial(

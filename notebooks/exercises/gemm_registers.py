@@ -20,7 +20,7 @@ from minikernels.workbook.exercises import (
 )
 from minikernels.xray import Report
 
-from ._making import ANY, MANY, TERMS
+from ._shared import ANY, MANY, TERMS
 from .gemm_memory import gemm_trial
 
 _THREAD_TILE = """

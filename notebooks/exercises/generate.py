@@ -17,7 +17,7 @@ from minikernels.workbook.exercises import (
     edited,
 )
 
-from ._making import LOGITS, LONG, MANY, attention_rounding, up_to
+from ._shared import LOGITS, LONG, MANY, attention_rounding, up_to
 
 _APPEND = """
 __global__ void append_key(const float* key, float* cache, const int* positions,

@@ -16,7 +16,7 @@ from minikernels.workbook.exercises import (
     through_shared_memory,
 )
 
-from ._making import LONG, MANY, product
+from ._shared import LONG, MANY, product
 
 _LINEAR_RELU = """
 __global__ void linear_relu(const float* x, const float* w, const float* bias, float* y,

@@ -19,7 +19,7 @@ from minikernels.workbook.exercises import (
     through_shared_memory,
 )
 
-from ._making import ANY, LONG, MANY, TERMS, product, tenths
+from ._shared import ANY, LONG, MANY, TERMS, product, tenths
 
 _ROW_MAX = """
 __global__ void row_max(const float* logits, float* largest, int width) {

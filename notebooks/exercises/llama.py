@@ -17,7 +17,7 @@ from minikernels.workbook.exercises import (
     edited,
 )
 
-from ._making import LONG, MANY, up_to
+from ._shared import LONG, MANY, up_to
 
 POSITION = Size(131_071, least=0, usual=40, label="`positions`")
 

@@ -17,7 +17,7 @@ from minikernels.workbook.exercises import (
     edited,
 )
 
-from ._making import ANY, LONG
+from ._shared import ANY, LONG
 
 _STABLE = """\
   float gap = x[i] == y[i] ? 0.0f : fabsf(x[i] - y[i]);

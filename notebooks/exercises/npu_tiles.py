@@ -18,7 +18,7 @@ from minikernels.workbook.exercises import (
     tile_case,
 )
 
-from ._making import ANY, LONG, MANY
+from ._shared import ANY, LONG, MANY
 
 _COLUMN_PEAKS = """
 @pl.jit(auto_mutex=True)

@@ -19,7 +19,7 @@ from minikernels.workbook.exercises import (
     edited,
 )
 
-from ._making import LOGITS, LONG, PADDING, padded_history
+from ._shared import LOGITS, LONG, PADDING, padded_history
 
 _PENALIZE_SEEN = """
 __global__ void penalize_seen(float* logits, const bool* seen, float penalty, int n) {

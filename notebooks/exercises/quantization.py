@@ -18,7 +18,7 @@ from minikernels.workbook.exercises import (
     edited,
 )
 
-from ._making import MANY, product, up_to
+from ._shared import MANY, product, up_to
 
 _ENCODE = """
 #include "reduce.cuh"

@@ -20,7 +20,7 @@ from minikernels.workbook.exercises import (
     edited,
 )
 
-from ._making import LOGITS, LONG, tenths
+from ._shared import LOGITS, LONG, tenths
 
 _KEEP_MIN_P = """
 __global__ void keep_min_p(float* logits, float largest, float p, int n) {

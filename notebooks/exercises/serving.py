@@ -17,7 +17,7 @@ from minikernels.workbook.exercises import (
     edited,
 )
 
-from ._making import GRID, MANY, up_to
+from ._shared import GRID, MANY, up_to
 
 _SLOTS = """
 // A block takes a request, whose chunk is tokens starts[r] to starts[r + 1] - 1 of the

@@ -16,7 +16,7 @@ from minikernels.workbook.exercises import (
     Trial,
 )
 
-from ._making import LONG, WARPS, up_to
+from ._shared import LONG, WARPS, up_to
 
 _FIND = """
 // A thread takes a position. *found starts at -1.

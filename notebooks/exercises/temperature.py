@@ -20,7 +20,7 @@ from minikernels.workbook.exercises import (
     through_shared_memory,
 )
 
-from ._making import GRID, LOGITS, LONG, SMALL_BLOCK
+from ._shared import GRID, LOGITS, LONG, SMALL_BLOCK
 
 _SCALE_LOGITS = """
 __global__ void scale_logits(float* logits, const float* bias, float factor, int rows,

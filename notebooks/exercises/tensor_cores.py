@@ -21,7 +21,7 @@ from minikernels.workbook.exercises import (
 )
 from minikernels.xray import Report
 
-from ._making import LONG, TERMS, product
+from ._shared import LONG, TERMS, product
 from .gemm_memory import gemm_trial, gemv_trial
 
 

@@ -14,8 +14,8 @@ from .. import exercises
 from ..book import FIRST_PAGE
 from ..cells.tables import Table
 from ..exercises import Exercise, Project, Verdict
-from ..judging.filters import with_filters
 from . import kept
+from .filters import with_filters
 from .kept_imports import FOLDER, KeptImports
 
 __all__ = ["folder", "missing", "overrides", "progress", "stand_ins", "with_filters"]

@@ -3,7 +3,7 @@
 from minikernels.lm import reference
 from minikernels.workbook.exercises import Case, Draw, Inputs, KernelProject
 
-from .._making import ANY, LONG, WIDE
+from .._shared import ANY, LONG, WIDE
 
 _SOLUTION = '''
 ADD = mk.Kernel(r"""

@@ -17,7 +17,7 @@ from minikernels.workbook.exercises import (
     Size,
 )
 
-from .._making import attention_rounding
+from .._shared import attention_rounding
 
 _SOLUTION = '''
 ATTENTION = mk.Kernel(r"""

@@ -3,7 +3,7 @@
 from minikernels.lm import reference
 from minikernels.workbook.exercises import Case, Draw, Inputs, KernelProject, Size
 
-from .._making import ANY, LONG
+from .._shared import ANY, LONG
 
 _SOLUTION = '''
 EMBED = mk.Kernel(r"""

@@ -2,7 +2,7 @@
 
 from minikernels.workbook.exercises import Case, Draw, Inputs, KernelProject
 
-from .._making import LONG, TERMS, product
+from .._shared import LONG, TERMS, product
 
 _SOLUTION = '''
 GEMM = mk.Kernel(r"""

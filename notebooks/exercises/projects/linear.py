@@ -9,7 +9,7 @@ from minikernels.workbook.exercises import (
     Size,
 )
 
-from .._making import TERMS, WIDE, product
+from .._shared import TERMS, WIDE, product
 
 _SOLUTION = '''
 LINEAR = mk.Kernel(r"""

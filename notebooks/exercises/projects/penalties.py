@@ -7,7 +7,7 @@ import numpy as np
 
 from minikernels.workbook.exercises import Case, Draw, Inputs, KernelProject, OneOf
 
-from .._making import LOGITS, LONG, MANY, PADDING, WIDE, padded_history
+from .._shared import LOGITS, LONG, MANY, PADDING, WIDE, padded_history
 
 _SOLUTION = '''
 CUDA = r"""

@@ -13,7 +13,7 @@ from minikernels.workbook.exercises import (
     Size,
 )
 
-from .._making import LONG
+from .._shared import LONG
 
 _SOLUTION = '''
 RMS_NORM = mk.Kernel(r"""

@@ -15,7 +15,7 @@ from minikernels.workbook.exercises import (
     Size,
 )
 
-from .._making import LONG
+from .._shared import LONG
 from ..llama import POSITION, rope_frequencies
 
 _SOLUTION = '''

@@ -19,7 +19,7 @@ from minikernels.workbook.exercises import (
 )
 from minikernels.workbook.projects import with_filters
 
-from .._making import MANY, WIDE, tenths
+from .._shared import MANY, WIDE, tenths
 
 _SOLUTION = '''
 from minikernels.sampling.reference import uniform

@@ -11,7 +11,7 @@ from minikernels.workbook.exercises import (
     Size,
 )
 
-from .._making import LONG
+from .._shared import LONG
 from ..llama import gates_and_ups
 
 _SOLUTION = '''
