@@ -20,7 +20,7 @@ from minikernels.workbook import exercises, widgets
 from minikernels.workbook.cells import verdicts
 from minikernels.workbook.copies import saved
 from minikernels.workbook.widgets import Choice, Slider, Toggle
-from tools.site import chapters, figures, frames, reports, states
+from tools.site import chapters, figures, frames, reference, reports, states
 
 expect = pytest.importorskip("playwright.sync_api").expect
 browser = pytest.importorskip("tools.browser")
@@ -290,6 +290,19 @@ def test_solutions_can_be_left_out(solutions):
     written = json.dumps(page_of(code_cell("", verdict), solutions=solutions))
     assert "Hint 1" in written
     assert ("Solution" in written) == solutions
+
+
+def test_only_notebooks_are_published_from_the_folder_with_the_solutions(tmp_path):
+    build_site.stage(tmp_path, BOOK)
+    assert {path.suffix for path in tmp_path.glob("notebooks/*")} == {".ipynb"}
+    assert list(tmp_path.rglob("*.py")) == [tmp_path / "conf.py"]
+
+
+def test_the_reference_has_both_packages_and_describes_each_thing_once():
+    book, toolchain = reference.reference().split("\n## anycuda\n")
+    assert "`Kernel.inspect`" in book
+    assert "The same as `minikernels.Kernel`." in toolchain
+    assert "### `KernelFolder`" in toolchain
 
 
 def test_a_folder_that_is_not_a_site_is_left_alone(tmp_path, capsys):

@@ -1,35 +1,38 @@
-"""The reference page, made from the package's docstrings."""
+"""The reference page, made from the docstrings of both packages."""
 
 import importlib
 import inspect
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
 
 MODULES = (
-    "",
-    ".xray",
-    ".sampling",
-    ".gemm",
-    ".engine",
-    ".ops",
-    ".npu.aclnn",
-    ".npu.tiles",
-    ".lm",
-    ".attention",
-    ".quant",
-    ".bench",
-    ".workbook.exercises",
-    ".workbook.projects",
+    "minikernels",
+    "minikernels.xray",
+    "minikernels.sampling",
+    "minikernels.gemm",
+    "minikernels.engine",
+    "minikernels.ops",
+    "minikernels.npu.aclnn",
+    "minikernels.npu.tiles",
+    "minikernels.lm",
+    "minikernels.attention",
+    "minikernels.quant",
+    "minikernels.bench",
+    "minikernels.workbook.exercises",
+    "minikernels.workbook.projects",
+    "anycuda",
 )
 
 
-def _entry(name: str, value: Any, depth: int = 3) -> Iterator[str]:
+def _constant(name: str, value: object) -> Iterator[str]:
+    yield f"### `{name}`"
+    is_short = isinstance(value, tuple | str | int)
+    yield f"`{value!r}`" if is_short else f"A `{type(value).__name__}`."
+
+
+def _entry(name: str, value: Callable[..., object], depth: int = 3) -> Iterator[str]:
+    """The paragraphs on a function, or on a class and its documented methods."""
     yield f"{'#' * depth} `{name}`"
-    if not callable(value):
-        is_short = isinstance(value, tuple | str | int)
-        yield f"`{value!r}`" if is_short else f"A `{type(value).__name__}`."
-        return
     if not (inspect.isclass(value) and issubclass(value, Exception)):
         yield f"```python\n{name}{_arguments(value)}\n```"
     text = inspect.cleandoc(value.__doc__ or "")
@@ -45,7 +48,7 @@ def _entry(name: str, value: Any, depth: int = 3) -> Iterator[str]:
             yield from _entry(f"{name}.{member}", method, depth + 1)
 
 
-def _arguments(function: Any) -> str:
+def _arguments(function: Callable[..., object]) -> str:
     """A signature without its annotations."""
     plain = [
         each.replace(annotation=each.empty)
@@ -58,9 +61,17 @@ def _arguments(function: Any) -> str:
 
 def reference() -> str:
     parts = ["# Interface reference"]
-    for suffix in MODULES:
-        module = importlib.import_module(f"minikernels{suffix}")
-        parts += [f"## {module.__name__}", inspect.cleandoc(module.__doc__ or "")]
+    first_names: dict[object, str] = {}
+    for path in MODULES:
+        module = importlib.import_module(path)
+        parts += [f"## {path}", inspect.cleandoc(module.__doc__ or "")]
         for name in module.__all__:
-            parts += _entry(name, getattr(module, name))
+            value = getattr(module, name)
+            if not callable(value):
+                parts += _constant(name, value)
+            elif value in first_names:
+                parts += [f"### `{name}`", f"The same as `{first_names[value]}`."]
+            else:
+                first_names[value] = f"{path}.{name}"
+                parts += _entry(name, value)
     return "\n\n".join(parts) + "\n"
