@@ -20,7 +20,7 @@ from tokenizers import (
 )
 
 from .config import Neutral, read_json, warn_of_unused
-from .spaces import Json, set_prefix_space
+from .prefix_space import Json, set_prefix_space
 
 Settings = Mapping[str, Any]  # As in tokenizer_config.json.
 
