@@ -4,21 +4,23 @@ import os
 import re
 import warnings
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .config import ADVICE, read_json, shape_of, with_tokens
+from .config import ADVICE, read_json, shape_of, with_start_and_end
 from .defaults import defaults_of
 from .hub import HubModel
 from .template import ChatTemplate
 from .tensors import HEAD, Tensors
 
-# Gives the tensor that a checkpoint has under a name. It must have the given shape.
+if TYPE_CHECKING:
+    from tokenizers import Tokenizer
+
+# Reads one tensor of a checkpoint, given its name and the shape that it must have.
 Reader = Callable[[str, tuple[int, ...]], np.ndarray]
 
 _WEIGHTS = "model.safetensors"
@@ -27,7 +29,10 @@ _HUB_NAME = re.compile(r"\w[\w.-]{0,95}(/[\w.-]{1,96})?")
 
 
 class Checkpoint:
-    """Reads the settings first, to refuse a model before its weights download."""
+    """A model's files. `name` is a folder, or a model's name on the hub.
+
+    The settings are read first, to refuse a model before its weights are downloaded.
+    """
 
     def __init__(self, name: str | os.PathLike[str]) -> None:
         if not isinstance(name, str | os.PathLike):
@@ -44,9 +49,9 @@ class Checkpoint:
                 f" {ADVICE}"
             )
         self._hub = HubModel(self.name)
-        config = self._required("config.json")
-        self._config = read_json(config)
-        self.shape = shape_of(config, self.name)
+        config_path = self._required("config.json")
+        self._config = read_json(config_path)
+        self.shape = shape_of(self._config, config_path, self.name)
         self._refuse_adapter()
         file = f"{self.name}: generation_config.json"
         generation = self._settings("generation_config.json")
@@ -54,13 +59,14 @@ class Checkpoint:
             file = f"{self.name}: config.json"
             generation = self._config
         else:
-            self.shape = with_tokens(self.shape, generation, file)
+            self.shape = with_start_and_end(self.shape, generation, file)
         self.defaults = defaults_of(generation, self.shape, file)
 
     def _refuse_adapter(self) -> None:
-        adapter = None
-        with suppress(ConnectionError, ValueError):  # The cache has none, then.
+        try:
             adapter = self._find("adapter_config.json")
+        except (ConnectionError, ValueError):  # The hub cannot say, and none is cached.
+            return
         if adapter:
             raise ValueError(
                 f"{self.name} has an adapter_config.json, and adapters are not"
@@ -69,9 +75,10 @@ class Checkpoint:
             )
 
     def weights(self) -> Reader:
-        """This also corrects `shape.is_tied`.
+        """Downloads the weights if need be, and returns a reader of their tensors.
 
-        As in transformers, a head of its own counts whatever config.json says.
+        As in transformers, an LM head in the files is used whatever config.json says,
+        so this may turn `shape.is_tied` off.
         """
         tensors = Tensors(self.name, self._weight_files())
         shape = self.shape
@@ -99,7 +106,7 @@ class Checkpoint:
         return [self._required(name) for name in sorted(set(shards.values()))]
 
     def chat_template(self) -> ChatTemplate | None:
-        """None if the model comes without one."""
+        """The model's chat template, or None if it has none."""
         from .tokenizer import special_tokens
 
         settings = self._tokenizer_settings
@@ -115,12 +122,16 @@ class Checkpoint:
             return None
         return ChatTemplate(source, special_tokens(settings))
 
-    def tokenizer(self) -> Any:
-        """None if the model comes without one.
+    def tokenizer(self) -> "Tokenizer | None":
+        """The model's tokenizer, or None if it has none.
 
         This also adds the tokenizer's `eos_token` to the shape's end tokens.
         """
-        from .tokenizer import from_one_file, from_two_files, special_tokens
+        from .tokenizer import (
+            from_tokenizer_json,
+            from_vocab_and_merges,
+            special_tokens,
+        )
 
         whole = self._preferred("tokenizer.json", other="vocab.json")
         vocab = None if whole else self._find("vocab.json")
@@ -129,9 +140,9 @@ class Checkpoint:
         file = f"{self.name}: tokenizer_config.json"
         try:
             if whole:
-                tokenizer = from_one_file(whole, settings, file)
+                tokenizer = from_tokenizer_json(whole, settings, file)
             elif vocab and merges:
-                tokenizer = from_two_files(vocab, merges, settings, file)
+                tokenizer = from_vocab_and_merges(vocab, merges, settings, file)
             else:
                 return None
         except Exception as error:  # The library raises nothing narrower.
@@ -150,7 +161,7 @@ class Checkpoint:
 
     @cached_property
     def _tokenizer_settings(self) -> dict[str, Any]:
-        from .tokenizer import with_class
+        from .tokenizer import with_tokenizer_class
 
         settings = self._settings("tokenizer_config.json") or {}
         # Older versions of transformers kept these in two more files.
@@ -160,14 +171,14 @@ class Checkpoint:
             settings["added_tokens_decoder"] = {
                 str(number): {"content": text} for text, number in added.items()
             }
-        return with_class(settings, self._config)
+        return with_tokenizer_class(settings, self._config)
 
     def _settings(self, file: str) -> dict[str, Any] | None:
         path = self._optional(file)
         return read_json(path) if path else None
 
     def _optional(self, file: str) -> Path | None:
-        """A model that is on this machine must load with no network too."""
+        """Finds a file, or warns if the hub is away: cached models load offline."""
         try:
             return self._find(file)
         except (ConnectionError, ValueError):
@@ -179,7 +190,7 @@ class Checkpoint:
             return None
 
     def _preferred(self, file: str, other: str) -> Path | None:
-        """With no network, the `other` file will do if it is on this machine."""
+        """Finds `file`, which is optional if the `other` is cached to stand in."""
         if not self._folder and self._hub.is_cached(other):
             return self._optional(file)
         return self._find(file)

@@ -15,11 +15,10 @@ ADVICE = (
     " HuggingFaceTB/SmolLM2-135M-Instruct."
 )
 
-# Some settings, and for each the values that change nothing, as None never does.
-Neutral = dict[str, tuple[object, ...]]
+SettingValues = dict[str, tuple[object, ...]]  # Some values for each setting, by name.
 
-# A setting, and the values that mean what the kernels do. The first is its default.
-_SUPPORTED: dict[str, tuple[object, ...]] = {
+# For each setting, the values that the kernels support. The first is its default.
+_SUPPORTED: SettingValues = {
     "add_cross_attention": (False,),
     "quantization_config": (None,),
     "compression_config": (None,),
@@ -30,13 +29,13 @@ _SUPPORTED: dict[str, tuple[object, ...]] = {
     "attention_chunk_size": (None,),
     "transformers_weights": ("model.safetensors", None),
 }
-_SUPPORTED_IN_GPT2: dict[str, tuple[object, ...]] = {
+_SUPPORTED_IN_GPT2: SettingValues = {
     "activation_function": ("gelu_new", "gelu_pytorch_tanh", "gelu_fast"),
     "scale_attn_weights": (True,),
     "scale_attn_by_inverse_layer_idx": (False,),
     "sliding_window": (None,),
 }
-_SUPPORTED_IN_LLAMA: dict[str, tuple[object, ...]] = {
+_SUPPORTED_IN_LLAMA: SettingValues = {
     "hidden_act": ("silu", "swish"),
     "partial_rotary_factor": (1, None),
     "num_experts": (None, 0),
@@ -49,13 +48,13 @@ _SUPPORTED_IN_LLAMA: dict[str, tuple[object, ...]] = {
     "dual_chunk_attention_config": (None,),
 }
 # For GPT-2, transformers takes the names that other models use too, and lets them win.
-_OTHER_NAMES = {
+_GPT2_ALIASES = {
     "hidden_size": "n_embd",
     "max_position_embeddings": "n_positions",
     "num_attention_heads": "n_head",
     "num_hidden_layers": "n_layer",
 }
-_QWEN = {
+_QWEN_DEFAULTS = {
     "vocab_size": 151_936,
     "intermediate_size": 22_016,
     "num_key_value_heads": 32,
@@ -65,8 +64,8 @@ _QWEN = {
 _DEFAULTS: dict[str, dict[str, Any]] = {
     "gpt2": {"bos_token_id": 50_256, "eos_token_id": 50_256},
     "llama": {"bos_token_id": 1, "eos_token_id": 2},
-    "qwen2": _QWEN,
-    "qwen3": _QWEN | {"head_dim": 128},
+    "qwen2": _QWEN_DEFAULTS,
+    "qwen3": _QWEN_DEFAULTS | {"head_dim": 128},
 }
 _MAX_CONTEXT = 32_768
 
@@ -83,11 +82,11 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def warn_of_unused(
     settings: Mapping[str, Any],
-    neutral: Neutral,
+    neutral: SettingValues,
     file: str,
     advice: str = "The results may differ from those of transformers.",
 ) -> None:
-    """Names each of these settings that `file` has, and that would change something."""
+    """Warns of each setting in `neutral` that is given another value, except None."""
     unused = [
         f"{key} = {settings[key]!r:.60}"
         for key, values in neutral.items()
@@ -99,8 +98,8 @@ def warn_of_unused(
 
 
 @dataclass(frozen=True)
-class _Settings:
-    """`model` is what to call the model in an error."""
+class _Config:
+    """Gives checked values from a config.json. Errors name its `path` or `model`."""
 
     values: dict[str, Any]
     path: Path
@@ -109,7 +108,7 @@ class _Settings:
     def refuse(self, problem: str) -> NoReturn:
         raise ValueError(f"{self.model} is not supported: {problem}. {ADVICE}")
 
-    def require(self, supported: dict[str, tuple[object, ...]]) -> None:
+    def require(self, supported: SettingValues) -> None:
         for key, allowed in supported.items():
             if self.values.get(key, allowed[0]) not in allowed:
                 self.refuse(
@@ -136,31 +135,31 @@ class _Settings:
         return float(value)
 
 
-def shape_of(path: Path, model: str) -> Shape:
-    config = read_json(path)
+def shape_of(config: dict[str, Any], path: Path, model: str) -> Shape:
+    """The shape that a config.json describes. Errors name its `path` or `model`."""
     kind = config.get("model_type")
     if kind not in list(_DEFAULTS):
-        _Settings(config, path, model).refuse(f"its model_type is {kind!r}")
+        _Config(config, path, model).refuse(f"its model_type is {kind!r}")
     config = _DEFAULTS[kind] | config
-    settings = _Settings(config, path, model)
+    settings = _Config(config, path, model)
     settings.require(_SUPPORTED)
-    shape = _gpt2(settings) if kind == "gpt2" else _llama(settings)
+    shape = _gpt2_shape(settings) if kind == "gpt2" else _llama_shape(settings)
     # Another architecture has another head, or code of its own.
     family = "GPT2" if kind == "gpt2" else kind.title()
     names = [f"{family}{head}" for head in ("ForCausalLM", "LMHeadModel", "Model")]
-    ours: Neutral = {
+    plain: SettingValues = {
         "architectures": tuple([name] for name in names),
         "auto_map": ({},),
     }
     advice = f"It runs as a plain {family} language model."
-    warn_of_unused(config, ours, f"{model}: config.json", advice)
-    return with_tokens(replace(shape, end_id=None), config, str(path))
+    warn_of_unused(config, plain, f"{model}: config.json", advice)
+    return with_start_and_end(replace(shape, end_id=None), config, str(path))
 
 
-def _gpt2(settings: _Settings) -> Shape:
-    for other, ours in _OTHER_NAMES.items():
-        if other in settings.values:
-            settings.values[ours] = settings.values[other]
+def _gpt2_shape(settings: _Config) -> Shape:
+    for alias, key in _GPT2_ALIASES.items():
+        if alias in settings.values:
+            settings.values[key] = settings.values[alias]
     settings.require(_SUPPORTED_IN_GPT2)
     width = settings.size("n_embd", Shape.width, 4096)
     heads = settings.size("n_head", Shape.heads)
@@ -180,7 +179,7 @@ def _gpt2(settings: _Settings) -> Shape:
     )
 
 
-def _llama(settings: _Settings) -> Shape:
+def _llama_shape(settings: _Config) -> Shape:
     config = settings.values
     settings.require(_SUPPORTED_IN_LLAMA)
     # vLLM has this second name for the biases of the queries, keys and values.
@@ -217,6 +216,7 @@ def _llama(settings: _Settings) -> Shape:
 
 
 def _biases(config: dict[str, Any]) -> tuple[str, ...]:
+    """The names of a Llama's linear layers that have a bias."""
     qkv = ("q_proj", "k_proj", "v_proj")
     if config["model_type"] == "qwen2":
         return qkv
@@ -226,8 +226,8 @@ def _biases(config: dict[str, Any]) -> tuple[str, ...]:
     return biases
 
 
-def _check_no_window(settings: _Settings, layers: int, context: int) -> None:
-    """A window that no layer uses, or that holds the whole context, changes nothing."""
+def _check_no_window(settings: _Config, layers: int, context: int) -> None:
+    """Refuses a sliding window, unless it is unused or holds the whole context."""
     config = settings.values
     kinds = config.get("layer_types")
     if config["model_type"] == "llama":
@@ -244,26 +244,22 @@ def _check_no_window(settings: _Settings, layers: int, context: int) -> None:
             "its layer_types are not all full_attention, and a sliding window"
             " (sliding_window) is not supported"
         )
-    if (
-        is_used
-        and window is not None
-        and settings.size("sliding_window", 4096, 2**63) < context
-    ):
+    if not is_used or window is None:
+        return
+    if settings.size("sliding_window", 4096, 2**63) < context:
         settings.refuse(f"it uses a sliding_window of {window:,} tokens")
 
 
-def _rope(settings: _Settings, context: int) -> Rope:
-    """The older spelling has rope_theta beside rope_scaling. The newer has one dict."""
+def _rope(settings: _Config, context: int) -> Rope:
+    """Reads rope_parameters, or the older rope_theta and rope_scaling."""
     config = settings.values
     key = "rope_scaling" if config.get("rope_scaling") else "rope_parameters"
     given = config.get(key) or {}
-    if not isinstance(given, dict) or any(
-        isinstance(each, dict) for each in given.values()
-    ):
+    # A dict of dicts has a RoPE for each type of layer.
+    if not isinstance(given, dict) or dict in map(type, given.values()):
         settings.refuse(f"its {key} is {given!r:.80}")
-    rope = replace(
-        settings, values={"rope_theta": config.get("rope_theta", 10_000)} | given
-    )
+    values = {"rope_theta": config.get("rope_theta", 10_000)} | given
+    rope = replace(settings, values=values)
     rope.require({"partial_rotary_factor": (1, None), "mrope_section": (None,)})
     theta = rope.number("rope_theta", None, 1, 1e30)
     kind = given.get("rope_type", given.get("type", "default"))
@@ -274,15 +270,14 @@ def _rope(settings: _Settings, context: int) -> Rope:
             f"the rope_type in its {key} is {kind!r}, not 'default' or 'llama3'"
         )
     original = "original_max_position_embeddings"
+    holder = settings if original in config else rope
     low = rope.number("low_freq_factor", None, 0, 1e30)
     return Rope(
         theta,
         factor=rope.number("factor", None, 1e-30, 1e30),
         low_freq_factor=low,
         high_freq_factor=rope.number("high_freq_factor", None, low, 1e30),
-        original_context=(settings if original in config else rope).number(
-            original, context, 1, math.inf
-        ),
+        original_context=holder.number(original, context, 1, math.inf),
     )
 
 
@@ -301,11 +296,8 @@ def token_ids(
     return [each for each in listed if 0 <= each < shape.vocab_size]
 
 
-def with_tokens(shape: Shape, settings: dict[str, Any], file: str) -> Shape:
-    """Takes the start and end tokens from a file's settings.
-
-    A Llama keeps the end tokens that it had too.
-    """
+def with_start_and_end(shape: Shape, settings: dict[str, Any], file: str) -> Shape:
+    """The shape with a file's start and end tokens. A Llama keeps its old ones too."""
     ends = token_ids(settings, "eos_token_id", shape, file)
     starts = token_ids(settings, "bos_token_id", shape, file)
     if shape.model_type != "gpt2":

@@ -1,4 +1,4 @@
-"""How a model's files say to generate, where the caller does not."""
+"""A model's default settings for generation, from its generation_config.json."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,7 +7,7 @@ from typing import Any
 
 from ...runtime import whole_number
 from ...sampling import SamplingParams
-from .config import Neutral, token_ids, warn_of_unused
+from .config import SettingValues, token_ids, warn_of_unused
 from .shape import Shape
 
 # Each name in the file, and the same setting's name in SamplingParams.
@@ -21,8 +21,8 @@ _SAMPLING = {
     "frequency_penalty": "frequency_penalty",
     "min_new_tokens": "min_length",
 }
-# What changes the text in transformers, and has no counterpart here.
-_UNUSED: Neutral = {
+# Settings of transformers that we lack, and the values at which they do nothing.
+_UNUSED: SettingValues = {
     "min_length": (0,),  # Unlike ours, it counts the prompt.
     "max_time": (),
     "stop_strings": ([],),
@@ -72,7 +72,7 @@ class Defaults:
 
 
 def defaults_of(settings: Mapping[str, Any], shape: Shape, file: str) -> Defaults:
-    """`file` is what to call the settings in an error or a warning."""
+    """Checks a model's generation settings. Errors and warnings name the `file`."""
     given = {key: value for key, value in settings.items() if value is not None}
     sampling = {ours: given[key] for key, ours in _SAMPLING.items() if key in given}
     if sampling.get("top_k") == -1:  # In vLLM this keeps every token.
@@ -87,7 +87,7 @@ def defaults_of(settings: Mapping[str, Any], shape: Shape, file: str) -> Default
         raise ValueError(f"{file}: {error}") from None
 
     # Only `chat` leaves the length to the model. The context is always a limit.
-    lengths: Neutral = {"max_new_tokens": (), "max_length": ()}
+    lengths: SettingValues = {"max_new_tokens": (), "max_length": ()}
     if type(given.get("max_length")) is int and given["max_length"] >= shape.context:
         del lengths["max_length"]
     advice = "Give max_new_tokens in each call: only chat defaults to the file's."

@@ -11,7 +11,7 @@ _LOG_IN = (
 
 
 class HubModel:
-    """All files come from the commit that the first came from."""
+    """A model on the hub. All its files are fetched from one commit, so they match."""
 
     def __init__(self, name: str) -> None:
         self._name = name

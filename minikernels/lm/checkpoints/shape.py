@@ -7,7 +7,7 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Rope:
-    """RoPE's settings. The last four are Llama 3's scaling, which is off at 1."""
+    """RoPE's settings. The last four are Llama 3's scaling; a factor of 1 is none."""
 
     theta: float = 10_000.0
     factor: float = 1.0
@@ -68,13 +68,13 @@ class Shape:
 
     @property
     def layer_weights(self) -> int:
-        """The numbers in all the layers' matrices."""
+        """How many weights the matrices of all the layers hold."""
         attention = 2 * (self.heads + self.kv_heads) * self.head_dim
         mlp = (2 if self.model_type == "gpt2" else 3) * self.inner
         return self.layers * self.width * (attention + mlp)
 
     @property
     def table_weights(self) -> int:
-        """The numbers in the embeddings and the head. A tied head is a second copy."""
+        """How many weights the embeddings and the head hold. A tied head is a copy."""
         positions = self.context if self.model_type == "gpt2" else 0
         return self.width * (2 * self.vocab_size + positions)

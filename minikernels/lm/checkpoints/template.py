@@ -5,14 +5,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
+
+if TYPE_CHECKING:
+    from jinja2 import Template
+    from jinja2.nodes import Node
+    from jinja2.parser import Parser
 
 Messages = Sequence[Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
 class ChatTemplate:
-    """`source` is Jinja. `tokens` has the texts of `bos_token` and its like."""
+    """A template's Jinja source, and the special tokens, such as `bos_token`."""
 
     source: str
     tokens: Mapping[str, str]
@@ -41,8 +46,8 @@ def _for_template(message: Mapping[str, Any]) -> dict[str, Any]:
 
 
 @lru_cache(maxsize=8)
-def _compiled(source: str) -> Any:
-    """A template is a stranger's program, so it runs in Jinja's sandbox."""
+def _compiled(source: str) -> "Template":
+    """Compiles a template in Jinja's sandbox, since it is a stranger's program."""
     from jinja2 import ext, sandbox
 
     class Generation(ext.Extension):
@@ -50,7 +55,7 @@ def _compiled(source: str) -> Any:
 
         tags = {"generation"}  # noqa: RUF012
 
-        def parse(self, parser: Any) -> Any:
+        def parse(self, parser: "Parser") -> "list[Node]":
             next(parser.stream)
             return parser.parse_statements(("name:endgeneration",), drop_needle=True)
 
@@ -67,7 +72,7 @@ def _compiled(source: str) -> Any:
 
 
 def _to_json(value: object, ensure_ascii: bool = False, **options: Any) -> str:
-    """Jinja's own would escape HTML."""
+    """A tojson filter that, unlike Jinja's, does not escape HTML."""
     return json.dumps(value, ensure_ascii=ensure_ascii, **options)
 
 

@@ -8,20 +8,17 @@ from typing import Any
 import numpy as np
 
 HEAD = "lm_head.weight"
-# A whole model's checkpoint puts one of these before the names of its trunk's tensors.
+# A checkpoint puts one of these before the name of every tensor but the LM head's.
 _PREFIXES = ("", "transformer.", "model.")
-# Narrower ones are quantised, and mean nothing without their scales.
+# Narrower types are quantised, and mean nothing without their scales.
 _STORED_TYPES = ("F64", "F32", "F16", "BF16")
 
 
 class Tensors:
-    """Reads one at a time, so that the host never holds the whole model.
+    """Reads a model's tensors one at a time, so the host never holds them all."""
 
-    `model` is what to call the model in an error.
-    """
-
-    def __init__(self, model: str, paths: Sequence[Path]) -> None:
-        self._model = model
+    def __init__(self, model_name: str, paths: Sequence[Path]) -> None:
+        self._model = model_name
         self._paths: dict[str, Path] = {}
         for path in paths:
             with self._opened(path) as file:

@@ -19,7 +19,7 @@ from tokenizers import (
     processors,
 )
 
-from .config import Neutral, read_json, warn_of_unused
+from .config import SettingValues, read_json, warn_of_unused
 from .prefix_space import Json, set_prefix_space
 
 Settings = Mapping[str, Any]  # As in tokenizer_config.json.
@@ -47,10 +47,10 @@ _QWEN2_PIECES = (
     r"\s+(?!\S)",  # Spaces, but for one before a word.
     r"\s+",
 )
-_LISTED = ("additional_special_tokens", "extra_special_tokens")
+_TOKEN_LISTS = ("additional_special_tokens", "extra_special_tokens")
 _FLAGS = ("single_word", "lstrip", "rstrip", "normalized", "special")
-# What changes the tokens or the text in transformers, and has no counterpart here.
-_UNUSED: Neutral = {
+# Settings of transformers that we lack, and the values at which they do nothing.
+_UNUSED: SettingValues = {
     "auto_map": ({}, []),
     "fast_tokenizer_files": ([],),
     "do_lower_case": (False,),
@@ -60,7 +60,7 @@ _UNUSED: Neutral = {
 }
 
 
-def with_class(settings: Settings, config: Settings) -> dict[str, Any]:
+def with_tokenizer_class(settings: Settings, config: Settings) -> dict[str, Any]:
     """The settings, and the tokenizer_class that they or config.json call for."""
     name = (
         settings.get("tokenizer_class")
@@ -70,8 +70,8 @@ def with_class(settings: Settings, config: Settings) -> dict[str, Any]:
     return {**settings, "tokenizer_class": str(name).removesuffix("Fast")}
 
 
-def from_one_file(path: Path, settings: Settings, file: str) -> Tokenizer:
-    """From a tokenizer.json. `file` is what to call the settings in a warning."""
+def from_tokenizer_json(path: Path, settings: Settings, file: str) -> Tokenizer:
+    """Reads a tokenizer.json and applies the settings. Warnings name their `file`."""
     steps = read_json(path)
     if settings["tokenizer_class"] not in _PLAIN_CLASSES:
         set_prefix_space(steps, settings)
@@ -83,22 +83,26 @@ def from_one_file(path: Path, settings: Settings, file: str) -> Tokenizer:
     defaults = _DEFAULT_TOKENS.get(settings["tokenizer_class"], {})
     known = {token.content for token in tokenizer.get_added_tokens_decoder().values()}
     lacking = [key for key in defaults if defaults[key] not in known]
-    _apply(tokenizer, {**dict.fromkeys(lacking), **settings}, file)
+    _apply_settings(tokenizer, {**dict.fromkeys(lacking), **settings}, file)
 
-    # The file says for itself what goes round a text, as in transformers.
+    # As in transformers, the file decides which tokens go before and after a text.
+    # Encoding one word shows whether the settings agree with it.
     probe = Tokenizer(models.WordLevel({"a": 0}))
     if tokenizer.post_processor:
         probe.post_processor = tokenizer.post_processor
     added = probe.encode("a").special_tokens_mask
-    agreeing: Neutral = {"add_bos_token": (added[0],), "add_eos_token": (added[-1],)}
+    agreeing: SettingValues = {
+        "add_bos_token": (added[0],),
+        "add_eos_token": (added[-1],),
+    }
     warn_of_unused(settings, agreeing, file, "Its tokenizer.json says otherwise.")
     return tokenizer
 
 
-def from_two_files(
+def from_vocab_and_merges(
     vocab: Path, merges: Path, settings: Settings, file: str
 ) -> Tokenizer:
-    """From vocab.json and merges.txt. Only the class says how to split a text."""
+    """Builds a tokenizer from the two files. Its class says how it splits a text."""
     lines = merges.read_text(encoding="utf-8-sig").split("\n")
     rules = [line.split() for line in lines if line and not line.startswith("#version")]
     pairs = [(first, second) for first, second in rules]
@@ -110,28 +114,30 @@ def from_two_files(
         tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=adds_space)
     elif kind == "Qwen2Tokenizer":
         split = pre_tokenizers.Split(Regex("|".join(_QWEN2_PIECES)), "isolated")
-        bytes_ = pre_tokenizers.ByteLevel(add_prefix_space=adds_space, use_regex=False)
+        as_bytes = pre_tokenizers.ByteLevel(
+            add_prefix_space=adds_space, use_regex=False
+        )
         tokenizer.normalizer = normalizers.NFC()
-        tokenizer.pre_tokenizer = pre_tokenizers.Sequence([split, bytes_])
+        tokenizer.pre_tokenizer = pre_tokenizers.Sequence([split, as_bytes])
     else:
         raise ValueError(
             "without a tokenizer.json, its tokenizer_class must be GPT2Tokenizer or"
             f" Qwen2Tokenizer, not {kind or None}"
         )
-    _apply(tokenizer, settings, file)
+    _apply_settings(tokenizer, settings, file)
     _add_start_and_end(tokenizer, settings)
     return tokenizer
 
 
 def special_tokens(settings: Settings) -> dict[str, str]:
     """The texts of `bos_token` and the other tokens that have names."""
-    return {key: _text_of(token) for key, token in _named(settings).items()}
+    return {key: _text_of(token) for key, token in _named_tokens(settings).items()}
 
 
-def _named(settings: Settings) -> dict[str, str | Json]:
+def _named_tokens(settings: Settings) -> dict[str, str | Json]:
     tokens: dict[str, Any] = dict(_DEFAULT_TOKENS.get(settings["tokenizer_class"], {}))
     tokens |= {key: settings[key] for key in settings if key.endswith("_token")}
-    for key in (*_LISTED, "model_specific_special_tokens"):
+    for key in (*_TOKEN_LISTS, "model_specific_special_tokens"):
         if isinstance(settings.get(key), dict):
             tokens |= settings[key]
     # A setting such as add_bos_token ends in the same way, and is true or false.
@@ -146,8 +152,8 @@ def _text_of(token: str | Json) -> str:
     return token["content"] if isinstance(token, dict) else token
 
 
-def _apply(tokenizer: Tokenizer, settings: Settings, file: str) -> None:
-    """The settings that mean the same whatever files the tokenizer came from."""
+def _apply_settings(tokenizer: Tokenizer, settings: Settings, file: str) -> None:
+    """Applies the settings that mean the same for both forms of tokenizer."""
     _add_tokens(tokenizer, settings)
     tokenizer.encode_special_tokens = bool(settings.get("split_special_tokens"))
     unused = dict(_UNUSED)
@@ -157,8 +163,11 @@ def _apply(tokenizer: Tokenizer, settings: Settings, file: str) -> None:
 
 
 def _add_tokens(tokenizer: Tokenizer, settings: Settings) -> None:
-    named = list(_named(settings).values())
-    lists = [settings[key] for key in _LISTED if isinstance(settings.get(key), list)]
+    """Adds the tokens that the settings list, and checks that their ids match."""
+    named = list(_named_tokens(settings).values())
+    lists = [
+        settings[key] for key in _TOKEN_LISTS if isinstance(settings.get(key), list)
+    ]
     special = named + [token for listed in lists for token in listed]
     special_texts = {_text_of(token) for token in special}
     named_texts = {_text_of(token) for token in named}
@@ -198,6 +207,8 @@ def _flags_of(token: str | Json) -> dict[str, bool]:
 
 
 def _add_start_and_end(tokenizer: Tokenizer, settings: Settings) -> None:
+    """Applies add_bos_token and add_eos_token."""
+
     def wanted(key: str) -> list[str]:
         text = special_tokens(settings).get(key)
         return [text] if text and settings.get(f"add_{key}") else []
