@@ -1,8 +1,8 @@
 """From a model's logits to its next token: temperature, penalties, filters and draw."""
 
+from .apply import apply_min_length, apply_repetition_penalty, apply_temperature
 from .params import SamplingParams
 from .sampler import Sampler, probabilities, sample, trace
-from .stages import apply_min_length, apply_repetition_penalty, apply_temperature
 
 __all__ = [
     "Sampler",

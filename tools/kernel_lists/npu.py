@@ -1,7 +1,7 @@
 """The kernels of `npu`."""
 
 from minikernels import Kernel
-from minikernels.npu.kernels import get
+from minikernels.npu.tiles.kernels import get
 
 
 def instances() -> list[Kernel]:

@@ -14,8 +14,8 @@ import numpy as np
 from ... import ops
 from ...ops.rules import is_number
 from ...runtime import Array, Call, ceil_div
-from .. import kernels, products
-from . import core
+from .. import products
+from . import core, kernels
 from .buffer import (
     DT_BF16,
     DT_FP16,

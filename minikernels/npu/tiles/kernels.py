@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ..runtime import KernelFolder
+from ...runtime import KernelFolder
 
 FOLDER = KernelFolder(Path(__file__).parent)
 get = FOLDER.get
