@@ -1,11 +1,10 @@
-"""Single stages, as functions.
+"""The `apply_` functions, which each run one stage by itself.
 
 Each returns new logits of the input's type, and leaves the input as it is.
 """
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..runtime import Array, Call, asnumpy, library_of, view
 from . import checks, kernels, launchers
@@ -13,21 +12,25 @@ from . import checks, kernels, launchers
 _NEUTRAL = {"multiplicative": 1, "additive": 0, "none": None}
 
 
-def _working_copy(call: Call, logits: Any) -> Array:
-    array = checks.logits_of(logits)
+def _working_copy(call: Call, logits: Array) -> Array:
+    array = checks.checked_logits(logits)
     return call.copy(array, array.dtype if array.dtype in kernels.TYPES else np.float32)
 
 
-def _result(call: Call, logits: Any, changed: Array) -> Array:
-    """float64 goes through the float32 kernel, and comes back as float64."""
+def _result(call: Call, logits: Array, changed: Array) -> Array:
+    """Returns the changed logits. Those given as float64 go back to float64."""
     is_float64 = library_of(logits) and view(logits).dtype == np.float64
     return call.result(call.copy(changed, np.float64) if is_float64 else changed)
 
 
 def apply_temperature(
-    logits: Any, temperature: Any, *, bias: Any = None, vocab_size: int | None = None
+    logits: Array,
+    temperature: ArrayLike,
+    *,
+    bias: Array | None = None,
+    vocab_size: int | None = None,
 ) -> Array:
-    """`(logits + bias) / (temperature + 1e-6)`.
+    """Computes `(logits + bias) / (temperature + 1e-6)`.
 
     A temperature of 0 or 1 does not scale. Columns from `vocab_size` on are padding,
     and get the type's lowest finite value.
@@ -35,24 +38,24 @@ def apply_temperature(
     with Call(logits=logits, bias=bias) as call:
         changed = _working_copy(call, logits)
         rows, width = changed.shape
-        temperatures = checks.per_row("temperature", temperature, rows)
-        vocab_size = checks.vocab_size_of(vocab_size, width)
-        bias = checks.bias_of(bias, rows)
-        checks.bias_fits(bias, vocab_size, width)
+        temperatures = checks.checked_per_row("temperature", temperature, rows)
+        vocab_size = checks.checked_vocab_size(vocab_size, width)
+        bias = checks.checked_bias(bias, rows)
+        checks.check_bias_width(bias, vocab_size, width)
         is_neutral = np.isin(temperatures, (0, 1)).all()
         if rows and (bias is not None or vocab_size < width or not is_neutral):
             if np.ndim(temperature) == 0:
-                temperature = float(temperatures[0])
+                one_or_each = float(temperatures[0])
             else:
-                temperature = call.copy(temperatures, np.float32)
+                one_or_each = call.copy(temperatures, np.float32)
             if bias is not None:
                 bias = call.input(bias, np.float32)
-            launchers.temperature(changed, temperature, bias, vocab_size)
+            launchers.temperature(changed, one_or_each, bias, vocab_size)
         return _result(call, logits, changed)
 
 
 def apply_repetition_penalty(
-    logits: Any, history: Any, penalty: Any, *, kind: str = "multiplicative"
+    logits: Array, history: Array, penalty: ArrayLike, *, kind: str = "multiplicative"
 ) -> Array:
     """Penalises each token of a row's history once. `history` is padded with -1.
 
@@ -67,8 +70,8 @@ def apply_repetition_penalty(
         changed = _working_copy(call, logits)
         rows, width = changed.shape
         like = "repetition_penalty" if kind == "multiplicative" else "presence_penalty"
-        penalties = checks.per_row("penalty", penalty, rows, like=like)
-        history = checks.history_of(history, rows)
+        penalties = checks.checked_per_row("penalty", penalty, rows, like=like)
+        history = checks.checked_history(history, rows)
         checks.ids_fit("history", history, width)
         is_neutral = kind == "none" or (penalties == _NEUTRAL[kind]).all()
         if history is not None and not is_neutral:
@@ -80,7 +83,7 @@ def apply_repetition_penalty(
 
 
 def apply_min_length(
-    logits: Any, generated: Any, min_length: Any, end_ids: Any
+    logits: Array, generated: ArrayLike, min_length: ArrayLike, end_ids: object
 ) -> Array:
     """Masks a row's end tokens while `generated < min_length`.
 
@@ -92,8 +95,8 @@ def apply_min_length(
     with Call(logits=logits) as call:
         changed = _working_copy(call, logits)
         rows, width = changed.shape
-        generated = checks.per_row("generated", generated, rows, like="step")
-        min_lengths = checks.per_row("min_length", min_length, rows)
+        generated = checks.checked_per_row("generated", generated, rows, like="step")
+        min_lengths = checks.checked_per_row("min_length", min_length, rows)
         table = _end_table(end_ids, rows)
         checks.ids_fit("end_ids", table, width)
         if table.size and (generated < min_lengths).any():
@@ -107,13 +110,13 @@ def apply_min_length(
         return _result(call, logits, changed)
 
 
-def _end_table(end_ids: Any, rows: int) -> np.ndarray:
+def _end_table(end_ids: object, rows: int) -> np.ndarray:
     entries = asnumpy(end_ids).tolist() if library_of(end_ids) else end_ids
     if isinstance(entries, list) and len(entries) == rows:
-        return checks.end_table([checks.end_ids_of(entry) for entry in entries])
+        return checks.end_table([checks.checked_end_ids(entry) for entry in entries])
     if isinstance(entries, list) and len(entries) > 1 and rows > 1:
         raise ValueError(
             f"end_ids must have an entry for each of the {rows} rows, not"
             f" {len(entries)} entries; to give every row the same ids, pass a tuple"
         )
-    return checks.end_table([checks.end_ids_of(entries)]).repeat(rows, axis=0)
+    return checks.end_table([checks.checked_end_ids(entries)]).repeat(rows, axis=0)

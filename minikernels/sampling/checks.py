@@ -1,9 +1,14 @@
-"""What the sampling functions accept, and the errors for what they do not."""
+"""What the sampling functions accept, and the errors for what they do not.
+
+A `check_` function only raises. A `checked_` one also returns the argument, in the
+form that the launchers take.
+"""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..runtime import Array, array_of, asnumpy, library_of, whole_number
 from .kernels import TYPES
@@ -14,18 +19,27 @@ MAX_HISTORY = 2**20
 
 _FLOAT = np.finfo(np.float32)
 _INT_MAX = 2**31 - 1
-_FINITE = (float(_FLOAT.min), float(_FLOAT.max), "a finite number")
-_SHARE = (0, 1, "from 0 to 1")
-_COUNT = (0, _INT_MAX, "a whole number from 0 to 2**31 - 1")
-_RANGES: dict[str, tuple[float, float, str]] = {
-    "temperature": (0, float(_FLOAT.max), "0 or more, and finite"),
-    "top_k": (0, np.inf, "a whole number, 0 or more"),
-    "top_p": _SHARE,
-    "min_p": _SHARE,
-    "repetition_penalty": (
-        float(_FLOAT.tiny),
-        float(_FLOAT.max),
-        "above 0, and finite",
+
+
+class Range(NamedTuple):
+    """The values that a setting may have, and how an error describes them."""
+
+    low: float
+    high: float
+    words: str
+    is_whole: bool = False
+
+
+_FINITE = Range(float(_FLOAT.min), float(_FLOAT.max), "a finite number")
+_FRACTION = Range(0, 1, "from 0 to 1")
+_COUNT = Range(0, _INT_MAX, "a whole number from 0 to 2**31 - 1", is_whole=True)
+_RANGES = {
+    "temperature": Range(0, _FINITE.high, "0 or more, and finite"),
+    "top_k": Range(0, np.inf, "a whole number, 0 or more", is_whole=True),
+    "top_p": _FRACTION,
+    "min_p": _FRACTION,
+    "repetition_penalty": Range(
+        float(_FLOAT.tiny), _FINITE.high, "above 0, and finite"
     ),
     "presence_penalty": _FINITE,
     "frequency_penalty": _FINITE,
@@ -34,7 +48,7 @@ _RANGES: dict[str, tuple[float, float, str]] = {
 }
 
 
-def _array(name: str, value: Any) -> Array:
+def _real_array(name: str, value: object) -> Array:
     array = array_of(name, value)
     if array.dtype.kind not in "iuf" and array.dtype not in TYPES:
         given = array.dtype if library_of(value) else repr(value)[:60]
@@ -42,19 +56,18 @@ def _array(name: str, value: Any) -> Array:
     return array
 
 
-def setting(name: str, value: Any, *, like: str | None = None) -> np.ndarray:
-    """A setting's values on the host.
+def checked_setting(name: str, value: ArrayLike, like: str | None = None) -> np.ndarray:
+    """A setting's values as a NumPy array, if they are all in its range.
 
-    `like` is the setting whose range applies, if that has another name.
+    `like` names the setting whose range applies, if that is not `name`.
     """
-    low, high, words = _RANGES[like or name]
-    is_whole = "whole" in words
+    low, high, words, is_whole = _RANGES[like or name]
     # Too large for NumPy's integers, but Python can compare it.
     if type(value) is int and abs(value) >= 2**63:
         if not low <= value <= high:
             raise ValueError(f"{name} must be {words}, not {value}")
         value = _INT_MAX if is_whole else float(value)
-    given = asnumpy(_array(name, value))
+    given = asnumpy(_real_array(name, value))
     if is_whole and given.dtype.kind not in "iu" and given.size:
         raise TypeError(f"{name} must be {words}, not {given.flat[0]}")
     values = given.astype(np.float64)
@@ -67,13 +80,15 @@ def setting(name: str, value: Any, *, like: str | None = None) -> np.ndarray:
     return np.minimum(values, _INT_MAX).astype(np.int32) if is_whole else values
 
 
-def per_row(name: str, value: Any, rows: int, *, like: str | None = None) -> np.ndarray:
-    values = setting(name, value, like=like)
-    one_or_each(name, values, rows)
+def checked_per_row(
+    name: str, value: ArrayLike, rows: int, like: str | None = None
+) -> np.ndarray:
+    values = checked_setting(name, value, like)
+    check_one_or_per_row(name, values, rows)
     return np.broadcast_to(values, rows)
 
 
-def one_or_each(name: str, values: Array, rows: int) -> None:
+def check_one_or_per_row(name: str, values: Array, rows: int) -> None:
     if values.shape not in ((), (1,), (rows,)):
         raise ValueError(
             f"{name} must be one number, or one for each of the {rows} rows, not of"
@@ -81,8 +96,8 @@ def one_or_each(name: str, values: Array, rows: int) -> None:
         )
 
 
-def logits_of(logits: Any) -> Array:
-    array = _array("logits", logits)
+def checked_logits(logits: object) -> Array:
+    array = _real_array("logits", logits)
     if array.ndim != 2:
         advice = "; for one row, pass logits[None]" if array.ndim == 1 else ""
         raise ValueError(
@@ -94,17 +109,17 @@ def logits_of(logits: Any) -> Array:
     return array
 
 
-def vocab_size_of(vocab_size: Any, width: int) -> int:
+def checked_vocab_size(vocab_size: int | None, width: int) -> int:
     if vocab_size is None:
         return width
     return whole_number("vocab_size", vocab_size, 1, width)
 
 
-def bias_of(bias: Any, rows: int) -> Array | None:
+def checked_bias(bias: object, rows: int) -> Array | None:
     """One row of bias, or one for each row of the logits. -inf bans a token."""
     if bias is None:
         return None
-    array = _array("bias", bias)
+    array = _real_array("bias", bias)
     if array.ndim not in (1, 2) or (array.ndim == 2 and len(array) not in (1, rows)):
         raise ValueError(
             f"bias must have the shape [vocabulary] or [{rows}, vocabulary], not"
@@ -115,7 +130,7 @@ def bias_of(bias: Any, rows: int) -> Array | None:
     return array[None] if array.ndim == 1 else array
 
 
-def bias_fits(bias: Array | None, vocab_size: int, width: int) -> None:
+def check_bias_width(bias: Array | None, vocab_size: int, width: int) -> None:
     if bias is not None and bias.shape[1] not in (vocab_size, width):
         raise ValueError(
             f"bias must have a value for each of the {vocab_size:,} tokens, not"
@@ -123,8 +138,16 @@ def bias_fits(bias: Array | None, vocab_size: int, width: int) -> None:
         )
 
 
-def _padded(name: str, rows: Sequence[Any]) -> np.ndarray:
-    lists = [asnumpy(_array(name, row)) for row in rows]
+def _check_length(name: str, length: int) -> None:
+    if length > MAX_HISTORY:
+        raise ValueError(
+            f"{name} may have at most {MAX_HISTORY:,} tokens a row, not {length:,}"
+        )
+
+
+def _padded(name: str, rows: Sequence[object]) -> np.ndarray:
+    """Lists of token ids as one matrix, padded with -1."""
+    lists = [asnumpy(_real_array(name, row)) for row in rows]
     if any(row.ndim != 1 for row in lists):
         raise ValueError(
             f"{name} must have a list of token ids for each row,"
@@ -133,20 +156,17 @@ def _padded(name: str, rows: Sequence[Any]) -> np.ndarray:
     if any(row.size and row.dtype.kind not in "iu" for row in lists):
         raise TypeError(f"{name} must hold token ids, which are whole numbers")
     longest = max(map(len, lists), default=0)
-    if longest > MAX_HISTORY:
-        raise ValueError(
-            f"{name} may have at most {MAX_HISTORY:,} tokens a row, not {longest:,}"
-        )
+    _check_length(name, longest)
     table = np.full((len(lists), longest), -1, np.int64)
     for line, row in zip(table, lists, strict=True):
         line[: len(row)] = row
     return table
 
 
-def history_of(history: Any, rows: int) -> Array | None:
-    """The history as a matrix, or None if it is empty.
+def checked_history(history: object, rows: int) -> Array | None:
+    """The history as a matrix padded with -1, or None if it is empty.
 
-    Lists of unequal length are padded with -1. The ids are not looked at.
+    The ids are not checked, since reading them would wait for the GPU.
     """
     if history is None:
         return None
@@ -156,16 +176,12 @@ def history_of(history: Any, rows: int) -> Array | None:
     if isinstance(history, list | tuple):
         array = _padded("history", history)
     else:
-        array = _array("history", history)
+        array = _real_array("history", history)
     if array.ndim != 2 or len(array) != rows:
         raise ValueError(
             f"history must have the shape [{rows}, length], not {array.shape}"
         )
-    if array.shape[1] > MAX_HISTORY:
-        raise ValueError(
-            f"history may have at most {MAX_HISTORY:,} tokens a row, not"
-            f" {array.shape[1]:,}"
-        )
+    _check_length("history", array.shape[1])
     if array.size and array.dtype.kind not in "iu":
         raise TypeError(
             f"history must hold token ids, which are whole numbers, not {array.dtype}"
@@ -184,8 +200,8 @@ def ids_fit(name: str, ids: Array | None, vocab_size: int) -> None:
             )
 
 
-def end_ids_of(value: Any) -> tuple[int, ...]:
-    """One row's end tokens."""
+def checked_end_ids(value: object) -> tuple[int, ...]:
+    """One row's end tokens as a tuple, without any padding."""
     ids = asnumpy(value).tolist() if library_of(value) else value
     if not isinstance(ids, list | tuple | set | frozenset | range):
         ids = [ids]

@@ -1,4 +1,4 @@
-"""A launcher for each stage. Arrays are on the device, and already checked."""
+"""A launcher for each stage, which works in place on checked device arrays."""
 
 import numpy as np
 
@@ -10,18 +10,19 @@ _LOGITS_PER_THREAD = 8
 
 
 def bias_stride(bias: Array | None) -> int:
-    """How far apart the rows' biases are: 0 if all rows have the same."""
+    """The distance from one row's bias to the next: 0 if all rows share one."""
     return 0 if bias is None or len(bias) == 1 else bias.shape[1]
 
 
 def temperature(
     logits: Array, temperatures: float | Array, bias: Array | None, vocab_size: int
 ) -> None:
+    """Adds the bias, and divides by one temperature or by one for each row."""
     rows, width = logits.shape
     name = "temperature" if isinstance(temperatures, float) else "batch_temperature"
     element = logits.dtype
     if logits.dtype == np.float16 and vocab_size % 2 == 0 and width % 2 == 0:
-        element = "half2"
+        element = "half2"  # The kernel then counts in pairs.
         vocab_size //= 2
         width //= 2
     grid = (ceil_div(width, THREADS * _LOGITS_PER_THREAD), rows)
@@ -37,6 +38,7 @@ def repetition(
     scratch: Array,
     vocab_size: int,
 ) -> None:
+    """Penalises each token of the history once, by the rule that `kind` names."""
     rows, width = logits.shape
     args = (logits, penalties, history, scratch, history.shape[1], vocab_size, width)
     kernels.get("repetition", logits.dtype, kind.upper())(rows, THREADS, args)
@@ -59,7 +61,7 @@ def min_length(
     kernels.get("min_length", logits.dtype)(ceil_div(rows, THREADS), THREADS, args)
 
 
-def on_each_row(name: str, logits: Array, *arrays: Array, vocab_size: int) -> None:
-    """A kernel of filters.cu or draw.cu."""
+def block_per_row(name: str, logits: Array, *arrays: Array, vocab_size: int) -> None:
+    """Launches a kernel of filters.cu or draw.cu, with a block for each row."""
     rows, width = logits.shape
     kernels.get(name)(rows, THREADS, (logits, *arrays, vocab_size, width))

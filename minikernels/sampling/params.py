@@ -3,7 +3,6 @@
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -44,14 +43,14 @@ class SamplingParams:
 
     def __post_init__(self) -> None:
         for name in _TYPES:
-            value = checks.setting(name, getattr(self, name))
+            value = checks.checked_setting(name, getattr(self, name))
             if value.ndim:
                 raise TypeError(
                     f"{name} must be one number; for a value a row, pass a list of"
                     " SamplingParams"
                 )
             object.__setattr__(self, name, value.item())
-        object.__setattr__(self, "end_ids", checks.end_ids_of(self.end_ids))
+        object.__setattr__(self, "end_ids", checks.checked_end_ids(self.end_ids))
         if not isinstance(self.penalize_prompt, bool | np.bool_):
             raise TypeError(
                 f"penalize_prompt must be True or False, not {self.penalize_prompt!r}"
@@ -62,13 +61,17 @@ class SamplingParams:
 
     @property
     def has_penalties(self) -> bool:
-        """Whether the history matters."""
+        """Whether any penalty is on, so that sampling needs the history."""
         is_additive = self.presence_penalty != 0 or self.frequency_penalty != 0
         return is_additive or self.repetition_penalty != 1
 
 
-def columns_of(params: Any, rows: int) -> dict[str, np.ndarray]:
-    """Each setting as an array with an entry for every row."""
+Params = SamplingParams | Sequence[SamplingParams]  # For the batch, or for each row.
+Columns = dict[str, np.ndarray]  # By a setting's name, its value for each row.
+
+
+def as_columns(params: Params, rows: int) -> Columns:
+    """The batch's settings as the kernels read them: an array for each setting."""
     if isinstance(params, SamplingParams):
         return _shared_columns(params, rows)
     is_list = isinstance(params, list | tuple)
@@ -85,8 +88,8 @@ def columns_of(params: Any, rows: int) -> dict[str, np.ndarray]:
     return _columns(params)
 
 
-def _columns(params: Sequence[SamplingParams]) -> dict[str, np.ndarray]:
-    columns: dict[str, np.ndarray] = {
+def _columns(params: Sequence[SamplingParams]) -> Columns:
+    columns: Columns = {
         name: np.array([getattr(each, name) for each in params], dtype)
         for name, dtype in _TYPES.items()
     }
@@ -104,8 +107,8 @@ def _columns(params: Sequence[SamplingParams]) -> dict[str, np.ndarray]:
     return columns
 
 
-def _shared_columns(params: SamplingParams, rows: int) -> dict[str, np.ndarray]:
-    """The same settings for every row, except that each has a seed of its own."""
+def _shared_columns(params: SamplingParams, rows: int) -> Columns:
+    """Gives every row the same settings, but a seed of its own."""
     columns = {
         name: column.repeat(rows, axis=0) for name, column in _columns([params]).items()
     }

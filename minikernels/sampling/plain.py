@@ -1,51 +1,54 @@
 """The launcher of plain.cu: one block a row, and one launch from logits to token."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..runtime import Array, ceil_div
 from . import kernels
 from .launchers import THREADS
-from .sampler import Params, checked_forward
-from .workspace import Step, Workspace
+from .params import Columns, Params
+from .sampler import run_checked
+from .workspace import Inputs, Workspace
 
 MAX_VOCABULARY = 2**18  # A bit for each token must fit in shared memory.
 
 
-def sample(logits: Any, params: Params, *, history: Any = None, step: Any = 0) -> Array:
-    """As `sampling.sample`, for temperature, repetition penalty, top-k and top-p.
+def sample(
+    logits: Array, params: Params, *, history: Array | None = None, step: ArrayLike = 0
+) -> Array:
+    """Draws each row's next token, as `sampling.sample` does, in one launch.
 
-    Every row must be greedy, or have a `top_k` from 1 to 256.
+    It has temperature, the repetition penalty, top-k and top-p. Every row must be
+    greedy, or have a `top_k` from 1 to 256.
     """
-    return checked_forward(forward, "tokens", logits, params, history, step)
+    return run_checked(forward, logits, params, history, step)
 
 
-def forward(space: Workspace, step: Step, out: Array) -> None:
+def forward(workspace: Workspace, inputs: Inputs, out: Array) -> None:
     """Fills `out` with a token for each row."""
-    _check(space.host, step.vocab_size)
-    rows, width = step.logits.shape
+    _check_supported(workspace.host, inputs.vocab_size)
+    rows, width = inputs.logits.shape
     if rows == 0:
         return
     args = (
-        space.input("logits", step.logits, np.float32),
-        step.history,
-        space.device["temperature"],
-        space.device["repetition_penalty"],
-        space.device["top_k"],
-        space.device["top_p"],
-        space.device["seed"],
-        space.generated_by_row(step),
+        workspace.input("logits", inputs.logits, np.float32),
+        inputs.history,
+        workspace.device["temperature"],
+        workspace.device["repetition_penalty"],
+        workspace.device["top_k"],
+        workspace.device["top_p"],
+        workspace.device["seed"],
+        workspace.generated_by_row(inputs),
         out,
-        0 if step.history is None else step.history.shape[1],
-        step.vocab_size,
+        0 if inputs.history is None else inputs.history.shape[1],
+        inputs.vocab_size,
         width,
     )
-    seen_bytes = 4 * ceil_div(step.vocab_size, 32)
+    seen_bytes = 4 * ceil_div(inputs.vocab_size, 32)
     kernels.get("plain_sampler")(rows, THREADS, args, shared_mem=seen_bytes)
 
 
-def _check(settings: dict[str, np.ndarray], vocab_size: int) -> None:
+def _check_supported(settings: Columns, vocab_size: int) -> None:
     for k in settings["top_k"].tolist():
         if not 1 <= k <= THREADS:
             raise ValueError(

@@ -1,10 +1,11 @@
-"""A sampler that is prepared once, and the one-call functions on top of it."""
+"""The calls that sample: `sample` for one token a row, and `Sampler` for a loop."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..runtime import (
     Array,
@@ -19,15 +20,14 @@ from ..runtime import (
     whole_number,
 )
 from . import checks, staged
-from .fused import forward as fused_forward
-from .fused import packed_settings
-from .params import SamplingParams, columns_of
-from .workspace import Step, Workspace
+from .fused import launch as tuned
+from .params import Columns, Params, as_columns
+from .workspace import Inputs, Workspace
 
-Params = SamplingParams | Sequence[SamplingParams]
-Forward = Callable[[Workspace, Step, Array], None]
+# The `forward` of staged.py, plain.py or fused/launch.py. It fills its last argument.
+Forward = Callable[[Workspace, Inputs, Array], None]
 
-_CHANGEABLE_END_IDS = 16
+_CHANGEABLE_END_IDS = 16  # A changeable sampler has room for this many a row.
 
 
 class Sampler:
@@ -46,123 +46,133 @@ class Sampler:
         params: Params,
         batch_size: int,
         *,
-        bias: Any = None,
+        bias: Array | None = None,
         vocab_size: int | None = None,
         changeable: bool = False,
     ) -> None:
         self.batch_size = whole_number("batch_size", batch_size, 0, checks.MAX_BATCH)
         if vocab_size is not None:
-            vocab_size = checks.vocab_size_of(vocab_size, checks.MAX_VOCABULARY)
+            vocab_size = checks.checked_vocab_size(vocab_size, checks.MAX_VOCABULARY)
         self._vocab_size = vocab_size
         self._changeable = changeable
-        columns = columns_of(params, self.batch_size)
+        columns = as_columns(params, self.batch_size)
         self.max_end_ids = columns["end_ids"].shape[1]
         if changeable:
             self.max_end_ids = max(self.max_end_ids, _CHANGEABLE_END_IDS)
-        self._keep(columns)
-        self._spaces: dict[Device, Workspace] = {}
+        self._set_columns(columns)
+        self._workspaces: dict[Device, Workspace] = {}
         self._lock = Lock()  # Calls share the scratch memory.
         with Call(bias=bias) as call, self._lock.on(call.backend):
-            self._bias = checks.bias_of(bias, self.batch_size)
-            # Our own copy, whatever the caller does to theirs.
-            self._bias = self._space(call).bias
+            self._bias = checks.checked_bias(bias, self.batch_size)
+            # Keep the workspace's copy, since the caller may change theirs.
+            self._bias = self._workspace(call).bias
 
     def __call__(
-        self, logits: Any, history: Any = None, step: Any = 0, *, out: Any = None
+        self,
+        logits: Array,
+        history: Array | None = None,
+        step: ArrayLike = 0,
+        *,
+        out: Array | None = None,
     ) -> Array:
-        """A token for each row, as int32.
+        """Draws the next token of each row, as int32.
 
-        `step` is how many tokens have been generated: one number, or one a row.
+        `step` is how many tokens have been generated: one number, or one for each row.
         """
         with (
             Call(logits=logits, history=history, step=step, out=out) as call,
             self._lock.on(call.backend),
         ):
-            space, inputs = self._prepare(call, logits, history, step)
+            workspace, inputs = self._prepare(call, logits, history, step)
             if out is None:
                 target = call.empty(self.batch_size, np.int32)
             else:
                 target = checked_out(out, (self.batch_size,), np.int32)
             if call.holds(target) and target.flags.c_contiguous:
-                fused_forward(space, inputs, target)
+                tuned.forward(workspace, inputs, target)
             else:
-                tokens = space.scratch("tokens", target.shape, np.int32)
-                fused_forward(space, inputs, tokens)
+                tokens = workspace.scratch("tokens", target.shape, np.int32)
+                tuned.forward(workspace, inputs, tokens)
                 call.assign(target, tokens)
             return call.result(target) if out is None else out
 
-    def probabilities(self, logits: Any, history: Any = None, step: Any = 0) -> Array:
-        """What a call draws from. A row that cannot be drawn from is NaN."""
+    def probabilities(
+        self, logits: Array, history: Array | None = None, step: ArrayLike = 0
+    ) -> Array:
+        """The distribution that a call draws from. A row that has none is NaN."""
         if self._changeable:
             raise ValueError("a changeable Sampler gives only tokens")
         with (
             Call(logits=logits, history=history, step=step) as call,
             self._lock.on(call.backend),
         ):
-            space, inputs = self._prepare(call, logits, history, step)
+            workspace, inputs = self._prepare(call, logits, history, step)
             out = call.empty(inputs.logits.shape, np.float32)
-            staged.forward(space, inputs, out)
+            staged.forward(workspace, inputs, out)
             return call.result(out)
 
     def update(self, params: Params) -> None:
-        """Gives the rows new settings, which a graph that holds this sees too."""
+        """Changes the rows' settings in place, so a captured CUDA graph sees them."""
         if not self._changeable:
             raise ValueError("to change a Sampler, make it with changeable=True")
-        columns = columns_of(params, self.batch_size)
+        columns = as_columns(params, self.batch_size)
         if (ends := columns["end_ids"].shape[1]) > self.max_end_ids:
             raise ValueError(
                 f"end_ids has {ends} tokens, and this sampler has room for"
                 f" {self.max_end_ids}"
             )
-        self._keep(columns)
-        for device, space in self._spaces.items():
+        self._set_columns(columns)
+        for device, workspace in self._workspaces.items():
             with use(device), Call() as call, self._lock.on(call.backend):
-                # The fused kernels read no others.
+                # The fused kernels read only these.
                 for name in ("packed", "end_ids", "penalize_prompt"):
-                    call.assign(space.device[name], self._columns[name])
+                    call.assign(workspace.device[name], self._columns[name])
 
-    def _keep(self, columns: dict[str, np.ndarray]) -> None:
+    def _set_columns(self, columns: Columns) -> None:
         end_ids = np.full((self.batch_size, self.max_end_ids), -1, np.int32)
         end_ids[:, : columns["end_ids"].shape[1]] = columns["end_ids"]
         self._columns = columns | {
             "end_ids": end_ids,
-            "packed": packed_settings(columns),
+            "packed": tuned.packed_settings(columns),
         }
         self._last_end_id = end_ids.max(initial=-1, keepdims=True)
 
-    def _space(self, call: Call) -> Workspace:
-        if call.device not in self._spaces:
-            self._spaces[call.device] = Workspace(
+    def _workspace(self, call: Call) -> Workspace:
+        if call.device not in self._workspaces:
+            self._workspaces[call.device] = Workspace(
                 call, self._columns, self._bias, self._changeable
             )
-        return self._spaces[call.device]
+        return self._workspaces[call.device]
 
     def _prepare(
-        self, call: Call, logits: Any, history: Any, step: Any
-    ) -> tuple[Workspace, Step]:
-        logits = checks.logits_of(logits)
-        space = self._space(call)
+        self, call: Call, logits: Array, history: Array | None, step: ArrayLike
+    ) -> tuple[Workspace, Inputs]:
+        """Checks a call's shapes and types, and puts history and step on the device."""
+        logits = checks.checked_logits(logits)
+        workspace = self._workspace(call)
         rows, width = logits.shape
         if rows != self.batch_size:
             raise ValueError(
                 f"logits must have the {self.batch_size} rows of this sampler's batch,"
                 f" not {rows}"
             )
-        vocab_size = checks.vocab_size_of(self._vocab_size, width)
-        checks.bias_fits(space.bias, vocab_size, width)
+        vocab_size = checks.checked_vocab_size(self._vocab_size, width)
+        checks.check_bias_width(workspace.bias, vocab_size, width)
         checks.ids_fit("end_ids", self._last_end_id, vocab_size)
-        history = checks.history_of(history, rows)
+        history = checks.checked_history(history, rows)
         if history is not None:
             # A huge id must stay a bad one, not wrap around to a good one.
             if history.dtype.itemsize > 4:
-                wide = space.copy("wide history", history, history.dtype)
+                wide = workspace.copy("wide history", history, history.dtype)
                 lowest = -1 if wide.dtype.kind == "i" else 0
                 history = wide.clip(lowest, vocab_size, out=wide)
-            history = space.input("history", history, np.int32)
-        generated = self._generated(call, space, step)
-        return space, Step(logits, history, generated, vocab_size)
+            history = workspace.input("history", history, np.int32)
+        generated = self._step_on_device(call, workspace, step)
+        return workspace, Inputs(logits, history, generated, vocab_size)
 
-    def _generated(self, call: Call, space: Workspace, step: Any) -> Array:
+    def _step_on_device(
+        self, call: Call, workspace: Workspace, step: ArrayLike
+    ) -> Array:
         steps = view(step) if library_of(step) else None
         if steps is not None and not isinstance(steps, np.ndarray):  # On a GPU.
             if steps.dtype.kind not in "iu":
@@ -173,54 +183,55 @@ class Sampler:
                 " replay one step forever"
             )
         else:
-            steps = checks.setting("step", step)
-        checks.one_or_each("step", steps, self.batch_size)
+            steps = checks.checked_setting("step", step)
+        checks.check_one_or_per_row("step", steps, self.batch_size)
         # Filling, unlike copying from the host, does not wait.
         if steps.size == 1 and isinstance(steps, np.ndarray):
-            filled = space.scratch("generated", (1,), np.int32)
+            filled = workspace.scratch("generated", (1,), np.int32)
             filled.fill(steps.item())
             return filled
-        return space.input("generated", steps.reshape(-1), np.int32)
+        return workspace.input("generated", steps.reshape(-1), np.int32)
 
 
-def checked_forward(
+def run_checked(
     forward: Forward,
-    wants: str,
-    logits: Any,
+    logits: Array,
     params: Params,
-    history: Any,
-    step: Any,
-    bias: Any = None,
+    history: Array | None,
+    step: ArrayLike,
+    bias: Array | None = None,
     vocab_size: int | None = None,
+    *,
+    draws: bool = True,
 ) -> Array:
-    """Runs `forward` with the checks that a `Sampler` has no time for.
+    """Runs `forward` once, for the tokens if it `draws`, or else the probabilities.
 
-    `wants` is "tokens" or "probabilities".
+    Unlike a `Sampler`, it waits for the GPU, to check the ids and the result.
     """
     with Call(logits=logits, history=history, step=step, bias=bias) as call:
-        logits = checks.logits_of(logits)
+        logits = checks.checked_logits(logits)
         rows, width = logits.shape
-        history = checks.history_of(history, rows)
-        checks.ids_fit("history", history, checks.vocab_size_of(vocab_size, width))
+        history = checks.checked_history(history, rows)
+        checks.ids_fit("history", history, checks.checked_vocab_size(vocab_size, width))
         sampler = Sampler(params, rows, bias=bias, vocab_size=vocab_size)
-        step = checks.setting("step", step)
-        space, inputs = sampler._prepare(call, logits, history, step)
-        if wants == "tokens":
+        step = checks.checked_setting("step", step)
+        workspace, inputs = sampler._prepare(call, logits, history, step)
+        if draws:
             out = call.empty(rows, np.int32)
         else:
             out = call.empty((rows, width), np.float32)
-        forward(space, inputs, out)
+        forward(workspace, inputs, out)
 
         # A row that cannot be drawn from has the token -1, or probabilities of NaN.
-        failed = ~(asnumpy(out if wants == "tokens" else out[:, 0]) >= 0)
+        failed = ~(asnumpy(out if draws else out[:, 0]) >= 0)
         if failed.any():
             row = int(failed.argmax())
-            fault = _fault_of(asnumpy(logits[row, : inputs.vocab_size]))
-            raise ValueError(f"logits: row {row} {fault}")
+            reason = _why_no_token(asnumpy(logits[row, : inputs.vocab_size]))
+            raise ValueError(f"logits: row {row} {reason}")
         return call.result(out)
 
 
-def _fault_of(logits: np.ndarray) -> str:
+def _why_no_token(logits: np.ndarray) -> str:
     logits = logits.astype(np.float64)
     if (logits > np.finfo(np.float32).max).any():
         return "holds +inf"
@@ -230,81 +241,58 @@ def _fault_of(logits: np.ndarray) -> str:
 
 
 def sample(
-    logits: Any,
+    logits: Array,
     params: Params,
     *,
-    history: Any = None,
-    step: Any = 0,
-    bias: Any = None,
+    history: Array | None = None,
+    step: ArrayLike = 0,
+    bias: Array | None = None,
     vocab_size: int | None = None,
     fused: bool = True,
 ) -> Array:
-    """The next token of each row, as int32.
+    """Draws the next token of each row, as int32.
 
-    `params` is one for the batch, or a list with one a row.
+    `params` is one for the batch, or a list with one for each row. `step` is how many
+    tokens have been generated. With `fused=False` each stage is a launch of its own.
     """
-    forward = fused_forward if fused else staged.forward
-    return checked_forward(
-        forward, "tokens", logits, params, history, step, bias, vocab_size
-    )
+    forward = tuned.forward if fused else staged.forward
+    return run_checked(forward, logits, params, history, step, bias, vocab_size)
 
 
 def probabilities(
-    logits: Any,
+    logits: Array,
     params: Params,
     *,
-    history: Any = None,
-    step: Any = 0,
-    bias: Any = None,
+    history: Array | None = None,
+    step: ArrayLike = 0,
+    bias: Array | None = None,
     vocab_size: int | None = None,
 ) -> Array:
     """The distribution that `sample` draws from, as float32 of the logits' shape."""
-    return checked_forward(
-        staged.forward, "probabilities", logits, params, history, step, bias, vocab_size
+    return run_checked(
+        staged.forward, logits, params, history, step, bias, vocab_size, draws=False
     )
-
-
-@dataclass(frozen=True)
-class Stage:
-    """One stage of one layer, and a NumPy copy of that layer's logits after it."""
-
-    layer: str
-    name: str
-    ran: bool
-    logits: np.ndarray = field(repr=False)
 
 
 @dataclass(frozen=True)
 class Trace:
+    """The tokens that `trace` drew, and every stage on the way to them."""
+
     tokens: Array
-    stages: list[Stage]
+    stages: list[staged.Stage]
 
 
 def trace(
-    logits: Any,
+    logits: Array,
     params: Params,
     *,
-    history: Any = None,
-    step: Any = 0,
-    bias: Any = None,
+    history: Array | None = None,
+    step: ArrayLike = 0,
+    bias: Array | None = None,
     vocab_size: int | None = None,
 ) -> Trace:
-    """As `sample` on the staged path, and with a record of every stage."""
-    stages: list[Stage] = []
-
-    def observe(layer: str, name: str, ran: bool, after: Array) -> None:
-        is_same_layer = bool(stages) and stages[-1].layer == layer
-        changes_logits = ran and name not in ("copy", "draw")
-        if is_same_layer and not changes_logits:
-            snapshot = stages[-1].logits
-        else:
-            snapshot = asnumpy(after)
-        stages.append(Stage(layer, name, ran, snapshot))
-
-    def forward(space: Workspace, inputs: Step, out: Array) -> None:
-        staged.forward(space, inputs, out, observe)
-
-    tokens = checked_forward(
-        forward, "tokens", logits, params, history, step, bias, vocab_size
-    )
+    """Samples as `sample(..., fused=False)` does, and records every stage."""
+    stages: list[staged.Stage] = []
+    forward = partial(staged.forward, stages=stages)
+    tokens = run_checked(forward, logits, params, history, step, bias, vocab_size)
     return Trace(tokens, stages)

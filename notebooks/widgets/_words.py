@@ -39,7 +39,7 @@ def word_bars(
     marks: dict[int, str] | None = None,
     count: int = 10,
 ) -> Picture:
-    """The model's `count` best tokens and then all the others as one.
+    """Draws a bar for each of the `count` best tokens, and one for all the others.
 
     `marks` has a note for some tokens.
     """

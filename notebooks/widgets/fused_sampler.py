@@ -5,10 +5,10 @@ import numpy as np
 from minikernels.drawing import BLUE, GREY, ORANGE, Picture, counted
 from minikernels.drawing.charts import WIDTH, Axes, Scale, legend
 from minikernels.runtime import ceil_div
-from minikernels.sampling import fused, reference
+from minikernels.sampling import reference
+from minikernels.sampling.fused.launch import BINS, BINS_PER_UNIT
 from minikernels.workbook import prompts
-from minikernels.workbook.widgets._controls import Choice, Slider
-from minikernels.workbook.widgets._widget import widget
+from minikernels.workbook.widgets import Choice, Slider, widget
 
 from ._words import heading, prompt_choice
 
@@ -24,7 +24,7 @@ _SMALL_ROW = np.array(
 )
 _TOKENS_PER_LINE = 2048
 _LINE_HEIGHT = 9
-_SHOWN_BINS = 14 * fused.BINS_PER_UNIT  # Past the cutoff of every setting.
+_SHOWN_BINS = 14 * BINS_PER_UNIT  # Past the cutoff of every setting.
 
 
 @widget(k=Slider(1, 6, 1, start=2))
@@ -174,7 +174,7 @@ def top_p_histogram(top_p: float, temperature: float, prompt: str) -> Picture:
     chosen = prompts.load(prompt)
     logits = reference.temperature(chosen.logits[0], temperature)
     distances = logits.max() - logits
-    bins = np.minimum(distances * fused.BINS_PER_UNIT, fused.BINS).astype(int)
+    bins = np.minimum(distances * BINS_PER_UNIT, BINS).astype(int)
     shares = np.bincount(bins, reference.softmax(logits))
     counts = np.bincount(bins)
     cutoff = int(np.searchsorted(shares.cumsum(), top_p))
@@ -189,7 +189,7 @@ def top_p_histogram(top_p: float, temperature: float, prompt: str) -> Picture:
     legend(picture, 330, 72, kinds)
     across = Scale(
         "bin: how far below the largest logit",
-        range(0, _SHOWN_BINS + 1, 2 * fused.BINS_PER_UNIT),
+        range(0, _SHOWN_BINS + 1, 2 * BINS_PER_UNIT),
     )
     up = Scale(
         "the bin's share of the weight",

@@ -9,7 +9,8 @@ from minikernels import sampling
 from minikernels.drawing import BLUE, GREY, ORANGE, Picture
 from minikernels.drawing.charts import WIDTH, legend
 from minikernels.sampling import SamplingParams
-from minikernels.sampling.sampler import Stage, Trace
+from minikernels.sampling.sampler import Trace
+from minikernels.sampling.staged import Stage
 from minikernels.workbook import prompts
 from minikernels.workbook.widgets import Choice, Slider, widget
 

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from anycuda.xray.report import counted
 from minikernels import sampling
-from minikernels.drawing import BLUE, GREY, ORANGE, Picture
+from minikernels.drawing import BLUE, GREY, ORANGE, Picture, counted
 from minikernels.drawing.charts import WIDTH
 from minikernels.sampling import SamplingParams, reference
 from minikernels.workbook import prompts
@@ -25,7 +24,8 @@ def _probabilities(
 
 
 @cache
-def _own(name: str) -> np.ndarray:
+def _unchanged(name: str) -> np.ndarray:
+    """A prompt's probabilities under the default settings."""
     return _probabilities(prompts.load(name))
 
 
@@ -38,7 +38,7 @@ def temperature(prompt: str, temperature: float) -> Picture:
     bits = abs(float((possible * np.log2(possible)).sum()))
     choices = counted(round(float(f"{2**bits:.2g}")), "equally likely token")
     headline = f"The entropy is {bits:.1f} bits, as if there were about {choices}."
-    return word_bars(loaded, headline, _own(prompt), after)
+    return word_bars(loaded, headline, _unchanged(prompt), after)
 
 
 @widget(
@@ -50,7 +50,7 @@ def temperature(prompt: str, temperature: float) -> Picture:
 def filters(prompt: str, top_k: int, top_p: float, min_p: float) -> Picture:
     """What top-k, top-p and min-p drop."""
     loaded = prompts.load(prompt)
-    own = _own(prompt)
+    before = _unchanged(prompt)
     params = SamplingParams(top_k=top_k, top_p=top_p, min_p=min_p, seed=0)
     trace = sampling.trace(loaded.logits, params)
     stages = [
@@ -61,18 +61,18 @@ def filters(prompt: str, top_k: int, top_p: float, min_p: float) -> Picture:
     dropped_by = {
         token: f"dropped by {stage.name}"
         for stage in reversed(stages)
-        for token in prompts.best(own, 10).tolist()
+        for token in prompts.best(before, 10).tolist()
         if stage.logits[0, token] == -np.inf
     }
     left = stages[-1].logits if stages else loaded.logits
     kept = np.isfinite(left[0])
     verb, subject = ("is", "It") if kept.sum() == 1 else ("are", "They")
     headline = (
-        f"{kept.sum():,} of {len(own):,} tokens {verb} left. {subject} had"
-        f" {percent(own[kept].sum())} of the probability."
+        f"{kept.sum():,} of {len(before):,} tokens {verb} left. {subject} had"
+        f" {percent(before[kept].sum())} of the probability."
     )
     after = sampling.probabilities(left, SamplingParams())[0]
-    return word_bars(loaded, headline, own, after, marks=dropped_by)
+    return word_bars(loaded, headline, before, after, marks=dropped_by)
 
 
 @widget(seed=Slider(0, 50, 1, 0), step=Slider(0, 50, 1, 0))
@@ -124,14 +124,14 @@ def penalties(
 ) -> Picture:
     """The three penalties, with the prompt as the history."""
     loaded = prompts.load(prompt)
-    own = _own(prompt)
+    before = _unchanged(prompt)
     after = _probabilities(
         loaded,
         repetition_penalty=repetition,
         presence_penalty=presence,
         frequency_penalty=frequency,
     )
-    return _repeats(loaded, own, after)
+    return _repeat_bars(loaded, before, after)
 
 
 @widget(repetition=Slider(1.0, 1.3, 0.01, 1.1), shift=Slider(0, 120, 5, 0))
@@ -140,21 +140,21 @@ def shifted_penalty(repetition: float, shift: int) -> Picture:
     loaded = prompts.load("loop")
     after = _probabilities(loaded, shift=shift, repetition_penalty=repetition)
     opening = f"The largest logit is {loaded.logits.max() + shift:.1f}. "
-    return _repeats(loaded, _own("loop"), after, opening)
+    return _repeat_bars(loaded, _unchanged("loop"), after, opening)
 
 
-def _repeats(
-    prompt: prompts.Prompt, own: np.ndarray, after: np.ndarray, opening: str = ""
+def _repeat_bars(
+    prompt: prompts.Prompt, before: np.ndarray, after: np.ndarray, opening: str = ""
 ) -> Picture:
     seen, counts = np.unique(prompt.history, return_counts=True)
     marks = {
         token: f"seen {count}×"
         for token, count in zip(seen.tolist(), counts.tolist(), strict=True)
     }
-    was = percent(own[seen].sum())
+    was = percent(before[seen].sum())
     now = percent(after[seen].sum())
     headline = f"{opening}The chance of repeating a token goes from {was} to {now}."
-    return word_bars(prompt, headline, own, after, marks=marks, count=8)
+    return word_bars(prompt, headline, before, after, marks=marks, count=8)
 
 
 @widget(generated=Slider(0, 10, 1, 2), min_length=Slider(0, 10, 1, 5))
@@ -169,4 +169,4 @@ def minimum_length(generated: int, min_length: int) -> Picture:
         f"With {counted(generated, 'token')} generated and a minimum of {min_length},"
         f" the end token {state}."
     )
-    return word_bars(loaded, headline, _own("ending"), after, count=6)
+    return word_bars(loaded, headline, _unchanged("ending"), after, count=6)

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 import minikernels as mk
 from minikernels import sampling
 from minikernels.runtime import Graph
-from minikernels.sampling import Sampler, SamplingParams, fused, kernels, reference
+from minikernels.sampling import Sampler, SamplingParams, kernels, reference
+from minikernels.sampling.fused.launch import chunk_for
 
 LOWEST = np.finfo(np.float32).min
 SHAPES = {
@@ -292,5 +293,5 @@ def test_passes_over_the_logits(settings, passes, rng):
 
 
 def test_one_row_is_split_over_the_sms():
-    assert 128_256 / fused.chunk_for(1, 128_256, sm_count=132) > 120
-    assert fused.chunk_for(256, 128_256, sm_count=132) == 8192
+    assert 128_256 / chunk_for(1, 128_256, sm_count=132) > 120
+    assert chunk_for(256, 128_256, sm_count=132) == 8192

@@ -1,7 +1,8 @@
 """The kernels of `sampling`."""
 
 from minikernels import Kernel
-from minikernels.sampling.kernels import CHUNKS, TYPES, get
+from minikernels.sampling.fused.launch import CHUNKS
+from minikernels.sampling.kernels import TYPES, get
 
 
 def instances() -> list[Kernel]:

@@ -28,7 +28,7 @@ __device__ float logit_at(int bin, float largest) {
   return largest - bin * (1.0f / BINS_PER_UNIT);
 }
 
-// launch.py packs the same fields for these two.
+// launch.py packs these two structs, with the fields in this order.
 struct Settings {
   u64 seed;
   double top_p;

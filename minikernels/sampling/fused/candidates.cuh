@@ -36,7 +36,7 @@ __device__ void for_each_candidate(const Row<T>& row, int first, int end,
       if (group.maximum >= group_threshold) high |= 1u << (index / SELECT_THREADS);
     };
     for_each<MAXIMA_AT_ONCE>(row.groups + first, min(end - first, ROUND), mark_if_high);
-    for (; high; high &= high - 1) {  // Each turn clears the lowest bit.
+    for (; high; high &= high - 1) {  // Each iteration clears the lowest bit.
       int group = first + (__ffs(high) - 1) * SELECT_THREADS + threadIdx.x;
       to_read[atomicAdd(&count, 1)] = group;
     }

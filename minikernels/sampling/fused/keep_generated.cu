@@ -5,7 +5,7 @@
 #include "pdl.cuh"
 #include "reduce.cuh"
 
-constexpr int AT_ONCE = 16;  // Loads that a lane has on their way.
+constexpr int AT_ONCE = 16;  // How many loads a lane has in flight.
 
 __global__ void keep_generated(const int* history, int* kept,
                                const bool* penalize_prompt, const int* steps,
@@ -22,8 +22,7 @@ __global__ void keep_generated(const int* history, int* kept,
     }
     for (int i = 0; i < AT_ONCE; i++) {
       int position = last - 32 * i - lane;
-      unsigned has_token =
-          __ballot_sync(FULL_MASK, tokens[i] >= 0);  // Padding is none.
+      unsigned has_token = __ballot_sync(FULL_MASK, tokens[i] >= 0);  // Not padding.
       int later_tokens = __popc(has_token & ((1u << lane) - 1));
       if (position >= 0) {
         kept[row * length + position] = later_tokens < wanted ? tokens[i] : -1;

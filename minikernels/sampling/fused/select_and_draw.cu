@@ -9,8 +9,8 @@
 #include "draw.cuh"
 #include "flat_row.cuh"
 
-// The bins in which the candidates are.
-struct Plan {
+// Which bins hold the candidates, and how much of the row must be read to find them.
+struct CandidateBins {
   int last_bin = BINS - 1;  // No token past this bin is kept.
   int first_bin = 0;        // Tokens before this bin are all kept, and are not listed.
   u64 wanted = 0;           // The weight that top-p keeps of the list, or 0 if unknown.
@@ -20,7 +20,7 @@ struct Plan {
 
 // Each thread brings the bin of its highest group maximum. Those are different tokens,
 // so the k best tokens of the row are in no later bin than the k-th of them.
-__device__ Plan plan_from_maxima(u64 k, int my_bin) {
+__device__ CandidateBins bins_from_maxima(u64 k, int my_bin) {
   __shared__ int histogram[BINS];
   histogram[threadIdx.x] = 0;
   __syncthreads();
@@ -33,8 +33,8 @@ __device__ Plan plan_from_maxima(u64 k, int my_bin) {
 // The sums from `weight_histogram` say in which bin the cutoff is. Thread i brings the
 // sums of bin i and of segment i, and the bin of its highest group maximum.
 template <typename T>
-__device__ Plan plan_from_sums(const Row<T>& row, u64 bin_sum, u64 segment_sum,
-                               int my_bin) {
+__device__ CandidateBins bins_from_sums(const Row<T>& row, u64 bin_sum, u64 segment_sum,
+                                        int my_bin) {
   Scan by_bin = block_scan<SELECT_THREADS>(bin_sum);
   u64 wanted;
   if (row.has_k()) {
@@ -122,19 +122,19 @@ __global__ void __launch_bounds__(SELECT_THREADS, 2)
 
   // 2. In which bins to look, and with how many blocks.
   int my_bin = bin_of(my_maximum, largest);
-  Plan plan;
+  CandidateBins bins;
   if (!only_ends && row.has_small_k()) {
-    plan = plan_from_maxima(row.top_k, my_bin);
+    bins = bins_from_maxima(row.top_k, my_bin);
   } else if (!only_ends) {
-    plan = plan_from_sums(row, bin_sum, segment_sum, my_bin);
+    bins = bins_from_sums(row, bin_sum, segment_sum, my_bin);
   }
-  int blocks = plan.is_wide ? gridDim.x : 1;
+  int blocks = bins.is_wide ? gridDim.x : 1;
   if (blockIdx.x >= blocks) return;
 
   // 3. The candidates.
-  float threshold = logit_at(plan.last_bin + 2, largest);
+  float threshold = logit_at(bins.last_bin + 2, largest);
   Candidates candidates = {all_candidates + y * row.group_count * GROUP, 0, largest,
-                           plan.first_bin, plan.last_bin};
+                           bins.first_bin, bins.last_bin};
   KeptWeight kept = {row.min_p, largest};
   int first = row.group_count * blockIdx.x / blocks;
   int end = row.group_count * (blockIdx.x + 1) / blocks;
@@ -144,13 +144,13 @@ __global__ void __launch_bounds__(SELECT_THREADS, 2)
     return blocks > 1 ? atomicAdd(sums.candidate_count, count)
                       : atomicAdd(&candidate_count, count);
   };
-  if (plan.is_flat) {
-    read_flat_row(row, largest, plan.last_bin, candidates.tokens, take_slots);
+  if (bins.is_flat) {
+    read_flat_row(row, largest, bins.last_bin, candidates.tokens, take_slots);
   } else {
     for_each_candidate(row, first, end, group_threshold, threshold, [&](Token token) {
       int bin = bin_of(token.logit, largest);
-      if (bin > plan.last_bin) return;
-      if (bin < plan.first_bin) {
+      if (bin > bins.last_bin) return;
+      if (bin < bins.first_bin) {
         kept.add(token);
       } else {
         candidates.tokens[take_slots(1)] = token;
@@ -168,11 +168,11 @@ __global__ void __launch_bounds__(SELECT_THREADS, 2)
   }
 
   // 4. The filters and the draw.
-  if (!plan.is_wide && candidates.count <= MAX_ENTRIES) {
-    draw_among_few(row, largest, candidates, plan.wanted, &tokens[y]);
+  if (!bins.is_wide && candidates.count <= MAX_ENTRIES) {
+    draw_among_few(row, largest, candidates, bins.wanted, &tokens[y]);
     return;
   }
-  u64 cutoff = find_cutoff(row, largest, candidates, plan.wanted);
+  u64 cutoff = find_cutoff(row, largest, candidates, bins.wanted);
   candidates.visit([&](Token token) {
     if (token.key() >= cutoff) kept.add(token);
   });

@@ -40,7 +40,7 @@ __device__ void fill_tile(const Row<T>& row, int first_token, const T (&stored)[
 template <typename T>
 __device__ void penalize_group(const Row<T>& row, float* logits, int group,
                                unsigned seen) {
-  for (; seen; seen &= seen - 1) {  // Each turn clears the lowest bit.
+  for (; seen; seen &= seen - 1) {  // Each iteration clears the lowest bit.
     int member = __ffs(seen) - 1;
     logits[member] = row.penalized(logits[member], group * GROUP + member);
   }

@@ -95,8 +95,8 @@ __global__ void __launch_bounds__(TILE_THREADS, 4)
     atomicAdd(&sums.by_segment[piece.first / SEGMENT], total);
   }
 
-  // As a rule few tokens are left, so they get a loop of their own. Each turn clears
-  // the lowest bit. With a k, the histogram is of counts.
+  // As a rule few tokens are left, so they get a loop of their own. Each iteration
+  // clears the lowest bit. With a k, the histogram is of counts.
   for (; left; left &= left - 1) {
     float logit = tile[__ffs(left) - 1][threadIdx.x];
     unsigned bin = bin_of(logit, largest);
