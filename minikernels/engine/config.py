@@ -5,19 +5,21 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Self, TypeVar
+
+Value = TypeVar("Value")
 
 _QUOTED = re.compile(r"""(["'])(.*?)\1\s*(?:[#;].*)?""")
 # A section's header, a comment, both or neither.
 _IGNORED = re.compile(r"(?:\[[^]]*\]\s*)?(?:[#;].*)?")
-_SETTING = re.compile(r"[^=[][^=]*=.*")
+_SETTING = re.compile(r"([^=[][^=]*)=(.*)")
 _COMMENT = re.compile(r"(?:^|\s)[#;].*")
 
 
 class Config:
-    """Keys are the same in any case.
+    """Keys and their values, as text. A key's case does not matter.
 
-    The environment fills in those that `values` lack. An empty value is unset.
+    The environment fills in the keys that `values` lacks. An empty value is unset.
     """
 
     def __init__(self, values: Mapping[str, object] | None = None) -> None:
@@ -39,35 +41,31 @@ class Config:
             text = Path(path).read_text(encoding="utf-8-sig")
         except UnicodeDecodeError:
             raise ValueError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-        settings = []
+        values = {}
         for number, line in enumerate(map(str.strip, text.split("\n")), 1):
             if _IGNORED.fullmatch(line):
                 continue
-            # configparser would read on, slowly, to the end of a wrong file.
-            if not _SETTING.fullmatch(line):
+            setting = _SETTING.fullmatch(line)
+            if not setting:
                 raise ValueError(
                     f"{path}, line {number}: expected KEY=value, not {line!r:.60}"
                 )
-            settings.append(line)
-        parser = configparser.ConfigParser(
-            delimiters="=", interpolation=None, strict=False
-        )
-        parser.read_file(["[engine]", *settings])
-        config = cls({key: _bare(value) for key, value in parser["engine"].items()})
+            key, value = map(str.strip, setting.groups())
+            values[key.upper()] = _unquoted(value)
+        config = cls(values)
         config._origin = str(path)
         return config
 
-    def get(self, key: str, default: Any = None) -> Any:
-        """The value as text."""
+    def get(self, key: str, default: str | None = None) -> str | None:
         return self.parsed(key, str, default)
 
-    def get_int(self, key: str, default: Any = None) -> Any:
+    def get_int(self, key: str, default: int | None = None) -> int | None:
         return self.parsed(key, int, default, "a whole number")
 
-    def get_float(self, key: str, default: Any = None) -> Any:
+    def get_float(self, key: str, default: float | None = None) -> float | None:
         return self.parsed(key, float, default, "a number")
 
-    def get_bool(self, key: str, default: Any = None) -> Any:
+    def get_bool(self, key: str, default: bool | None = None) -> bool | None:
         states = configparser.ConfigParser.BOOLEAN_STATES
         expected = "true or false, 1 or 0, yes or no, on or off"
         return self.parsed(key, lambda text: states[text.lower()], default, expected)
@@ -75,13 +73,13 @@ class Config:
     def parsed(
         self,
         key: str,
-        parse: Callable[[str], Any],
-        default: Any = None,
+        parse: Callable[[str], Value],
+        default: Value | None = None,
         expected: str = "valid",
-    ) -> Any:
-        """`parse(text)`.
+    ) -> Value | None:
+        """The key's text converted by `parse`, or `default` if the key is unset.
 
-        If it raises `ValueError` or `KeyError`, the error says what was `expected`.
+        If `parse` raises `ValueError` or `KeyError`, the error says what is `expected`.
         """
         if not isinstance(key, str):
             raise TypeError(f"key must be a string, not {key!r}")
@@ -94,7 +92,7 @@ class Config:
             ) from None
 
     def where(self, key: str) -> str:
-        """A key and where its value came from, for a message."""
+        """Names a key and where its value came from, for an error message."""
         origin = self._origin if key.upper() in self._values else "the environment"
         return f"{key.upper()} in {origin}"
 
@@ -102,7 +100,7 @@ class Config:
         return f"Config({self._values})"
 
 
-def _bare(value: str) -> str:
+def _unquoted(value: str) -> str:
     """A value without its quotes, and without the comment after it."""
     quoted = _QUOTED.fullmatch(value)
     return quoted[2] if quoted else _COMMENT.sub("", value)

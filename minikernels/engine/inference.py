@@ -3,9 +3,10 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..runtime import (
     Array,
@@ -21,19 +22,18 @@ from ..runtime import (
     use,
     whole_number,
 )
-from . import logs, weights
-from .arrays import real_array
+from . import weights
 from .config import Config
 from .network import Network
-from .settings import TRACE, Settings
-from .tensor import Tensor, tensor_of
+from .settings import SHARED_LOG, TRACE, Settings, open_log
+from .tensor import Tensor, real_array, wrap_array
 from .weights import FilePath, Layer
 
 
 class InferenceEngine:
     """Runs a stack of linear layers, with ReLU after every one but the last.
 
-    A `with` block cleans up after it.
+    The end of a `with` block calls `cleanup`.
     """
 
     def __init__(self, config: Config | None = None) -> None:
@@ -44,7 +44,7 @@ class InferenceEngine:
             )
         self.config = config or Config()
         self._layers: list[Layer] = []
-        # The X-ray runs on the CPU, so it gets one of its own.
+        # One for each device, since the X-ray runs on the CPU even beside a GPU.
         self._networks: dict[Device, Network] = {}
         self._log_closer = ExitStack()
         self._lock = Lock()  # Calls share the buffers.
@@ -52,15 +52,9 @@ class InferenceEngine:
 
     def init(self, device_id: int | None = None) -> None:
         """Starts afresh, with no model. `device_id` takes the place of CUDA_DEVICE."""
-        settings = Settings.of(self.config, device_id)
+        settings = Settings.from_config(self.config, device_id)
         log_closer = ExitStack()
-        try:
-            opened = logs.opened(settings.log_level, settings.log_file)
-            log = log_closer.enter_context(opened)
-        except OSError as error:
-            raise ValueError(
-                f"{self.config.where('LOG_FILE')} cannot be opened: {error}"
-            ) from None
+        log = log_closer.enter_context(open_log(self.config))
         with self._lock:
             self.cleanup()
             self._settings = settings
@@ -77,11 +71,11 @@ class InferenceEngine:
         self.log.debug("Tile sizes: %s", settings.preset or "chosen for each layer")
 
     def cleanup(self) -> None:
-        """Lets go of the model, its memory and the log file."""
+        """Frees the model and its memory, and closes the log file."""
         with self._lock:
             self._layers = []
             self._networks = {}
-            self.log = logs.SHARED
+            self.log = SHARED_LOG
             self._log_closer.close()
 
     def __enter__(self) -> Self:
@@ -92,16 +86,16 @@ class InferenceEngine:
 
     @property
     def layers(self) -> tuple[Layer, ...]:
-        """Read-only copies on the host, as the file has them."""
+        """The model's layers, as read-only copies on the host."""
         return tuple(self._layers)
 
     @property
     def input_dim(self) -> int:
-        return len(self._model()[0].weights)
+        return len(self._loaded_layers()[0].weights)
 
     @property
     def output_dim(self) -> int:
-        return self._model()[-1].weights.shape[1]
+        return self._loaded_layers()[-1].weights.shape[1]
 
     @property
     def nbytes(self) -> int:
@@ -110,7 +104,7 @@ class InferenceEngine:
         return network.nbytes if network else 0
 
     def load_weights(self, path: FilePath) -> None:
-        """If it fails, the model that was loaded stays."""
+        """Replaces the model by that of a weights file. If it fails, the old stays."""
         with self._lock, self._logging_errors():
             layers = weights.read(path)
             self._install(layers)
@@ -119,23 +113,23 @@ class InferenceEngine:
 
     def save_weights(self, path: FilePath) -> None:
         with self._lock, self._logging_errors():
-            weights.write(path, self._model())
+            weights.write(path, self._loaded_layers())
         self.log.info("Saved %s", path)
 
-    def add_layer(self, weights: Any, bias: Any = None) -> None:
+    def add_layer(self, weights: ArrayLike, bias: ArrayLike | None = None) -> None:
         """Appends `x @ weights + bias`. `weights` has the shape [inputs, outputs]."""
         with self._lock, self._logging_errors():
-            self._install([_layer_of(weights, bias, self._layers)], append=True)
+            self._install([_checked_layer(weights, bias, self._layers)], append=True)
 
-    def forward(self, x: Any, *, out: Any = None) -> Any:
-        """The float32 scores [batch, output_dim] for `x` [batch, input_dim].
+    def forward(self, x: Array, *, out: Array | None = None) -> Array:
+        """Computes the float32 scores [batch, output_dim] for `x` [batch, input_dim].
 
-        They come as the kind of array that `x` is.
+        The result is of the same kind as `x`: NumPy, CuPy, PyTorch or a `Tensor`.
         """
         if isinstance(x, Tensor) or isinstance(out, Tensor):
-            result = self.forward(_data(x), out=_data(out))
-            return tensor_of(result) if out is None else out
-        with self._running(x, out) as (call, network, inputs):
+            result = self.forward(_unwrapped(x), out=_unwrapped(out))
+            return wrap_array(result) if out is None else out
+        with self._forward_call(x, out) as (call, network, inputs):
             batch = len(inputs)
             if out is None:
                 target = call.empty((batch, self.output_dim), np.float32)
@@ -146,12 +140,12 @@ class InferenceEngine:
             self._log_pass(batch, network)
             return call.result(target) if out is None else out
 
-    def forward_with_timing(self, x: Any) -> tuple[Any, list[float]]:
+    def forward_with_timing(self, x: Array) -> tuple[Array, list[float]]:
         """What `forward` returns, and the device's milliseconds for each layer."""
         result = self.forward(x)
         times = []
-        with self._running(_data(x), None) as (call, network, inputs):
-            source = network.staged(call, inputs)
+        with self._forward_call(_unwrapped(x), None) as (call, network, inputs):
+            source = network.readable(call, inputs)
             for index, y in enumerate(network.outputs(call, len(inputs))):
                 timing = self._measure(partial(network.launch_layer, index, source, y))
                 times.append(timing.device_ms)
@@ -186,7 +180,7 @@ class InferenceEngine:
                 sizes = (batch, *layer.weights.shape)
                 self.log.log(TRACE, "Layer %d: %d × %d × %d", index, *sizes)
 
-    def _model(self) -> list[Layer]:
+    def _loaded_layers(self) -> list[Layer]:
         if not self._layers:
             raise RuntimeError(
                 "the engine has no model: call load_weights or add_layer first"
@@ -199,7 +193,7 @@ class InferenceEngine:
             model = self._layers if append else []
             if self._settings.dtype == "float16":
                 for index, layer in enumerate(layers, len(model)):
-                    _check_range(index, layer)
+                    _check_fits_float16(index, layer)
             if model and call.device in self._networks:
                 network = self._networks[call.device]
                 network.extend(call, layers)
@@ -210,7 +204,10 @@ class InferenceEngine:
             self._networks = {call.device: network}
 
     @contextmanager
-    def _running(self, x: Any, out: Any) -> Iterator[tuple[Call, Network, Array]]:
+    def _forward_call(
+        self, x: Array, out: Array | None
+    ) -> Iterator[tuple[Call, Network, Array]]:
+        """Takes the lock and checks `x`. Yields the call, its network and `x`."""
         with (
             self._lock,
             self._logging_errors(),
@@ -242,18 +239,17 @@ class InferenceEngine:
         try:
             yield
         except Exception as error:
-            # Otherwise Python would print it, just above the same words in the
-            # traceback.
+            # With no handler, logging would print it just above the traceback.
             if self.log.hasHandlers():
                 self.log.error("%s", error)
             raise
 
 
-def _data(value: Any) -> Any:
+def _unwrapped(value: Array | Tensor) -> Array:
     return value.data if isinstance(value, Tensor) else value
 
 
-def _checked_input(x: Any, input_dim: int) -> Array:
+def _checked_input(x: Array, input_dim: int) -> Array:
     array = real_array("x", x)
     if array.ndim != 2 or array.shape[1] != input_dim:
         message = f"x must have the shape [batch, {input_dim}], not {array.shape}"
@@ -263,14 +259,11 @@ def _checked_input(x: Any, input_dim: int) -> Array:
     return array
 
 
-def _layer_of(matrix: Any, bias: Any, earlier: list[Layer]) -> Layer:
-    """A copy of a layer that is to follow `earlier`.
-
-    Its shapes are checked before anything is copied.
-    """
-    matrix = real_array("weights", _data(matrix))
+def _checked_layer(matrix: Array, bias: Array | None, earlier: list[Layer]) -> Layer:
+    """Checks that a new layer can follow `earlier`, and copies it to the host."""
+    matrix = real_array("weights", _unwrapped(matrix))
     if bias is not None:
-        bias = real_array("bias", _data(bias))
+        bias = real_array("bias", _unwrapped(bias))
     if matrix.ndim != 2:
         raise ValueError(
             f"weights must have the shape [inputs, outputs], not {matrix.shape}"
@@ -289,7 +282,7 @@ def _layer_of(matrix: Any, bias: Any, earlier: list[Layer]) -> Layer:
     return Layer(np.array(asnumpy(matrix), np.float32), bias)
 
 
-def _check_range(index: int, layer: Layer) -> None:
+def _check_fits_float16(index: int, layer: Layer) -> None:
     for array in layer.arrays:
         largest = np.abs(array).max(initial=0, where=np.isfinite(array))
         if largest > np.finfo(np.float16).max:

@@ -4,5 +4,4 @@ from pathlib import Path
 
 from ..runtime import KernelFolder
 
-FOLDER = KernelFolder(Path(__file__).parent)
-get = FOLDER.get
+get = KernelFolder(Path(__file__).parent).get

@@ -13,6 +13,8 @@ _MAX_GRAPHS = 16
 
 
 class Network:
+    """Runs a model's layers on one device, and reuses its buffers from pass to pass."""
+
     def __init__(self, call: Call, layers: Sequence[Layer], settings: Settings) -> None:
         self.dtype = np.dtype(settings.dtype)
         self.widths = [len(layers[0].weights)]
@@ -22,7 +24,8 @@ class Network:
         self._memory_cap = settings.memory_cap
         self._weight_bytes = 0
         self._buffers: dict[str, Array] = {}
-        self._captured: dict[int, Array] = {}
+        self._captured: dict[int, Array] = {}  # Buffers that a caller's graph uses.
+        # By batch size and addresses, oldest first. None if they have come only once.
         self._graphs: dict[tuple[object, ...], Graph | None] = {}
         self.extend(call, layers)
 
@@ -49,12 +52,12 @@ class Network:
         return self._weight_bytes + buffer_bytes
 
     def forward(self, call: Call, x: Array, target: Array) -> None:
-        """Arrays that the kernels can use as they are get no copy."""
-        source = self.staged(call, x)
+        """Writes the scores for `x` to `target`, with no copy where none is needed."""
+        source = self.readable(call, x)
         outputs = self.outputs(call, len(x))
-        # A deeper network has read x by its last layer.
-        spoils_x = len(outputs) == 1 and overlap(target, source)
-        if self._is_usable(call, target) and not spoils_x:
+        # Only the first layer reads x, so any later one may overwrite it.
+        overwrites_x = len(outputs) == 1 and overlap(target, source)
+        if self._is_usable(call, target) and not overwrites_x:
             outputs[-1] = target
         if call.device.kind == "gpu" and not call.backend.is_capturing():
             self._replay(call, [source, *outputs])
@@ -75,7 +78,7 @@ class Network:
         is_last = index == len(self.weights) - 1
         linear(x, weights, bias, relu=not is_last, preset=self._preset, out=y)
 
-    def staged(self, call: Call, x: Array) -> Array:
+    def readable(self, call: Call, x: Array) -> Array:
         """`x` itself if a kernel can read it, or else a copy in the input buffer."""
         if self._is_usable(call, x):
             return x
@@ -95,11 +98,12 @@ class Network:
         return outputs
 
     def release(self) -> None:
+        """Frees the buffers and the graphs, and keeps the weights."""
         self._graphs.clear()
         self._buffers.clear()
 
     def _replay(self, call: Call, arrays: list[Array]) -> None:
-        """Runs the pass from the first of `arrays` through the rest.
+        """Runs the pass as a CUDA graph. `arrays` are its input and then its outputs.
 
         A graph holds addresses, and costs a pass to capture. So it is made when the
         same addresses come a second time.
@@ -127,7 +131,7 @@ class Network:
         return call.holds(array)
 
     def _buffer(self, call: Call, name: str, size: int) -> Array:
-        """The same memory as last time, if that is large enough."""
+        """The buffer of this name, which is made anew only if it is too small."""
         if name not in self._buffers or self._buffers[name].size < size:
             self._buffers.pop(name, None)
             self._check_cap(self.nbytes + size * self.dtype.itemsize)

@@ -1,7 +1,7 @@
 // Turns each row of scores into probabilities.
 //
-// A warp takes a row, and its lanes share out the columns. So both reductions are
-// shuffles, and need no shared memory and no barrier.
+// A warp takes a row, and its lanes divide the columns among them. So both reductions
+// are shuffles, and need no shared memory and no barrier.
 #include "reduce.cuh"
 
 __global__ void softmax(const float* scores, float* probabilities, size_t rows,

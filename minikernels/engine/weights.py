@@ -32,7 +32,7 @@ _FLOAT = np.dtype("<f4")
 
 @dataclass(frozen=True)
 class Layer:
-    """`x @ weights + bias`."""
+    """One linear layer, `x @ weights + bias`, as read-only arrays on the host."""
 
     weights: np.ndarray
     bias: np.ndarray | None
@@ -49,7 +49,10 @@ class Layer:
 
 
 def check_shapes(shapes: Sequence[tuple[int, ...]], first: int = 0) -> None:
-    """Raises unless these (inputs, outputs) can be a model's layers from `first` on."""
+    """Checks that layers of these (inputs, outputs) fit the limits and each other.
+
+    `first` is the index of the first of them in the model.
+    """
     count = first + len(shapes)
     if not 1 <= count <= MAX_LAYERS:
         raise ValueError(f"a model has from 1 to {MAX_LAYERS:,} layers, not {count:,}")
@@ -69,7 +72,7 @@ def check_shapes(shapes: Sequence[tuple[int, ...]], first: int = 0) -> None:
 
 
 def read(path: FilePath) -> list[Layer]:
-    """The file's layers.
+    """Reads the layers of a weights file.
 
     Every header is checked against the file's length before any weight is read.
     """
@@ -153,7 +156,10 @@ def _layer_headers(file: BinaryIO) -> list[_LayerHeader]:
 
 
 def write(path: FilePath, layers: Sequence[Layer]) -> None:
-    """Writes beside `path` and then renames, so a failure leaves an old file whole."""
+    """Writes a weights file.
+
+    It writes beside `path` and then renames, so a failure leaves an old file whole.
+    """
     target = Path(path).resolve()
     # Renaming would put a file in the place of a device or a pipe.
     if target.exists() and not target.is_file():

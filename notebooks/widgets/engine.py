@@ -24,6 +24,7 @@ _held_out = cache(digits.load)
 
 @cache
 def _layers(_: Device) -> list[tuple[Tensor, Tensor]]:
+    """The weights and biases as tensors, cached for each device."""
     return [
         (Tensor.from_host(each.weights), Tensor.from_host(each.bias))
         for each in weights.read(digits.WEIGHTS)
