@@ -48,7 +48,7 @@ __all__ = [
 _MISSING = 161001
 _INVALID = 161002
 _NAMES = {_MISSING: "ACLNN_ERR_PARAM_NULLPTR", _INVALID: "ACLNN_ERR_PARAM_INVALID"}
-_ALIGNMENT = 32  # Of each copy within the workspace.
+_ALIGNMENT = 32  # Each copy in the workspace starts at a multiple of this.
 
 
 class AclnnError(ValueError):
@@ -82,28 +82,28 @@ class Tensor:
     def array(self) -> Array:
         """The buffer as the descriptor sees it. Nothing is copied."""
         strides = [stride * self.dtype.itemsize for stride in self.strides]
-        return _laid_over(view(self.buffer), self.shape, self.dtype, strides)
+        return _view_as(view(self.buffer), self.shape, self.dtype, strides)
 
 
 def create_tensor(
-    buffer: Any,
+    buffer: Array,
     shape: Sequence[int],
     dtype: DTypeLike,
     strides: Sequence[int] | None = None,
 ) -> Tensor:
-    """Describes the bytes of a contiguous array, or of a bytearray.
+    """Makes a descriptor for the bytes of a contiguous array, or of a bytearray.
 
-    It believes `dtype`, whatever they really hold.
+    Nothing is converted: the bytes are read as `dtype`, whatever they really hold.
     """
-    with _checking(buffer=buffer, shape=shape, dtype=dtype):
-        buffer = _memory("buffer", buffer)
+    with _error_codes(buffer=buffer, shape=shape, dtype=dtype):
+        buffer = _checked_memory("buffer", buffer)
         dtype = dtype_of(dtype)
-        shape = _counts("shape", shape)
+        shape = _checked_sizes("shape", shape)
         if dtype.kind in "OSUT" or not dtype.itemsize:
             raise TypeError(f"dtype must be a type of number, not {dtype}")
         if strides is None:
             strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-        strides = _counts("strides", strides)
+        strides = _checked_sizes("strides", strides)
         if len(strides) != len(shape):
             raise ValueError(
                 f"strides must have one number for each of the {len(shape)} axes,"
@@ -143,7 +143,7 @@ class Executor:
         self,
         name: str,
         compute: Callable[..., Array],
-        given: dict[str, Any],
+        given: dict[str, Tensor | Array],
         arrays: dict[str, Array],
     ) -> None:
         self.name = name
@@ -179,8 +179,8 @@ class Executor:
         title = "executor, used up" if self.used else "executor"
         return f"<{title}: {', then '.join(self.steps)}>"
 
-    def _accept(self, workspace: Any, size: int) -> Array | None:
-        """The workspace as an array, if it will serve."""
+    def _checked_workspace(self, workspace: Array | None, size: int) -> Array | None:
+        """The workspace as an array, or None if `size` is 0."""
         if not isinstance(size, int | np.integer):
             raise TypeError(
                 "size must be the number of bytes that phase one returned,"
@@ -192,7 +192,7 @@ class Executor:
             )
         if not size:
             return None
-        workspace = _memory("workspace", workspace)
+        workspace = _checked_memory("workspace", workspace)
         Call(**self._owners, workspace=workspace)
         memory = view(workspace)
         _check_room("workspace", memory, size, 8)
@@ -209,7 +209,7 @@ class Executor:
             for key, start in self._offsets.items():
                 array = self._arrays[key]
                 room = bytes_of(workspace)[start:]
-                staged[key] = _laid_over(room, array.shape, array.dtype, None)
+                staged[key] = _view_as(room, array.shape, array.dtype, None)
                 if key != "out":
                     call.assign(staged[key], array)
             self._compute(**staged)
@@ -220,38 +220,46 @@ class Executor:
 
 
 def logaddexp2_get_workspace_size(
-    x: Any, y: Any, out: Any, *, product: str | None = None
+    x: Tensor | Array,
+    y: Tensor | Array,
+    out: Tensor | Array,
+    *,
+    product: str | None = None,
 ) -> tuple[int, Executor]:
-    """Phase one of out = log2(2^x + 2^y).
+    """Phase one of out = log2(2^x + 2^y): gives the workspace's size and the plan.
 
-    `product` holds the call to that product's support table.
+    With `product`, it refuses what that product does not support.
     """
-    with _checking(x=x, y=y, out=out):
+    with _error_codes(x=x, y=y, out=out):
         given = {"x": x, "y": y, "out": out}
-        arrays = _arrays_for("logaddexp2", product, given)
+        arrays = _checked_operands("logaddexp2", product, given)
         rules.check_logaddexp2(**arrays)
         executor = Executor("logaddexp2", ops.logaddexp2, given, arrays)
         return executor.workspace_size, executor
 
 
 def logaddexp2(
-    workspace: Any, size: int, executor: Executor, stream: Any = None
+    workspace: Array | None, size: int, executor: Executor, stream: object = None
 ) -> None:
-    """Phase two.
+    """Phase two: runs the executor's plan on a stream, and uses the executor up.
 
-    It uses the executor up. `stream` is a `Stream`, or CuPy's or PyTorch's, or None for
-    the current.
+    `stream` is a `Stream`, one of CuPy's or PyTorch's, or None for the current stream.
     """
     _launch("logaddexp2", workspace, size, executor, stream)
 
 
 def masked_scale_get_workspace_size(
-    x: Any, mask: Any, scale: float, out: Any, *, product: str | None = None
+    x: Tensor | Array,
+    mask: Tensor | Array,
+    scale: float,
+    out: Tensor | Array,
+    *,
+    product: str | None = None,
 ) -> tuple[int, Executor]:
     """Phase one of out = x * mask * scale."""
-    with _checking(x=x, mask=mask, scale=scale, out=out):
+    with _error_codes(x=x, mask=mask, scale=scale, out=out):
         given = {"x": x, "mask": mask, "out": out}
-        arrays = _arrays_for("masked_scale", product, given)
+        arrays = _checked_operands("masked_scale", product, given)
         rules.check_masked_scale(scale=scale, **arrays)
         if _is_broadcast(arrays["mask"]):
             raise ValueError("mask has a stride of zero, and it may not be broadcast")
@@ -261,21 +269,21 @@ def masked_scale_get_workspace_size(
 
 
 def masked_scale(
-    workspace: Any, size: int, executor: Executor, stream: Any = None
+    workspace: Array | None, size: int, executor: Executor, stream: object = None
 ) -> None:
     """Phase two, as for `logaddexp2`."""
     _launch("masked_scale", workspace, size, executor, stream)
 
 
 def _launch(
-    name: str, workspace: Any, size: int, executor: Executor, stream: Any
+    name: str, workspace: Array | None, size: int, executor: Executor, stream: object
 ) -> None:
     required = {"executor": executor, "size": size}
     was_given_a_size = isinstance(size, int | np.integer) and size != 0
     was_asked_for = isinstance(executor, Executor) and executor.workspace_size > 0
     if was_given_a_size or was_asked_for:
         required["workspace"] = workspace
-    with _checking(**required):
+    with _error_codes(**required):
         if not isinstance(executor, Executor) or executor.name != name:
             raise TypeError(
                 f"executor must come from {name}_get_workspace_size,"
@@ -285,8 +293,8 @@ def _launch(
             raise ValueError(
                 f"executor is used up: call {name}_get_workspace_size again"
             )
-        memory = executor._accept(workspace, size)
-        current = _made_current(stream, library_of(executor._owners["x"]))
+        memory = executor._checked_workspace(workspace, size)
+        current = _using_stream(stream, library_of(executor._owners["x"]))
     if isinstance(stream, Stream):
         stream._queue.append(partial(executor._run, memory, wait=True))
     else:
@@ -295,7 +303,7 @@ def _launch(
     executor.used = True
 
 
-def _made_current(stream: Any, library: str | None) -> AbstractContextManager[Any]:
+def _using_stream(stream: Any, library: str | None) -> AbstractContextManager:
     if stream is None or isinstance(stream, Stream):
         return nullcontext()
     if library == "torch" and hasattr(stream, "cuda_stream"):
@@ -309,8 +317,8 @@ def _made_current(stream: Any, library: str | None) -> AbstractContextManager[An
 
 
 @contextmanager
-def _checking(**required: Any) -> Iterator[None]:
-    """Gives each complaint about an argument the code that Ascend would return."""
+def _error_codes(**required: object) -> Iterator[None]:
+    """Raises `AclnnError` for a `required` that is None, or for a failed check."""
     for name, value in required.items():
         if value is None:
             raise AclnnError(_MISSING, f"{name} is missing")
@@ -320,10 +328,10 @@ def _checking(**required: Any) -> Iterator[None]:
         raise AclnnError(_INVALID, str(error)) from None
 
 
-def _arrays_for(
-    name: str, product: str | None, given: dict[str, Any]
+def _checked_operands(
+    name: str, product: str | None, given: dict[str, Tensor | Array]
 ) -> dict[str, Array]:
-    if reason := products.why_unsupported(product, name):
+    if reason := products.unsupported_reason(product, name):
         raise ValueError(reason)
     arrays = {}
     for key, value in given.items():
@@ -333,7 +341,7 @@ def _arrays_for(
                 f" and it is a {type(value).__name__}"
             )
         arrays[key] = value.array if isinstance(value, Tensor) else view(value)
-        reason = products.why_unsupported(product, "bfloat16")
+        reason = products.unsupported_reason(product, "bfloat16")
         if reason and arrays[key].dtype == BFLOAT16:
             raise TypeError(f"the type of {key} is bfloat16, but {reason}")
     return arrays
@@ -344,7 +352,7 @@ def _is_broadcast(array: Array) -> bool:
     return array.size > 0 and any(size > 1 and stride == 0 for size, stride in axes)
 
 
-def _memory(name: str, buffer: Any) -> Array:
+def _checked_memory(name: str, buffer: Array) -> Array:
     if isinstance(buffer, bytes | bytearray | memoryview):
         if memoryview(buffer).c_contiguous:
             return np.frombuffer(buffer, np.uint8)
@@ -362,7 +370,7 @@ def _check_room(name: str, memory: Array, size: int, alignment: int) -> None:
         raise ValueError(f"{name} must start at a multiple of {alignment} bytes")
 
 
-def _counts(name: str, numbers: Any) -> tuple[int, ...]:
+def _checked_sizes(name: str, numbers: Sequence[int]) -> tuple[int, ...]:
     if np.iterable(numbers):
         listed = list(numbers)
         if all(isinstance(each, int | np.integer) and each >= 0 for each in listed):
@@ -372,12 +380,13 @@ def _counts(name: str, numbers: Any) -> tuple[int, ...]:
     )
 
 
-def _laid_over(
+def _view_as(
     memory: Array,
     shape: tuple[int, ...],
     dtype: np.dtype,
     strides: Sequence[int] | None,
 ) -> Array:
+    """Views the bytes of `memory` as another array. `strides` count bytes."""
     if isinstance(memory, np.ndarray):
         return np.ndarray(shape, dtype, bytes_of(memory), strides=strides)
     # CuPy cannot always make bfloat16, but it can view it.

@@ -1,4 +1,4 @@
-"""Which of Huawei's hardware products has which operator, from the three pages."""
+"""Which of Huawei's hardware products has which operator, as its manuals say."""
 
 # For each family of products: the operators that it has, and "bfloat16" if they take
 # that type there.
@@ -22,11 +22,8 @@ def family_of(product: str) -> str:
     return _FAMILIES[product.lower()]
 
 
-def why_unsupported(product: str | None, feature: str) -> str | None:
-    """Why a product cannot do something, or None if it can.
-
-    With no product named, it can.
-    """
+def unsupported_reason(product: str | None, feature: str) -> str | None:
+    """Why a product lacks a feature, or None if it has it or no product is named."""
     if product is None or feature in SUPPORT[family_of(product)]:
         return None
     others = ", ".join(name for name in SUPPORT if feature in SUPPORT[name])

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..ops import rules
 from . import tiles as pl
-from .tiles.buffer import MUTEXES, TYPES, Shape, aligned, is_whole, pair
+from .tiles.buffer import MUTEXES, TYPES, Shape, aligned, checked_pair, is_whole
 
 __all__ = ["argmax", "logaddexp2", "masked_scale"]
 
@@ -62,7 +62,7 @@ def masked_scale(
     buffers: int = 2,
 ) -> None:
     """out = x * mask * scale."""
-    rules.check_factors(x.dtype, mask.dtype, scale)
+    rules.check_masked_scale_types(x.dtype, mask.dtype, scale)
     _check_shapes(x.shape, mask=mask, out=out)
     tile = _checked_tile(tile, buffers)
     allocator = BumpAllocator()
@@ -150,7 +150,7 @@ def argmax(
     _check_dim(x, dim)
     tile = _checked_tile(tile, buffers)
 
-    # The loop below is written for rows. For columns, every pair is swapped.
+    # The loop below is written for rows. For columns, every checked_pair is swapped.
     def oriented(lines: int, along: int) -> Shape:
         return (lines, along) if dim == 0 else (along, lines)
 
@@ -203,7 +203,7 @@ def _checked_tile(tile: Sequence[int], buffers: int) -> Shape:
             f"buffers must be 1 or more, and each takes some of the {MUTEXES} mutexes,"
             f" not {buffers!r}"
         )
-    return pair("tile", tile, 1)
+    return checked_pair("tile", tile, 1)
 
 
 def _check_shapes(shape: Sequence[int], **tensors: pl.Tensor) -> None:

@@ -1,8 +1,7 @@
 """The three operators: each checks its arguments, and launches a tuned kernel."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..runtime import Array, Call, array_of, dtype_of, library_of, view
 from . import rules
@@ -10,7 +9,7 @@ from .tuned import elementwise, reduction
 
 
 def logaddexp2(
-    x: Array, y: Array, *, dtype: Any = None, out: Array | None = None
+    x: Array, y: Array, *, dtype: DTypeLike | None = None, out: Array | None = None
 ) -> Array:
     """log2(2^x + 2^y), without overflow.
 
@@ -22,8 +21,8 @@ def logaddexp2(
         y = array_of("y", y)
         target = view(out) if library_of(out) else out
         shape = rules.check_logaddexp2(x, y, target)
-        result_type = _result_type(dtype, target)
-        result = elementwise.logaddexp2(call, x, y, target, shape, result_type)
+        dtype = _result_type(dtype, target)
+        result = elementwise.launch(call, "logaddexp2", x, y, target, shape, dtype)
         return call.result(result) if out is None else out
 
 
@@ -39,7 +38,9 @@ def masked_scale(
         mask = array_of("mask", mask)
         target = view(out) if library_of(out) else out
         rules.check_masked_scale(x, mask, scale, target)
-        result = elementwise.masked_scale(call, x, mask, scale, target)
+        result = elementwise.launch(
+            call, "masked_scale", x, mask, target, x.shape, x.dtype, scale
+        )
         return call.result(result) if out is None else out
 
 
@@ -57,7 +58,7 @@ def argmax(x: Array, axis: int) -> Array:
         return call.result(out)
 
 
-def _result_type(dtype: Any, out: Array | None) -> np.dtype:
+def _result_type(dtype: DTypeLike | None, out: Array | None) -> np.dtype:
     if dtype is None:
         return np.dtype(np.float32) if out is None else out.dtype
     wanted = dtype_of(dtype)

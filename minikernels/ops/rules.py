@@ -5,7 +5,6 @@ The checks read only types, shapes and strides, so `npu.aclnn` uses them for pha
 
 import sys
 from numbers import Integral, Real
-from typing import Any
 
 import ml_dtypes
 import numpy as np
@@ -23,12 +22,12 @@ INPUT_TYPES = (*FLOAT_TYPES, np.dtype("float64"), *INTEGER_TYPES, np.dtype("bool
 MASK_TYPES = dtypes("uint8 int8 float16 float32")
 ARGMAX_TYPES = dtypes("float32 float16")
 
-MAX_BROADCAST_RANK = 8  # LogAddExp2's page sets this limit.
-MAX_AXES = 32  # MaskedScale's page sets none, and tuned/strided.cuh has room for these.
+MAX_BROADCAST_RANK = 8  # The manual's limit for LogAddExp2.
+MAX_AXES = 32  # What tuned/strided.cuh has room for. MaskedScale has no other limit.
 MAX_ARGMAX_LENGTH = 2**31  # The last index must fit an int32.
 
 
-def check_logaddexp2(x: Array, y: Array, out: Any) -> tuple[int, ...]:
+def check_logaddexp2(x: Array, y: Array, out: Array) -> tuple[int, ...]:
     """Checks types, ranks, broadcasting and `out`, and returns the result's shape."""
     check_type("x", x.dtype, INPUT_TYPES)
     check_type("y", y.dtype, INPUT_TYPES)
@@ -46,8 +45,8 @@ def check_logaddexp2(x: Array, y: Array, out: Any) -> tuple[int, ...]:
     return shape
 
 
-def check_masked_scale(x: Array, mask: Array, scale: Any, out: Any) -> None:
-    check_factors(x.dtype, mask.dtype, scale)
+def check_masked_scale(x: Array, mask: Array, scale: float, out: Array) -> None:
+    check_masked_scale_types(x.dtype, mask.dtype, scale)
     if library_of(out):
         check_type("out", out.dtype, FLOAT_TYPES)
         if out.dtype.name != x.dtype.name:
@@ -81,7 +80,7 @@ def check_argmax(x: Array, axis: int) -> int:
     return int(axis) % x.ndim
 
 
-def check_factors(x: np.dtype, mask: np.dtype, scale: Any) -> None:
+def check_masked_scale_types(x: np.dtype, mask: np.dtype, scale: float) -> None:
     check_type("x", x, FLOAT_TYPES)
     check_type("mask", mask, MASK_TYPES)
     if not is_number(scale):
@@ -98,14 +97,14 @@ def check_type(name: str, dtype: np.dtype, allowed: tuple[np.dtype, ...]) -> Non
         raise TypeError(f"the type of {name} must be one of {names}, not {dtype}")
 
 
-def is_number(value: Any) -> bool:
-    """Whether `float(value)` is the one real number that `value` is."""
+def is_number(value: object) -> bool:
+    """Whether `value` is one real number that a float can hold."""
     if isinstance(value, int):
         return abs(value) <= sys.float_info.max
     return isinstance(value, Real | ml_dtypes.bfloat16)
 
 
-def _check_ranks(limit: int, **arrays: Any) -> None:
+def _check_ranks(limit: int, **arrays: Array) -> None:
     for name, array in arrays.items():
         if getattr(array, "ndim", 0) > limit:
             raise ValueError(

@@ -12,7 +12,7 @@ from minikernels.ops.tuned.layout import broadcast_strides
 from minikernels.workbook.widgets import Choice, Slider, Toggle, widget
 
 _LIMIT = 200  # Of x and y, either way.
-_FATES = {"finite": BLUE, "overflows to inf": RED, "underflows to -inf": GREY}
+_OUTCOMES = {"finite": BLUE, "overflows to inf": RED, "underflows to -inf": GREY}
 _OPERANDS = {
     "a row": np.arange(4),
     "a column": np.arange(3)[:, None],
@@ -90,7 +90,7 @@ def logaddexp2(x: int, y: int, dtype: str) -> Picture:
         f" and {stable:.5g} the stable way."
     )
     picture = Picture(WIDTH, 350, summary)
-    _draw_fates(picture, x, y, dtype)
+    _draw_outcomes(picture, x, y, dtype)
 
     labels = "2^x", "2^y", "2^x + 2^y", "result"
     naive_steps = dict(zip(labels, naive, strict=True))
@@ -108,26 +108,26 @@ def logaddexp2(x: int, y: int, dtype: str) -> Picture:
     return picture
 
 
-def _draw_fates(picture: Picture, x: int, y: int, dtype: str) -> None:
+def _draw_outcomes(picture: Picture, x: int, y: int, dtype: str) -> None:
     """A map of the naive result over all x and y, with a dot at this x and y."""
     ticks = range(-_LIMIT, _LIMIT + 1, 100)
     axes = Axes(picture, (56, 30, 250, 250), Scale("x", ticks), Scale("y", ticks))
     edges = np.arange(-_LIMIT, _LIMIT + 1, 2.0)
     results = _naive_steps(edges[:-1], edges[:-1, None], dtype)[-1]
-    fates = np.full(results.shape, "finite", object)
-    fates[np.isposinf(results)] = "overflows to inf"
-    fates[np.isneginf(results)] = "underflows to -inf"
-    for row, (bottom, top) in _runs(fates.tolist(), edges):
+    outcomes = np.full(results.shape, "finite", object)
+    outcomes[np.isposinf(results)] = "overflows to inf"
+    outcomes[np.isneginf(results)] = "underflows to -inf"
+    for row, (bottom, top) in _runs(outcomes.tolist(), edges):
         height = axes.y(bottom) - axes.y(top)
-        for fate, (left, right) in _runs(row, edges):
+        for outcome, (left, right) in _runs(row, edges):
             width = axes.x(right) - axes.x(left)
-            colour = _FATES[fate]
+            colour = _OUTCOMES[outcome]
             picture.box(axes.x(left), axes.y(top), width, height, colour, opacity=0.55)
     picture.dot(axes.x(x), axes.y(y), "currentColor")
     picture.text(axes.x(0), axes.y(175), "inf", "middle")
     picture.text(axes.x(-175), axes.y(-182), "-inf", "middle")
     picture.text(axes.x(0), 18, "the naive result", "middle", bold=True)
-    legend(picture, 20, 340, _FATES, opacity=0.55)
+    legend(picture, 20, 340, _OUTCOMES, opacity=0.55)
 
 
 def _draw_steps(

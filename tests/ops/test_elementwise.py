@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
 
 import minikernels as mk
+from anycuda.source.scanner import declarations
 from minikernels import ops
 from minikernels.ops.tuned import layout
 from tools.kernel_lists.ops import instances
@@ -341,9 +342,7 @@ def test_bad_arguments(call, error, words):
 
 def test_instances_name_every_kernel():
     declared = {
-        each.name
-        for kernel in instances()
-        for each in mk.runtime.scanner.declarations(kernel.source)
+        each.name for kernel in instances() for each in declarations(kernel.source)
     }
     assert {kernel.name.split("<")[0] for kernel in instances()} == declared
 

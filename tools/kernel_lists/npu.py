@@ -1,8 +1,8 @@
 """The kernels of `npu`."""
 
 from minikernels import Kernel
-from minikernels.npu.tiles.kernels import get
+from minikernels.npu.tiles.vector import KERNELS
 
 
 def instances() -> list[Kernel]:
-    return [get("vector_unit")]
+    return [KERNELS.get("vector_unit")]

@@ -7,7 +7,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import Any
 
 import numpy as np
 
@@ -37,17 +36,17 @@ def aligned(nbytes: int) -> int:
     return ceil_div(nbytes, ALIGNMENT) * ALIGNMENT
 
 
-def is_whole(value: Any) -> bool:
+def is_whole(value: object) -> bool:
     return isinstance(value, int | np.integer) and not isinstance(value, bool)
 
 
-def _plain(value: Any) -> Any:
+def _as_python(value: object) -> object:
     """NumPy's arrays and integers as Python's lists and ints, which never overflow."""
     return value.tolist() if isinstance(value, np.ndarray | np.integer) else value
 
 
-def pair(name: str, value: Any, lowest: int = 0) -> Shape:
-    value = _plain(value)
+def checked_pair(name: str, value: object, lowest: int = 0) -> Shape:
+    value = _as_python(value)
     if not (
         isinstance(value, Sequence)
         and len(value) == 2
@@ -60,7 +59,7 @@ def pair(name: str, value: Any, lowest: int = 0) -> Shape:
     return int(value[0]), int(value[1])
 
 
-def tile_dtype(dtype: Any) -> np.dtype:
+def checked_dtype(dtype: object) -> np.dtype:
     if not isinstance(dtype, np.dtype | type | str) or dtype not in TYPES:
         names = ", ".join(each.name for each in TYPES)
         raise TileError(f"dtype must be one of {names}, not {dtype!r}")
@@ -68,9 +67,10 @@ def tile_dtype(dtype: Any) -> np.dtype:
 
 
 class TileType:
-    """A tile's shape is the room that it takes.
+    """The shape and element type of a tile.
 
-    Its valid shape is the top left corner that instructions work on.
+    `shape` is the room that it takes, and `valid_shape` is the top left corner that
+    instructions work on.
     """
 
     def __init__(
@@ -80,17 +80,19 @@ class TileType:
         target_memory: MemorySpace = MemorySpace.Vec,
         valid_shape: Sequence[int] | None = None,
     ) -> None:
-        self.shape = pair("shape", shape, 1)
-        self.dtype = tile_dtype(dtype)
+        self.shape = checked_pair("shape", shape, 1)
+        self.dtype = checked_dtype(dtype)
         self.target_memory = target_memory
         self.valid_shape = self.shape
         if valid_shape is not None:
-            self.valid_shape = _fitting(valid_shape, self.shape, "the tile")
+            self.valid_shape = _checked_valid_shape(valid_shape, self.shape, "the tile")
         self.nbytes = math.prod(self.shape) * self.dtype.itemsize
 
 
 @dataclass(eq=False)
 class Tile:
+    """A small matrix at a fixed address in the unified buffer."""
+
     name: str
     shape: Shape
     dtype: np.dtype
@@ -119,27 +121,27 @@ class Tile:
             " use pl.select"
         )
 
-    def within(self, buffer: Array, valid: Shape, dtype: np.dtype) -> Array:
-        """A corner of this tile, as an array over the buffer's bytes.
+    def view_in(self, buffer: Array, valid: Shape, dtype: np.dtype) -> Array:
+        """The tile's top left corner, as an array over the buffer's bytes.
 
-        `dtype` has the size of the tile's own.
+        `dtype` must be as wide as the tile's own type.
         """
         elements = buffer[self.address : self.end].view(dtype)
         return elements.reshape(self.shape)[: valid[0], : valid[1]]
 
 
 def set_validshape(tile: Tile, shape: Sequence[int]) -> None:
-    """From now on, instructions work on this many of the tile's rows and columns.
+    """Limits later instructions to this many of the tile's rows and columns.
 
-    It is for an array's ragged edge.
+    The tiles at the edge of a matrix need this, since they are only partly filled.
     """
     if not isinstance(tile, Tile):
         raise TileError(f"set_validshape: tile must be a tile, not {tile!r}")
-    tile.valid_shape = _fitting(shape, tile.shape, tile.name)
+    tile.valid_shape = _checked_valid_shape(shape, tile.shape, tile.name)
 
 
-def _fitting(valid: Any, shape: Shape, name: str) -> Shape:
-    rows, cols = pair("a valid shape", valid)
+def _checked_valid_shape(valid: object, shape: Shape, name: str) -> Shape:
+    rows, cols = checked_pair("a valid shape", valid)
     if rows > shape[0] or cols > shape[1]:
         raise TileError(
             f"a valid shape of {[rows, cols]} does not fit in {name},"
@@ -194,8 +196,8 @@ class TileGroup:
         return self.current()
 
 
-def _checked_mutexes(name: str, mutex_ids: Any) -> list[int]:
-    mutex_ids = _plain(mutex_ids)
+def _checked_mutexes(name: str, mutex_ids: object) -> list[int]:
+    mutex_ids = _as_python(mutex_ids)
     ids = mutex_ids if isinstance(mutex_ids, Sequence) else ()
     if not ids or not all(is_whole(mutex) and 0 <= mutex < MUTEXES for mutex in ids):
         raise TileError(
@@ -205,13 +207,13 @@ def _checked_mutexes(name: str, mutex_ids: Any) -> list[int]:
     return [int(mutex) for mutex in ids]
 
 
-def _checked_addresses(name: str, addrs: Any, count: int, nbytes: int) -> list[int]:
-    addrs = _plain(addrs)
+def _checked_addresses(name: str, addrs: object, count: int, nbytes: int) -> list[int]:
+    addrs = _as_python(addrs)
     if isinstance(addrs, int):
         return [addrs + slot * aligned(nbytes) for slot in range(count)]
-    one_each = isinstance(addrs, Sequence) and len(addrs) == count
-    if one_each and all(is_whole(address) for address in addrs):
-        return [int(address) for address in addrs]
+    listed = addrs if isinstance(addrs, Sequence) else ()
+    if len(listed) == count and all(is_whole(address) for address in listed):
+        return [int(address) for address in listed]
     raise TileError(
         f"{name}: addrs must be one address, or one for each mutex id, not {addrs!r}"
     )

@@ -8,7 +8,6 @@ from contextvars import ContextVar
 from functools import lru_cache
 from pathlib import Path
 from types import CodeType, FrameType
-from typing import Any
 
 from ...runtime import Array, Call
 from .buffer import Tile, TileError, TileGroup, TileType, check_place
@@ -18,6 +17,8 @@ _FOLDER = str(Path(__file__).parent)
 
 
 class Core:
+    """Collects the tiles and instructions of the program that is being traced."""
+
     def __init__(self, auto_mutex: bool, product: str | None) -> None:
         self.schedule = Schedule(auto_mutex)
         self.product = product
@@ -25,7 +26,7 @@ class Core:
         self.tiles: list[Tile] = []
         self.in_section = False
 
-    def check_tiles(self, instruction: str, **tiles: Any) -> None:
+    def check_tiles(self, instruction: str, **tiles: object) -> None:
         for role, tile in tiles.items():
             if isinstance(tile, Tile) and tile in self.tiles:
                 continue
@@ -43,7 +44,7 @@ class Core:
         action: Callable[[Call, Array], None],
         scratch: Sequence[Tile] = (),
     ) -> None:
-        """An instruction takes as long as its largest tile does."""
+        """Checks an instruction and schedules it. Its largest tile sets its time."""
         if not self.in_section:
             raise TileError(f"{name} must be inside `with pl.section_vector():`")
         for tile in _tiles_among(reads):
@@ -91,7 +92,7 @@ def make_tile_group(
     They lie one after another from `addrs`, unless that lists an address for each.
     """
     core = current()
-    name = _variable(_caller()) or f"group {len(core.groups)}"
+    name = _assigned_name(_caller()) or f"group {len(core.groups)}"
     group = TileGroup(name, type, addrs, mutex_ids)
     for slot, tile in enumerate(group.tiles):
         check_place(tile, core.tiles + group.tiles[:slot])
@@ -116,27 +117,28 @@ def section_vector() -> Iterator[None]:
 
 
 def _caller() -> FrameType:
+    """The innermost frame outside this folder: that of the tile program."""
     frame = sys._getframe()
     while frame.f_back and frame.f_code.co_filename.startswith(_FOLDER):
         frame = frame.f_back
     return frame
 
 
-def _variable(frame: FrameType) -> str | None:
+def _assigned_name(frame: FrameType) -> str | None:
     """The variable that the frame's call is about to be assigned to.
 
     With it, messages can use the programmer's own names for tiles.
     """
-    step = _step_after(frame.f_code, frame.f_lasti)
+    step = _bytecode_after(frame.f_code, frame.f_lasti)
     if step.opname == "RETURN_VALUE" and frame.f_back:
-        return _variable(frame.f_back)
+        return _assigned_name(frame.f_back)
     if step.opname.startswith(("STORE_FAST", "STORE_DEREF")):
         return step.argval if isinstance(step.argval, str) else step.argval[0]
     return None
 
 
 @lru_cache(256)
-def _step_after(code: CodeType, offset: int) -> dis.Instruction:
+def _bytecode_after(code: CodeType, offset: int) -> dis.Instruction:
     return next(
         step
         for step in dis.get_instructions(code)

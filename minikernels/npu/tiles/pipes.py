@@ -15,7 +15,7 @@ from ...runtime import Array, Call, ceil_div
 from .buffer import Tile, TileError
 
 EVENTS = 8
-_MOST_HAZARDS = 20
+_MAX_HAZARDS = 20
 
 _READ_AFTER_WRITE = "read {place} before {earlier} has written it"
 _WRITE_AFTER_READ = "overwrite {place} before {earlier} has read it"
@@ -54,9 +54,10 @@ _Use = tuple[PipeType, Tile | str, bool]
 
 @dataclass(eq=False)
 class Instruction:
-    """`start` and `end` are in modelled cycles.
+    """One instruction of a traced program.
 
-    `action` does the work, given the unified buffer.
+    `start` and `end` are in modelled cycles. `action` does the work, given the unified
+    buffer.
     """
 
     name: str
@@ -74,7 +75,7 @@ class Instruction:
 
 @dataclass(frozen=True)
 class Hazard:
-    """`later` comes after `earlier` in the program, but its pipe does not wait."""
+    """Two instructions on one memory, where `later` does not wait for `earlier`."""
 
     place: str
     earlier: Instruction
@@ -89,18 +90,15 @@ class Hazard:
 
 
 @dataclass(frozen=True)
-class Moment:
-    """A time, and how many instructions each pipe is sure to have finished by then.
-
-    Those counts are a vector clock.
-    """
+class VectorClock:
+    """A time, and how many instructions each pipe is sure to have finished by then."""
 
     cycle: int = 0
     finished: tuple[int, ...] = (0, 0, 0)
 
-    def after(self, other: "Moment") -> "Moment":
+    def after(self, other: "VectorClock") -> "VectorClock":
         finished = tuple(map(max, self.finished, other.finished))
-        return Moment(max(self.cycle, other.cycle), finished)
+        return VectorClock(max(self.cycle, other.cycle), finished)
 
 
 class Schedule:
@@ -118,9 +116,9 @@ class Schedule:
         # Where in its pipe's queue each such use is.
         self._uses: dict[_Use, list[int]] = defaultdict(list)
         self._tensors: dict[str, np.ndarray] = {}
-        self._ready = [Moment() for _ in PipeType]
-        self._released: dict[int, Moment] = {}
-        self._signals: dict[tuple[PipeType, PipeType, int], Moment] = {}
+        self._ready = [VectorClock() for _ in PipeType]
+        self._released: dict[int, VectorClock] = {}
+        self._signals: dict[tuple[PipeType, PipeType, int], VectorClock] = {}
 
     def add(self, instruction: Instruction, nbytes: int) -> None:
         pipe = instruction.pipe
@@ -128,7 +126,7 @@ class Schedule:
         start = self._ready[pipe]
         for mutex in mutexes & self._released.keys():
             start = start.after(self._released[mutex])
-        if len(self.hazards) < _MOST_HAZARDS:
+        if len(self.hazards) < _MAX_HAZARDS:
             self.hazards += self._hazards(instruction, start)
 
         latency, bytes_per_cycle = COSTS[pipe]
@@ -138,7 +136,7 @@ class Schedule:
 
         finished = list(start.finished)
         finished[pipe] += 1
-        self._ready[pipe] = Moment(instruction.end, tuple(finished))
+        self._ready[pipe] = VectorClock(instruction.end, tuple(finished))
         for mutex in mutexes:
             self._released[mutex] = self._ready[pipe]
 
@@ -158,8 +156,8 @@ class Schedule:
         queue.append(instruction)
         self.instructions.append(instruction)
 
-    def _hazards(self, later: Instruction, start: Moment) -> list[Hazard]:
-        """At most one with each pipe that may still be at work when `later` starts."""
+    def _hazards(self, later: Instruction, start: VectorClock) -> list[Hazard]:
+        """The hazards of `later`: at most one with each pipe that may still be busy."""
         found = []
         for pipe in PipeType:
             finished = start.finished[pipe]

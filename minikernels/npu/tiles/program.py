@@ -7,7 +7,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import overload
 
 import numpy as np
 
@@ -71,7 +71,7 @@ class Trace:
 
 
 class Program:
-    """Call it with NumPy arrays, and it fills its outputs.
+    """A tile program, which takes NumPy arrays and fills those that are its outputs.
 
     A program with a hazard raises, and writes nothing.
     """
@@ -85,7 +85,7 @@ class Program:
         self._product = product
         self._signature = inspect.signature(function, eval_str=True)
 
-    def __call__(self, *args: Any, **kwargs: Any) -> None:
+    def __call__(self, *args: object, **kwargs: object) -> None:
         trace = self.trace(*args, **kwargs)
         if trace.hazards:
             quoted = trace.hazards[:_QUOTED_HAZARDS]
@@ -93,7 +93,7 @@ class Program:
             raise HazardError(f"{trace.name} has a hazard, so it was not run:{lines}")
         trace.run()
 
-    def trace(self, *args: Any, **kwargs: Any) -> Trace:
+    def trace(self, *args: object, **kwargs: object) -> Trace:
         """Lays out and schedules the program for these arguments, touching no data."""
         bound = self._signature.bind(*args, **kwargs)
         for name, value in bound.arguments.items():
@@ -101,25 +101,34 @@ class Program:
             declared = annotation if isinstance(annotation, TensorType) else None
             if declared or annotation is Tensor or library_of(value):
                 bound.arguments[name] = Tensor(name, value, declared)
-        unit = core.Core(self.auto_mutex, self._product)
-        token = core.tracing.set(unit)
+        traced = core.Core(self.auto_mutex, self._product)
+        token = core.tracing.set(traced)
         try:
             self._function(*bound.args, **bound.kwargs)
         finally:
             core.tracing.reset(token)
         name = self._function.__name__
-        schedule = unit.schedule
-        return Trace(name, unit.groups, schedule.instructions, schedule.hazards)
+        schedule = traced.schedule
+        return Trace(name, traced.groups, schedule.instructions, schedule.hazards)
 
 
+@overload
+def jit(function: Callable[..., None], /) -> Program: ...
+@overload
 def jit(
-    function: Any = None, /, *, auto_mutex: bool = False, product: str | None = None
-) -> Any:
-    """Marks a tile program.
+    *, auto_mutex: bool = False, product: str | None = None
+) -> Callable[[Callable[..., None]], Program]: ...
+def jit(
+    function: Callable[..., None] | None = None,
+    /,
+    *,
+    auto_mutex: bool = False,
+    product: str | None = None,
+) -> object:
+    """Marks a function as a tile program.
 
     With `auto_mutex`, each instruction waits for the mutexes of the tiles that it uses.
-
-    `product` holds the program to that product's support table.
+    With `product`, an instruction that this product lacks is refused.
     """
     if product is not None:
         products.family_of(product)

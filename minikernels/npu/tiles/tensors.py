@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from ...runtime import Array, Call, check_writable
 from . import core
-from .buffer import Tile, TileError, pair, tile_dtype
+from .buffer import Tile, TileError, checked_dtype, checked_pair
 from .pipes import PipeType, Region
 
 DYNAMIC = -1  # In a tensor's declared shape: any size.
@@ -41,16 +40,18 @@ class Tensor:
     type.
     """
 
-    def __class_getitem__(cls, declared: Any) -> TensorType:
+    def __class_getitem__(cls, declared: object) -> TensorType:
         if not isinstance(declared, tuple) or len(declared) != 2:
             raise TileError(
                 "a tensor is declared as pl.Tensor[[rows, cols], dtype],"
                 f" not with {declared!r}"
             )
         shape, dtype = declared
-        return TensorType(pair("a tensor's shape", shape, DYNAMIC), tile_dtype(dtype))
+        return TensorType(
+            checked_pair("a tensor's shape", shape, DYNAMIC), checked_dtype(dtype)
+        )
 
-    def __init__(self, name: str, array: Any, declared: TensorType | None) -> None:
+    def __init__(self, name: str, array: object, declared: TensorType | None) -> None:
         if not isinstance(array, np.ndarray):
             raise TypeError(
                 f"{name} must be a NumPy array, not a {type(array).__name__}"
@@ -77,7 +78,7 @@ def load(tile: Tile, tensor: Tensor, offsets: Sequence[int]) -> None:
 
     def action(call: Call, buffer: Array) -> None:
         bits = _bits(region.array)
-        call.assign(tile.within(buffer, valid, bits.dtype), bits)
+        call.assign(tile.view_in(buffer, valid, bits.dtype), bits)
 
     core.current().issue("load", PipeType.MTE2, [region], [tile], action)
 
@@ -93,7 +94,7 @@ def store(tensor: Tensor, tile: Tile, offsets: Sequence[int]) -> None:
 
     def action(call: Call, buffer: Array) -> None:
         bits = _bits(region.array)
-        call.assign(bits, tile.within(buffer, valid, bits.dtype))
+        call.assign(bits, tile.view_in(buffer, valid, bits.dtype))
 
     core.current().issue("store", PipeType.MTE3, [tile], [region], action)
 
@@ -111,7 +112,7 @@ def _region(name: str, tile: Tile, tensor: Tensor, offsets: Sequence[int]) -> Re
             f"{name} does not convert: {tile.name} is {tile.dtype},"
             f" and {tensor.name} is {tensor.dtype}"
         )
-    row, col = pair(f"{name}: offsets", offsets)
+    row, col = checked_pair(f"{name}: offsets", offsets)
     rows, cols = tile.valid_shape
     if row + rows > tensor.shape[0] or col + cols > tensor.shape[1]:
         raise TileError(

@@ -8,14 +8,15 @@ column, which is broadcast.
 
 import math
 import struct
+from pathlib import Path
 
 import numpy as np
 
 from ... import ops
 from ...ops.rules import is_number
-from ...runtime import Array, Call, ceil_div
+from ...runtime import Array, Call, KernelFolder, ceil_div
 from .. import products
-from . import core, kernels
+from . import core
 from .buffer import (
     DT_BF16,
     DT_FP16,
@@ -32,8 +33,11 @@ from .buffer import (
 )
 from .pipes import PipeType
 
+KERNELS = KernelFolder(Path(__file__).parent)
+
 Source = Tile | float
 _FLOATS = DT_FP16, DT_BF16, DT_FP32
+# In the order of `enum Operation` in vector_unit.cu.
 _OPERATIONS = (
     "cast", "add", "sub", "mul", "div", "maximum", "abs", "exp2", "log1p", "eq", "ne",
     "gt", "ge", "select", "amax",
@@ -48,17 +52,17 @@ def argmax(out: Tile, src: Tile, tmp: Tile, *, dim: int = 0) -> None:
     `dim` is the reverse of NumPy's `axis`.
     """
     unit = core.current()
-    if reason := products.why_unsupported(unit.product, "argmax"):
+    if reason := products.unsupported_reason(unit.product, "argmax"):
         raise TileError(reason)
     unit.check_tiles("argmax", out=out, src=src, tmp=tmp)
     _check_type("argmax", src, DT_FP16, DT_FP32)
     _check_type("argmax", out, DT_INT32, DT_UINT32)
     valid = src.valid_shape
-    reduced = _reduced("argmax", out, src, dim)
+    reduced = _reduced_shape("argmax", out, src, dim)
 
     def action(call: Call, buffer: Array) -> None:
-        indices = ops.argmax(src.within(buffer, valid, src.dtype), 1 - dim)
-        call.assign(out.within(buffer, reduced, DT_INT32), indices.reshape(reduced))
+        indices = ops.argmax(src.view_in(buffer, valid, src.dtype), 1 - dim)
+        call.assign(out.view_in(buffer, reduced, DT_INT32), indices.reshape(reduced))
 
     unit.issue("argmax", PipeType.V, [src], [out], action, scratch=[tmp])
 
@@ -70,7 +74,7 @@ def amax(out: Tile, src: Tile, *, dim: int = 0) -> None:
     """
     core.current().check_tiles("amax", out=out, src=src)
     _check_type("amax", src, out.dtype)
-    _reduced("amax", out, src, dim)
+    _reduced_shape("amax", out, src, dim)
     rows, cols = src.valid_shape
     _issue("amax", out, [src], window=(1, cols) if dim == 0 else (rows, 1))
 
@@ -78,8 +82,7 @@ def amax(out: Tile, src: Tile, *, dim: int = 0) -> None:
 def cast(out: Tile, src: Tile) -> None:
     """Converts to the nearest value of the type of `out`. An integer saturates."""
     core.current().check_tiles("cast", out=out, src=src)
-    _check_shapes("cast", out, [src])
-    _issue("cast", out, [src])
+    _elementwise("cast", out, [src])
 
 
 def fill(out: Tile, value: float) -> None:
@@ -120,7 +123,7 @@ def log1p(out: Tile, src: Tile) -> None:
 
 
 def eq(out: Tile, a: Tile, b: Source) -> None:
-    """Like the other comparisons, it fills a DT_UINT8 tile with ones and zeros."""
+    """Fills a DT_UINT8 tile with 1 where a == b and 0 elsewhere."""
     _compare("eq", out, a, b)
 
 
@@ -143,9 +146,12 @@ def select(out: Tile, mask: Tile, a: Source, b: Source) -> None:
     """
     core.current().check_tiles("select", out=out, mask=mask)
     _check_type("select", mask, DT_UINT8)
-    sources = [mask, _of_type("select", a, out.dtype), _of_type("select", b, out.dtype)]
-    _check_shapes("select", out, sources)
-    _issue("select", out, sources)
+    sources = [
+        mask,
+        _checked_source("select", a, out.dtype),
+        _checked_source("select", b, out.dtype),
+    ]
+    _elementwise("select", out, sources)
 
 
 def _arithmetic(
@@ -153,24 +159,19 @@ def _arithmetic(
 ) -> None:
     core.current().check_tiles(name, out=out)
     _check_type(name, out, *types)
-    sources = [_of_type(name, source, out.dtype) for source in given]
-    _check_shapes(name, out, sources)
-    _issue(name, out, sources)
+    sources = [_checked_source(name, source, out.dtype) for source in given]
+    _elementwise(name, out, sources)
 
 
 def _compare(name: str, out: Tile, a: Tile, b: Source) -> None:
     core.current().check_tiles(name, out=out, a=a)
     _check_type(name, out, DT_UINT8)
-    sources = [a, _of_type(name, b, a.dtype)]
-    _check_shapes(name, out, sources)
-    _issue(name, out, sources)
+    sources = [a, _checked_source(name, b, a.dtype)]
+    _elementwise(name, out, sources)
 
 
-def _of_type(name: str, source: Source, dtype: np.dtype) -> Source:
-    """Nothing converts a tile but `cast`.
-
-    A number takes the type of the tiles beside it.
-    """
+def _checked_source(name: str, source: Source, dtype: np.dtype) -> Source:
+    """A tile that has this type, or a number converted to it."""
     if isinstance(source, Tile | TileGroup):
         core.current().check_tiles(name, source=source)
         _check_type(name, source, dtype)
@@ -194,22 +195,24 @@ def _check_type(name: str, tile: Tile, *allowed: np.dtype) -> None:
         raise TileError(f"{name}: {tile.name} must be {names}, not {tile.dtype}")
 
 
-def _check_shapes(name: str, out: Tile, sources: list[Source]) -> None:
+def _elementwise(name: str, out: Tile, sources: list[Source]) -> None:
+    """Issues an instruction whose sources all broadcast to the shape of `out`."""
     for tile in sources:
         if isinstance(tile, Tile) and not _broadcasts(tile, out.valid_shape):
             raise TileError(
                 f"{name}: the valid shape of {tile.name} is {list(tile.valid_shape)},"
                 f" and that of {out.name} is {list(out.valid_shape)}"
             )
+    _issue(name, out, sources)
 
 
 def _broadcasts(tile: Tile, shape: Shape) -> bool:
-    """An axis is repeated only if the tile's type, too, has a size of 1 there."""
+    """Whether the tile fits `shape`. Only an axis declared with size 1 repeats."""
     axes = zip(shape, tile.valid_shape, tile.shape, strict=True)
     return all(valid == wanted or valid == room == 1 for wanted, valid, room in axes)
 
 
-def _reduced(name: str, out: Tile, src: Tile, dim: int) -> Shape:
+def _reduced_shape(name: str, out: Tile, src: Tile, dim: int) -> Shape:
     if not is_whole(dim) or dim not in (0, 1):
         raise TileError(
             f"{name}: dim must be 0, for each row, or 1, for each column, not {dim!r}"
@@ -238,7 +241,7 @@ def _issue(name: str, out: Tile, sources: list[Source], window: Shape = (1, 1)) 
         operands = [_operand(each) for each in (out, *sources, *unused)]
         blocks = min(ceil_div(math.prod(valid), _THREADS), call.device.multiprocessors)
         args = buffer, operation, *operands, *valid, *window
-        kernels.get("vector_unit")(max(blocks, 1), _THREADS, args)
+        KERNELS.get("vector_unit")(max(blocks, 1), _THREADS, args)
 
     tiles = [source for source in sources if isinstance(source, Tile)]
     core.current().issue(name, PipeType.V, tiles, [out], action)

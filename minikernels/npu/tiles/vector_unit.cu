@@ -4,7 +4,7 @@
 // This is a simulator, so it is written to be exact and not to be fast: a double holds
 // every tile type without loss, and each result is rounded once, as it is stored.
 
-// These three mirror tiles/buffer.py and tiles/vector.py.
+// These three mirror buffer.py and vector.py.
 enum Type : int { F32, F16, BF16, I8, U8, I16, I32, U32, NUMBER };
 enum Operation : int {
   CAST,

@@ -12,27 +12,7 @@ from . import layout
 THREADS = 256
 
 
-def logaddexp2(
-    call: Call,
-    x: Array,
-    y: Array,
-    out: Array | None,
-    shape: tuple[int, ...],
-    dtype: np.dtype,
-) -> Array:
-    # A packed kernel for each combination of types would make 507 kernels. The strided
-    # kernel converts as it reads.
-    packable = x.dtype == y.dtype and x.dtype in FLOAT_TYPES
-    return _apply(call, "logaddexp2", x, y, out, shape, dtype, packable=packable)
-
-
-def masked_scale(
-    call: Call, x: Array, mask: Array, scale: float, out: Array | None
-) -> Array:
-    return _apply(call, "masked_scale", x, mask, out, x.shape, x.dtype, scale)
-
-
-def _apply(
+def launch(
     call: Call,
     operator: str,
     a: Array,
@@ -41,11 +21,15 @@ def _apply(
     shape: tuple[int, ...],
     dtype: np.dtype,
     *scalars: float,
-    packable: bool = True,
 ) -> Array:
-    """Computes the result, straight into `out` if a kernel can safely write there."""
+    """Runs "logaddexp2" or "masked_scale", straight into `out` where that is safe."""
     if 0 in shape:
         return call.empty(shape, dtype)
+    packable = True
+    if operator == "logaddexp2":
+        # A packed kernel for each combination of types would make 507 kernels. The
+        # strided kernel converts as it reads.
+        packable = a.dtype == b.dtype and a.dtype in FLOAT_TYPES
     a = _readable(call, a)
     b = _readable(call, b)
     direct = out is not None and _usable(call, out) and not _races(out, a, b)
@@ -53,7 +37,7 @@ def _apply(
 
     arrays = a, b, result
     types = a.dtype, b.dtype, result.dtype
-    pack = kernels.pack_size(*types)
+    pack = layout.pack_size(*types)
     if packable and all(_is_packed(array, result.size, pack) for array in arrays):
         kernel = kernels.get(f"{operator}_packed", *types, pack)
         blocks = ceil_div(result.size, pack * THREADS)

@@ -1,4 +1,4 @@
-"""Where an array's elements lie in memory, in the form that strided.cuh reads."""
+"""Where an array's elements lie in memory, for the tuned kernels' launchers."""
 
 import math
 from collections.abc import Sequence
@@ -8,10 +8,16 @@ import numpy as np
 from ...runtime import Array, ceil_div
 from ..rules import INPUT_TYPES, MAX_AXES
 
+PACK_BYTES = 16  # The most that one instruction of a thread can move.
 RUN = 8  # The elements that one thread of a strided kernel takes.
-TILE_WIDTH = 4 * RUN  # Of the tile that a warp takes from a transposed input.
+TILE_WIDTH = 4 * RUN  # A warp takes a tile this wide from a transposed input.
 
 Axis = tuple[int, list[int]]  # Its size, and each array's stride along it.
+
+
+def pack_size(*dtypes: np.dtype) -> int:
+    """How many elements one vectorized load takes, of the widest of these types."""
+    return PACK_BYTES // max(dtype.itemsize for dtype in dtypes)
 
 
 def broadcast_strides(array: Array, shape: tuple[int, ...]) -> list[int]:
@@ -23,10 +29,10 @@ def broadcast_strides(array: Array, shape: tuple[int, ...]) -> list[int]:
 
 
 def merged_axes(shape: tuple[int, ...], arrays: Sequence[Array]) -> list[Axis]:
-    """As few axes as will do, since each costs every thread a division.
+    """Merges the axes that are contiguous in every array.
 
-    The axes come in the order of the last array's memory, so that the writes to it are
-    coalesced.
+    Each axis costs every thread a division. They come in the order of the last array's
+    memory, so that the writes to it are coalesced.
     """
     all_strides = [broadcast_strides(array, shape) for array in arrays]
     axes = [
@@ -72,7 +78,7 @@ def thread_order(axes: list[Axis]) -> tuple[list[Axis], int]:
 def byte_bounds(
     shape: Sequence[int], strides: Sequence[int], itemsize: int
 ) -> tuple[int, int]:
-    """An array's first byte and the one after its last, from element [0, 0, ...]."""
+    """Where an array's bytes start and end, counted from element [0, 0, ...]."""
     if 0 in shape:
         return 0, 0
     spans = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]

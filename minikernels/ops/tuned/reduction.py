@@ -9,6 +9,7 @@ import numpy as np
 
 from ...runtime import Array, Call, address_of, ceil_div
 from .. import kernels
+from .layout import PACK_BYTES, pack_size
 
 # As in argmax.cu.
 THREADS = 256
@@ -40,7 +41,7 @@ def argmax(call: Call, x: Array, axis: int, out: Array) -> None:
 
 
 def _rows(call: Call, x: Array, out: Array, length: int) -> None:
-    pack = kernels.pack_size(x.dtype)
+    pack = pack_size(x.dtype)
     loads = ceil_div(length, pack)
     # Up to a warp, a larger team reads whole sectors and merges by shuffles. Beyond
     # that it needs a barrier.
@@ -60,8 +61,8 @@ def _rows(call: Call, x: Array, out: Array, length: int) -> None:
 
 
 def _columns(call: Call, x: Array, out: Array, length: int, width: int) -> None:
-    aligned = address_of(x) % kernels.PACK_BYTES == 0
-    pack = kernels.pack_size(x.dtype) if aligned else 1
+    aligned = address_of(x) % PACK_BYTES == 0
+    pack = pack_size(x.dtype) if aligned else 1
     # This many rows, end to end, are a whole number of packs.
     fold = pack // math.gcd(pack, width)
     is_stack = out.size > width
