@@ -44,6 +44,7 @@ def main() -> None:
         model.logits(model.encode(smollm2.CALIBRATION))
 
     def text_of(token: int) -> str:
+        assert model.text.tokenizer
         return model.text.tokenizer.decode([int(token)], skip_special_tokens=False)
 
     chats = {

@@ -10,8 +10,8 @@ from ..lm.batch import Batch, Chunk, Layout, fill, tiles_in
 from ..lm.checkpoints import Shape
 from ..lm.kv_cache import KVCache
 from ..lm.models import GPT2, Llama
-from ..lm.operations import Operations
-from ..lm.tuned import forward as fused
+from ..lm.steps import Steps
+from ..lm.tuned.steps import FusedSteps
 from ..runtime import Kernel, asarray, asnumpy, ceil_div, device, empty
 from ..sampling import Sampler, SamplingParams
 from ._cases import Work
@@ -108,7 +108,7 @@ class DecodeStep:
             for row, own in zip(ids.tolist(), pages, strict=True)
         ]
         prefill = batch_of(Layout(0, tiles_in(prompts), width), [], prompts)
-        fused.forward(network, prefill, self.cache.layers)
+        network.forward(FusedSteps({}), prefill, self.cache.layers)
         self.batch = batch_of(Layout(rows, 0, width), newest, [])
         self.logits = empty((rows, vocab_size))
         self._sampler = Sampler(params, rows, changeable=True)
@@ -117,19 +117,21 @@ class DecodeStep:
         self._tokens = cupy.zeros(rows, np.int32)
 
     def __call__(self) -> None:
-        x = fused.forward(self.network, self.batch, self.cache.layers)
-        self.network.lm_head(Operations({}), x, self.logits)
+        self.forward(FusedSteps({}))
         self.draw()
+
+    def forward(self, ops: Steps) -> None:
+        x = self.network.forward(ops, self.batch, self.cache.layers)
+        self.network.lm_head(ops, x, self.logits)
 
     def draw(self) -> None:
         self._sampler(self.logits, self._history, self._steps, out=self._tokens)
 
     def check(self) -> None:
-        """Against the forward pass that fuses nothing."""
+        """Compares the logits with those of steps that fuse nothing."""
         self()
         found = asnumpy(self.logits)
-        x = self.network.forward(Operations({}), self.batch, self.cache.layers)
-        self.network.lm_head(Operations({}), x, self.logits)
+        self.forward(Steps({}))
         expected = asnumpy(self.logits)
         error = np.linalg.norm(found - expected) / np.linalg.norm(expected)
         assert error < 0.05, f"the logits are off by {error:.1%}"

@@ -11,9 +11,8 @@ from typing import Any
 import cupy
 import numpy as np
 
-from ..lm import LanguageModel, Scheduler, launchers
-from ..lm.operations import Operations
-from ..lm.tuned import launchers as tuned
+from ..lm import LanguageModel, Scheduler
+from ..lm.tuned.steps import FusedSteps
 from ..runtime import measure, synchronize
 from ..sampling import SamplingParams
 from ._cases import Case, random_normal
@@ -54,41 +53,40 @@ def cases() -> Iterator[Case]:
 
 
 def _parts(step: DecodeStep, batch: int) -> dict[str, float]:
-    """Each kind of kernel alone, as many times as a step runs it."""
+    """Each of the forward pass's steps alone, once for each layer."""
     network = step.network
-    layers = network.layers
-    hidden = random_normal((batch, network.shape.width), "float16")
-    qkv = random_normal((batch, 3 * network.shape.width), "float16")
-    mlp_hidden = random_normal((batch, network.shape.inner), "float16")
+    shape = network.shape
+    ops = FusedSteps({})
+    pairs = list(zip(network.layers, step.cache.layers, strict=True))
+    hidden = random_normal((batch, shape.width), "float16")
+    mlp_hidden = random_normal((batch, shape.inner), "float16")
+    q = hidden.reshape(batch, shape.heads, shape.head_dim)
     residual = hidden.astype(np.float32)
 
-    def matmuls() -> None:
-        for layer in layers:
-            tuned.linear(hidden, *layer.qkv_proj)
-            tuned.linear(hidden, *layer.o_proj)
-            tuned.linear(hidden, *layer.up_proj)
-            tuned.linear(mlp_hidden, *layer.down_proj)
+    def norm_and_qkv() -> None:
+        for layer, cache in pairs:
+            norm = layer.input_norm
+            ops.norm_and_qkv(residual, norm, layer.qkv_proj, cache, step.batch)
 
-    def attention() -> None:
-        for cache in step.cache.layers:
-            q = tuned.rope_and_store(qkv, *cache, step.batch)
-            tuned.attend(q, *cache, step.batch, one_new_key=batch == 1)
+    def attend() -> None:
+        for _, cache in pairs:
+            ops.attend(q, cache, step.batch)
 
-    def layer_norms() -> None:
-        for layer in layers:
-            tuned.add_layer_norm(residual, hidden, *layer.attention_norm)
-            tuned.add_layer_norm(residual, hidden, *layer.mlp_norm)
+    def norm_and_gelu() -> None:
+        for layer, _ in pairs:
+            ops.norm_and_gelu(residual, layer.mlp_norm, layer.up_proj)
 
-    def gelu() -> None:
-        for _ in layers:
-            launchers.gelu(mlp_hidden)
+    def project_and_add() -> None:
+        for layer, _ in pairs:  # New steps each time, since an add may be put off.
+            FusedSteps({}).project_and_add(hidden, layer.o_proj, residual)
+            FusedSteps({}).project_and_add(mlp_hidden, layer.down_proj, residual)
 
     parts: dict[str, Callable[[], object]] = {
-        "GEMMs in the layers": matmuls,
-        "attention": attention,
-        "layer norm": layer_norms,
-        "GELU": gelu,
-        "logits": lambda: network.lm_head(Operations({}), hidden, step.logits),
+        "norm_and_qkv": norm_and_qkv,
+        "attend": attend,
+        "norm_and_gelu": norm_and_gelu,
+        "project_and_add": project_and_add,
+        "LM head": lambda: network.lm_head(ops, hidden, step.logits),
         "sampling": step.draw,
     }
     return {

@@ -48,8 +48,8 @@ class Batch:
     """Tokens of any sequences, end to end. The arrays are int32.
 
     `block_table` and `seq_lens` have a row for each of the first `singles` tokens. The
-    other tokens come in tiles, which have a row each, and which only the fused forward
-    pass takes: a tile's tokens can share their loads of the keys.
+    other tokens come in tiles, which have a row each, and which only the tuned
+    attention takes: a tile's tokens can share their loads of the keys.
     """
 
     ids: Array  # Each token's number in the vocabulary.

@@ -12,14 +12,16 @@ from .pages import PagePool
 from .request import Request
 
 
-class Plan(NamedTuple):
-    """A step. Each of the `ready` requests gets a new token from it."""
+class ScheduledBatch(NamedTuple):
+    """What goes into one step. Each of the `ready` requests gets a token from it."""
 
     prefills: dict[Request, Chunk]
     ready: list[Request]
 
 
 class Batcher:
+    """Keeps the queue and the running requests, and plans each step."""
+
     def __init__(
         self, max_batch: int, pages: int, page_size: int, prefill_tokens: int
     ) -> None:
@@ -28,6 +30,7 @@ class Batcher:
         self.prefill_tokens = prefill_tokens
         self.shortest_chunk = TILE  # A GPU pads a shorter one to this.
         self.prefix_cache = False
+        self.is_fixed_batch = False  # Whether first tokens wait for the last prompt.
         self.pool = PagePool(pages)
         self.waiting: OrderedDict[Request, None] = OrderedDict()
         self.running: list[Request] = []  # The oldest is first.
@@ -37,7 +40,7 @@ class Batcher:
     def is_idle(self) -> bool:
         return not self.running and not self.waiting
 
-    def plan(self) -> Plan:
+    def plan(self) -> ScheduledBatch:
         self._make_room()
         prefills = self._plan_prefills()
         ready = []
@@ -47,7 +50,9 @@ class Batcher:
             )
             if computed == len(request.tokens) - 1:
                 ready.append(request)
-        return Plan(prefills, ready)
+        if self.is_fixed_batch and (self.waiting or len(ready) < len(self.running)):
+            ready = []
+        return ScheduledBatch(prefills, ready)
 
     def _make_room(self) -> None:
         """Gives each running request a slot for its newest token, oldest first."""
@@ -60,14 +65,14 @@ class Batcher:
                 request.pages.append(self.pool.allocate())
 
     def _preempt(self, request: Request) -> None:
-        """It keeps its tokens. Their keys and values will be worked out again."""
+        """Sends a request back to the queue. It keeps its tokens, but not its pages."""
         self.waiting[request] = None
         self.waiting.move_to_end(request, last=False)
         self._release(request)
         self.preemptions += 1
 
     def _plan_prefills(self) -> dict[Request, Chunk]:
-        """Shares out the step's prefill tokens, and admits requests while any are left.
+        """Divides up the step's prefill tokens, and admits requests while any are left.
 
         A prompt's last token is no part of its prefill. Its logits are wanted, so it
         goes through as every later token does.
@@ -103,7 +108,7 @@ class Batcher:
         return True
 
     def _cached_prefix(self, request: Request) -> list[int]:
-        """The pages that already hold its first tokens, short of the last one."""
+        """The pages that already hold a request's first tokens, short of its last."""
         pages: list[int] = []
         if self.prefix_cache:
             for index in range((len(request.tokens) - 1) // self.page_size):
@@ -114,7 +119,7 @@ class Batcher:
         return pages
 
     def room_for_draft(self, request: Request, wanted: int) -> int:
-        """How long its draft may be. A guess never takes another request's page."""
+        """How long a request's draft may be. It never takes another request's page."""
         wanted = min(wanted, request.max_new_tokens - request.generated - 1)
         pages = ceil_div(len(request.tokens) + wanted, self.page_size)
         while len(request.pages) < pages and self.pool.free:

@@ -9,10 +9,12 @@ from typing import Any
 
 from ..runtime import ceil_div
 from ..sampling import SamplingParams
-from .generation import PAGE_SIZE, Generation
+from . import generation
 from .kernels import DTYPES
 from .model import LanguageModel
-from .runner import Runner
+from .request import Request
+from .runner import PAGE_SIZE, Runner
+from .scheduler import Scheduler
 
 CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # The defaults give readable text from a small model. A model's own take their place.
@@ -133,13 +135,17 @@ def chat(options: argparse.Namespace) -> int:
     opening = []
     if options.system is not None:
         opening.append({"role": "system", "content": options.system})
-    # What no message could mend is refused before the first is typed.
+    # What no message could fix is refused before the first is typed.
     hello = {"role": "user", "content": "Hi"}
     model.text.conversation([*opening, hello], options.max_new_tokens)
     # With a prefix cache, a turn need not read the earlier ones again.
-    pages = ceil_div(model.shape.context, PAGE_SIZE)
-    runner = Runner(model.network, PAGE_SIZE)
-    scheduler = Generation(model, runner, 1, pages, prefix_cache=True)
+    scheduler = Scheduler(
+        model,
+        max_batch=1,
+        cache_tokens=ceil_div(model.shape.context, PAGE_SIZE) * PAGE_SIZE,
+        prefill_tokens=generation.prefill_tokens(model.network),
+        runner=Runner(model.network),
+    )
 
     _note("Type a message. /clear starts again, Ctrl+C stops a reply, /exit ends.")
     messages = list(opening)
@@ -157,8 +163,8 @@ def chat(options: argparse.Namespace) -> int:
             _note(f"That was not sent: {error}. /clear starts a new conversation.")
             status = 0 if sys.stdin.isatty() else 1
             continue
-        scheduler.requests = [scheduler.add(ids, params, limit)]
-        messages = [*asked, {"role": "assistant", "content": _reply(scheduler)}]
+        reply = _reply(scheduler, scheduler.add(ids, params, limit))
+        messages = [*asked, {"role": "assistant", "content": reply}]
     return status
 
 
@@ -176,10 +182,10 @@ def _lines() -> Iterator[str]:
             yield line.strip()
 
 
-def _reply(scheduler: Generation) -> str:
-    (request,) = scheduler.requests
+def _reply(scheduler: Scheduler, request: Request) -> str:
+    """Prints a request's text as it is written, and returns it."""
     try:
-        for token in scheduler.tokens():
+        for token in generation.tokens(scheduler, request):
             print(token.text, end="", flush=True)
     except KeyboardInterrupt:
         if not sys.stdin.isatty():

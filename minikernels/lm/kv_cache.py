@@ -1,14 +1,20 @@
 """The paged KV cache."""
 
+from typing import NamedTuple
+
 from ..runtime import Array, Call, empty_beside, room_for
 from .checkpoints import Shape
 
 
-class KVCache:
-    """Each layer's keys and values are [pages, kv_heads, page_size, head_dim].
+class LayerCache(NamedTuple):
+    """One layer's keys and values, each [pages, kv_heads, page_size, head_dim]."""
 
-    They have the type of `like`, and are on its device.
-    """
+    keys: Array
+    values: Array
+
+
+class KVCache:
+    """A `LayerCache` for each layer, with the type of `like` and on its device."""
 
     def __init__(self, shape: Shape, like: Array, page_size: int) -> None:
         self.page_size = page_size
@@ -22,7 +28,7 @@ class KVCache:
         return sum(keys.nbytes + values.nbytes for keys, values in self.layers)
 
     def grow_to(self, pages: int) -> None:
-        """A layer at a time, so that the old cache and the new need not both fit."""
+        """Copies a layer at a time, so the old cache and the new need not both fit."""
         with (
             room_for(f"a KV cache of {pages * self.page_size:,} tokens"),
             Call(like=self._like) as call,
@@ -34,8 +40,8 @@ class KVCache:
                 self.layers[index] = new
         self.pages = pages
 
-    def _new_layer(self, pages: int) -> tuple[Array, Array]:
+    def _new_layer(self, pages: int) -> LayerCache:
         shape = (pages, *self._page)
         keys = empty_beside(self._like, shape, self._like.dtype)
         values = empty_beside(self._like, shape, self._like.dtype)
-        return keys, values
+        return LayerCache(keys, values)

@@ -1,13 +1,13 @@
 """From text to text."""
 
 import os
-from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
-from typing import Any, Self
+from typing import Literal, Self, overload
 
 import numpy as np
 from numpy.typing import DTypeLike
+from tokenizers import Tokenizer
 
 from ..quant.quantized import checked_bits
 from ..runtime import Array, Call, ceil_div, room_for, whole_number
@@ -17,12 +17,12 @@ from . import generation, loading
 from .batch import Chunk
 from .checkpoints import ChatTemplate, Checkpoint, Defaults, Messages
 from .comparison import Comparison, compare
-from .generation import Processor, Token
+from .generation import Params, Processor, Token
 from .models import Network
 from .operations import Function, Overrides, check_overrides
 from .progress import progress
-from .runner import Runner
-from .text import Text
+from .runner import SpareRunner
+from .text import Prompt, Text, TokenIds
 
 _LOGITS_AT_ONCE = 256
 
@@ -34,7 +34,7 @@ class LanguageModel:
         self,
         name: str,
         network: Network,
-        tokenizer: Any = None,
+        tokenizer: Tokenizer | None = None,
         chat_template: ChatTemplate | None = None,
         defaults: Defaults | None = None,
     ) -> None:
@@ -43,7 +43,7 @@ class LanguageModel:
         self.network = network
         self.shape = network.shape
         self.text = Text(name, network.shape, tokenizer, chat_template, defaults)
-        self.spare_runners: deque[Runner] = deque(maxlen=1)
+        self._spare_runner = SpareRunner(network)
 
     @classmethod
     def load(
@@ -73,10 +73,6 @@ class LanguageModel:
             form += f" with {network.bits}-bit weights"
         return f"<{self.name} in {form} on the {network.device.name}>"
 
-    def __getstate__(self) -> dict[str, Any]:
-        """A copy makes its own KV cache and graphs."""
-        return vars(self) | {"spare_runners": deque(maxlen=1)}
-
     @property
     def default_params(self) -> SamplingParams:
         """What a call with no `params` uses: the settings in the model's files."""
@@ -86,15 +82,15 @@ class LanguageModel:
         """The text's own tokens, without any start token that a prompt would get."""
         return self.text.encode(text)
 
-    def decode(self, token_ids: Any) -> str:
-        """The end-of-text token has no text."""
+    def decode(self, token_ids: TokenIds) -> str:
+        """The text of these tokens. The end-of-text token has none."""
         return self.text.decode(self.text.checked_ids(token_ids))
 
     def chat_prompt(self, messages: Messages) -> str:
         """The text that `chat` continues."""
         return self.text.render(messages)
 
-    def logits(self, token_ids: Any) -> Array:
+    def logits(self, token_ids: TokenIds) -> Array:
         """Float32 [len(token_ids), vocabulary].
 
         Row i scores the tokens that could follow the first i + 1.
@@ -108,11 +104,11 @@ class LanguageModel:
         with (
             self.network.call() as call,
             room_for(f"the logits of {len(ids):,} tokens"),
-            generation.borrowed_runner(self) as runner,
+            self._spare_runner.borrowed() as runner,
             progress("Reading", len(ids), unit="token") as bar,
         ):
             pages = ceil_div(len(ids), runner.kv_cache.page_size)
-            generation.make_room(runner, pages, pages)
+            runner.make_room(pages, pages)
             logits = call.empty((len(ids), self.shape.vocab_size), np.float32)
             for start in range(0, len(ids), _LOGITS_AT_ONCE):
                 rows = slice(start, start + _LOGITS_AT_ONCE)
@@ -122,14 +118,34 @@ class LanguageModel:
             call.backend.synchronize()  # The caller may be on another stream.
             return Call(token_ids=token_ids).result(logits)
 
+    @overload
     def generate(
         self,
-        prompt: str | Sequence[str],
-        params: SamplingParams | Sequence[SamplingParams] | None = None,
+        prompt: str,
+        params: Params = None,
         max_new_tokens: int = 40,
         *,
         processor: Processor | None = None,
-    ) -> Any:
+    ) -> str: ...
+
+    @overload
+    def generate(
+        self,
+        prompt: list[str] | tuple[str, ...],
+        params: Params = None,
+        max_new_tokens: int = 40,
+        *,
+        processor: Processor | None = None,
+    ) -> list[str]: ...
+
+    def generate(
+        self,
+        prompt: str | Sequence[str],
+        params: Params = None,
+        max_new_tokens: int = 40,
+        *,
+        processor: Processor | None = None,
+    ) -> str | list[str]:
         """The text that follows `prompt`.
 
         A list of prompts runs as one batch, and gives a list.
@@ -172,6 +188,28 @@ class LanguageModel:
         limit = _checked_limit(max_new_tokens, processor)
         return self._tokens(self.text.prompt(prompt, limit), params, limit, processor)
 
+    @overload
+    def chat(
+        self,
+        messages: Messages,
+        params: SamplingParams | None = None,
+        max_new_tokens: int | None = None,
+        *,
+        stream: Literal[False] = False,
+        processor: Processor | None = None,
+    ) -> str: ...
+
+    @overload
+    def chat(
+        self,
+        messages: Messages,
+        params: SamplingParams | None = None,
+        max_new_tokens: int | None = None,
+        *,
+        stream: Literal[True],
+        processor: Processor | None = None,
+    ) -> Iterator[Token]: ...
+
     def chat(
         self,
         messages: Messages,
@@ -180,7 +218,7 @@ class LanguageModel:
         *,
         stream: bool = False,
         processor: Processor | None = None,
-    ) -> Any:
+    ) -> str | Iterator[Token]:
         """The assistant's reply to `[{"role": "user", "content": "Hello"}, ...]`.
 
         With `stream`, it comes a `Token` at a time. By default it has at most the
@@ -213,36 +251,42 @@ class LanguageModel:
         finally:
             self.network.overrides.reset(before)
 
-    def compare(self, prompt: Any, **overrides: Function) -> Comparison:
+    def compare(self, prompt: Prompt, **overrides: Function) -> Comparison:
         """Puts a text or token ids through the model with these functions, and checks
         each of their results against ours."""
         check_overrides(overrides)
         overrides = {**self.network.overrides.get({}), **overrides}
         ids = self.text.prompt(prompt, 0)
-        with self.network.call(), generation.borrowed_runner(self) as runner:
-            pages = ceil_div(len(ids), runner.kv_cache.page_size)
-            generation.make_room(runner, pages, pages)
-            return compare(runner, Chunk(ids, 0, range(pages)), overrides)
+        with self.network.call():
+            return compare(self.network, ids, overrides)
 
     def _texts(
-        self, prompts: list[list[int]], params: Any, limit: int, processor: Any
+        self,
+        prompts: list[list[int]],
+        params: Params,
+        limit: int,
+        processor: Processor | None,
     ) -> list[str]:
         if not prompts or not limit:
             return [""] * len(prompts)
-        with generation.generating(self, prompts, params, limit, processor) as running:
-            return running.texts()
+        with self._spare_runner.borrowed() as runner:
+            scheduler, requests = generation.start(
+                self, runner, prompts, params, limit, processor
+            )
+            return generation.texts(scheduler, requests)
 
     def _tokens(
-        self, prompt: list[int], params: Any, limit: int, processor: Any
+        self, prompt: list[int], params: Params, limit: int, processor: Processor | None
     ) -> Iterator[Token]:
-        """It keeps the overrides of this moment, wherever it is read."""
+        """A stream that keeps the overrides of this moment, wherever it is read."""
         overrides = self.network.overrides.get({})
 
         def tokens() -> Generator[Token, None, None]:
-            with generation.generating(
-                self, [prompt], params, limit, processor
-            ) as running:
-                yield from running.tokens()
+            with self._spare_runner.borrowed() as runner:
+                scheduler, [request] = generation.start(
+                    self, runner, [prompt], params, limit, processor
+                )
+                yield from generation.tokens(scheduler, request)
 
         def with_overrides() -> Iterator[Token]:
             with closing(tokens()) as stream:

@@ -93,7 +93,7 @@ def check_overrides(overrides: Mapping[str, object]) -> None:
 
 
 class Operations:
-    """What a forward pass calls: `ops.rope` is the reader's, or else the tuned one.
+    """The operations as methods: `ops.rope` is the reader's, or else the tuned one.
 
     The forward pass keeps `layer` up to date, so that an error can say where it was.
     """
@@ -101,11 +101,6 @@ class Operations:
     def __init__(self, overrides: Overrides) -> None:
         self.overrides = overrides
         self.layer: int | None = None
-
-    @property
-    def allows_fusion(self) -> bool:
-        """The fused kernels span the operations, so an override needs them apart."""
-        return set(self.overrides) <= {"sample"}
 
     def __getattr__(self, name: str) -> Function:
         if name not in OPERATIONS:

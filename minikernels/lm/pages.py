@@ -60,7 +60,7 @@ class PagePool:
         return page in self._hash_of
 
     def remember(self, page: int, digest: bytes) -> None:
-        """Only for a full page. Nothing writes to one, so sharing it needs no copy."""
+        """Caches a full page. Nothing writes to one, so sharing it needs no copy."""
         if digest not in self._page_with:
             self._page_with[digest] = page
             self._hash_of[page] = digest

@@ -17,7 +17,7 @@ from .text import Text
 
 
 class Request:
-    """`Scheduler.add` makes one.
+    """A prompt, its settings, and the tokens written so far. `Scheduler.add` makes one.
 
     `finish_reason` is None, and then "stop" for an end token, "length", "cancelled", or
     "error" if the logits left nothing to draw.
@@ -101,6 +101,11 @@ class Request:
             return
         self.tokens.append(token)
         self.check_finished()
+
+    def drop_placeholder(self) -> None:
+        """Takes away what overlap scheduling put in place of the newest token."""
+        if self.tokens[-1] < 0:
+            self.tokens.pop()
 
     def check_finished(self) -> None:
         if self.is_finished or not self.generated:

@@ -1,6 +1,8 @@
 """The device's half of a step: tokens go through the model, and new ones are drawn."""
 
-from collections.abc import Callable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
@@ -11,19 +13,23 @@ from .batch import Batch, Chunk, Draws, Layout, fill
 from .kv_cache import KVCache
 from .models import Network
 from .operations import Operations
-from .tuned import forward as fused
+from .steps import Steps
 from .tuned.graphs import Graphs
+from .tuned.steps import FusedSteps
 
+PAGE_SIZE = 16
 _SHORT_STEP = 8
+_FEWEST_PAGES = 128
+_KEPT_BYTES = 2**30
 
 
 class Runner:
-    """Keeps a KV cache, and the graphs that make later steps cheap.
+    """Runs the forward pass. It keeps the KV cache, and graphs for later steps.
 
     It knows nothing of requests: each step is told all that it needs.
     """
 
-    def __init__(self, network: Network, page_size: int) -> None:
+    def __init__(self, network: Network, page_size: int = PAGE_SIZE) -> None:
         self.network = network
         with network.call():
             # Those of a copied or unpickled model are ordinary NumPy arrays.
@@ -39,12 +45,17 @@ class Runner:
         with self.network.call():
             self.kv_cache.grow_to(pages)
 
+    def make_room(self, pages: int, most: int) -> None:
+        """Doubles the cache if it has fewer than `pages`, but not past `most`."""
+        held = self.kv_cache.pages
+        if pages > held:
+            self.grow_to(max(pages, min(2 * held, most), _FEWEST_PAGES))
+
     def has_graph(self, decodes: int, prefills: int) -> bool:
-        """For a step with this many tokens of each kind."""
-        can_capture = self._has_device_weights and not interceptor.get()
-        if not can_capture or not fused.can_fuse(self.network):
+        """Whether a step with this many tokens of each kind runs as a graph."""
+        if not self._has_device_weights or interceptor.get():
             return False
-        # On the CPU device a graph pays only for short steps, and padding is dear.
+        # On the CPU device a graph pays only for short steps, and padding is expensive.
         is_short = decodes <= _SHORT_STEP and not prefills
         return self.network.device.kind == "gpu" or is_short
 
@@ -52,28 +63,32 @@ class Runner:
         self,
         decodes: Sequence[Chunk],
         prefills: Sequence[Chunk],
-        ops: Operations | None = None,
+        ops: Steps | None = None,
     ) -> Array:
         """Stores all the tokens' keys and values, and gives logits for the `decodes`.
 
         The logits have a row for each token, and last until the next step.
         """
         network = self.network
-        ops = ops or Operations(network.overrides.get({}))
-        step = partial(_step, network, self.kv_cache, ops)
+        overrides = network.overrides.get({})
+        # A graph repeats our launches, and would leave out a reader's Python.
+        is_all_ours = ops is None and overrides.keys() <= {"sample"}
+        forward = partial(
+            _forward, network, self.kv_cache, ops or FusedSteps(overrides)
+        )
         chunks = [*decodes, *prefills]
         tokens = sum(len(chunk.ids) for chunk in chunks)
         rows = sum(len(chunk.ids) for chunk in decodes)
         with network.call():
-            if ops.allows_fusion and self.has_graph(rows, tokens - rows):
-                self._graph_logits = self._graphs.forward(step, decodes, prefills)
+            if is_all_ours and self.has_graph(rows, tokens - rows):
+                self._graph_logits = self._graphs.forward(forward, decodes, prefills)
                 return self._graph_logits
             layout = Layout(tokens, 0, max(len(chunk.pages) for chunk in chunks))
             numbers = np.zeros(layout.size, np.int32)
             fill(layout.batch_in(numbers), chunks, [], self.kv_cache.page_size)
             shape = rows, network.shape.vocab_size
             logits = empty_beside(network.head, shape, np.float32)
-            step(layout.batch_in(self.upload(numbers)), logits)
+            forward(layout.batch_in(self.upload(numbers)), logits)
             return logits
 
     def sample(self, logits: Array, draws: Draws) -> list[int]:
@@ -87,7 +102,7 @@ class Runner:
         return asnumpy(tokens).tolist()
 
     def start_draw(self, draws: Draws) -> Callable[[], list[int]]:
-        """`sample` of the last graph's logits. The result waits for the tokens."""
+        """Starts a draw from the last graph's logits. The result waits for it."""
         with self.network.call():
             return self._graphs.start_draw(draws)
 
@@ -96,13 +111,35 @@ class Runner:
             return call.result(call.copy(numbers, np.int32))
 
 
-def _step(
-    network: Network, kv_cache: KVCache, ops: Operations, batch: Batch, logits: Array
+def _forward(
+    network: Network, kv_cache: KVCache, ops: Steps, batch: Batch, logits: Array
 ) -> None:
-    """Fills `logits` from the batch's first tokens."""
-    if ops.allows_fusion and fused.can_fuse(network):
-        x = fused.forward(network, batch, kv_cache.layers)
-    else:
-        x = network.forward(ops, batch, kv_cache.layers)
+    """Runs the model on a batch, and fills `logits` from its first tokens."""
+    x = network.forward(ops, batch, kv_cache.layers)
     if len(logits):
         network.lm_head(ops, x[: len(logits)], logits)
+
+
+class SpareRunner:
+    """Keeps a model's runner between calls, so that its graphs are captured once."""
+
+    def __init__(self, network: Network) -> None:
+        self._network = network
+        self._kept: deque[Runner] = deque(maxlen=1)
+
+    def __reduce__(self) -> tuple[type, tuple[Network]]:
+        """A copy makes its own KV cache and graphs."""
+        return SpareRunner, (self._network,)
+
+    @contextmanager
+    def borrowed(self) -> Iterator[Runner]:
+        """Lends the runner, or a new one if it is in use. A large cache is not kept."""
+        try:
+            runner = self._kept.pop()
+        except IndexError:
+            runner = Runner(self._network)
+        try:
+            yield runner
+        finally:
+            if runner.kv_cache.nbytes <= _KEPT_BYTES:
+                self._kept.append(runner)

@@ -2,11 +2,11 @@
 
 import math
 import threading
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from typing import Any, Protocol
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Protocol
 
-from ..runtime import Array, use, whole_number
+from ..runtime import Array, room_for, use, whole_number
 from ..sampling import SamplingParams
 from ..sampling.checks import MAX_BATCH
 from .batch import Chunk
@@ -14,10 +14,10 @@ from .batcher import Batcher
 from .models import Network
 from .progress import progress
 from .request import Request, draws_for
-from .runner import Runner
+from .runner import PAGE_SIZE, Runner
 from .speculation import Drafter, DraftModel, LookBack
-from .text import Text
-from .tuned.overlap import overlapped_steps
+from .text import Prompt, Text
+from .tuned.overlap import Overlap
 
 MAX_WAITING = 65_536
 MAX_DRAFT = 16
@@ -34,24 +34,24 @@ class Scheduler:
     A step has at most `max_batch` requests, and `prefill_tokens` tokens of prompts. The
     cache holds `cache_tokens`, in whole pages. `speculate` is how many tokens to draft
     for a request in each step: by looking back in its text, or from `draft_model`.
+    Given a `runner`, the scheduler uses its graphs and its cache, which grows with use.
 
     Threads may share a scheduler. One of them steps at a time, and the others can add
     and cancel while the model runs.
     """
-
-    _batcher_class = Batcher
 
     def __init__(
         self,
         model: Model,
         max_batch: int = 32,
         cache_tokens: int = 4096,
-        page_size: int = 16,
+        page_size: int = PAGE_SIZE,
         prefix_cache: bool = True,
         speculate: int = 0,
         *,
         draft_model: Model | None = None,
         prefill_tokens: int = 512,
+        runner: Runner | None = None,
     ) -> None:
         _check_model("model", model)
         speculate = whole_number("speculate", speculate, 0, MAX_DRAFT)
@@ -64,10 +64,13 @@ class Scheduler:
         pages = cache_tokens // page_size
 
         self.steps = 0  # Each is one forward pass of the model.
-        self.batcher = self._batcher_class(max_batch, pages, page_size, prefill_tokens)
+        self.batcher = Batcher(max_batch, pages, page_size, prefill_tokens)
         if model.network.device.kind == "cpu":
             self.batcher.shortest_chunk = 1
-        self._model = model
+        # If set, it may change each step's logits in place. It gets their requests too.
+        self.edit_logits: Callable[[Array, list[Request]], None] | None = None
+        self.logits: Array = None  # The last step's, until the next begins.
+        self.model = model
         self._stepping = threading.RLock()  # Held for the whole of a step.
         self._lock = threading.RLock()  # Held for bookkeeping, never for the model.
         # Each request, until it is cancelled or a step has returned it as finished.
@@ -82,7 +85,11 @@ class Scheduler:
                 raise ValueError("a draft_model needs speculate, of 1 or more")
             network = draft_model.network
             self._drafter = DraftModel(network, model.network, page_size, pages)
-        self._runner = self._new_runner(page_size, pages)
+        if runner is None:
+            runner = Runner(model.network, page_size)
+            runner.grow_to(pages)
+        self._runner = runner
+        self._overlap = Overlap(self.batcher, runner, self._lock)
 
     @property
     def free_pages(self) -> int:
@@ -95,14 +102,14 @@ class Scheduler:
 
     def add(
         self,
-        prompt: Any,
+        prompt: Prompt,
         params: SamplingParams | None = None,
         max_new_tokens: int = 40,
     ) -> Request:
         """Queues a prompt, which is a str or token ids."""
         batcher = self.batcher
         limit = whole_number("max_new_tokens", max_new_tokens, 0, 2**31 - 1)
-        text = self._model.text
+        text = self.model.text
         request = Request(text.prompt(prompt, limit), params, limit, text)
         capacity = batcher.pool.pages * batcher.page_size
         if request.prompt_length + limit > capacity:
@@ -125,7 +132,7 @@ class Scheduler:
         return request
 
     def cancel(self, request: Request) -> None:
-        """Its tokens so far stay. A request that has finished is left as it is."""
+        """Ends a request, unless it has finished. It keeps its tokens so far."""
         if not isinstance(request, Request):
             raise TypeError(f"request must be what add returned, not {request!r:.60}")
         with self._lock:
@@ -133,27 +140,37 @@ class Scheduler:
                 return
             if request not in self._open:
                 raise ValueError("this request belongs to another scheduler")
+            request.drop_placeholder()
             request.finish_reason = "cancelled"
             del self._open[request]
             # A step that is under way may still write to its pages. That does no harm,
             # since only a later step can give them to another request.
             self.batcher.remove(request)
 
-    def step(self) -> list[Request]:
+    def step(self, *, overlap: bool = False) -> list[Request]:
         """One forward pass. Returns the requests that it gave tokens, or ended.
 
-        Those that ended in an interrupted step come with the next.
+        Those that ended in an interrupted step come with the next. With `overlap`, a
+        GPU is left working on this pass, and its tokens come with the next step.
         """
         with self._guarded():
-            return self._hand_over(self._step())
+            if overlap and self._can_overlap():
+                advanced = self._overlapped_step()
+            elif self._overlap.in_flight:
+                advanced = self._overlap.collect()
+            else:
+                advanced = self._step()
+            return self._hand_over(advanced)
 
     def run(self) -> None:
         """Steps until every request has finished."""
         with (
             progress("Writing", len(self._open), unit="request", miniters=0) as bar,
-            closing(self._steps()) as steps,
+            # Another thread's steps could be on another stream, and not wait for ours.
+            self._guarded() if self._can_overlap() else nullcontext(),
         ):
-            for advanced in steps:
+            while not self.is_idle:
+                advanced = self.step(overlap=True)
                 finished = sum(request.is_finished for request in advanced)
                 bar.total = bar.n + finished + len(self._open)
                 bar.update(finished)
@@ -171,7 +188,7 @@ class Scheduler:
             decodes = [request.newest(draft) for request, draft in pairs]
 
         logits = self._forward(decodes, chunks)
-        tokens = iter(self._draw(ready, drafts, logits) if ready else [])
+        tokens = iter(self._draw(logits, ready, drafts))
 
         # A request that has finished by now was cancelled while the model ran.
         advanced = []
@@ -186,8 +203,48 @@ class Scheduler:
                     advanced.append(request)
         return advanced
 
+    def _overlapped_step(self) -> list[Request]:
+        """Starts a forward pass, and only then waits for the last one's tokens."""
+        with self._lock:
+            batch = self.batcher.plan()
+            decodes = [request.newest([]) for request in batch.ready]
+        if batch.prefills or batch.ready:
+            self._forward(decodes, list(batch.prefills.values()))
+        advanced = self._overlap.collect()
+        self._overlap.start(batch)
+        if self.batcher.is_idle and all(each.is_finished for each in batch.ready):
+            self._overlap.collect()  # No later step would wait for this one.
+        return advanced
+
+    def _can_overlap(self) -> bool:
+        has_overrides = self.model.network.overrides.get(None)
+        if has_overrides or self._speculate or self.edit_logits:
+            return False
+        return self._runner.has_graph(self.batcher.max_batch, prefills=1)
+
+    def _forward(self, decodes: list[Chunk], prefills: list[Chunk]) -> Array:
+        """Runs the model, and gives a row of logits for each token of the `decodes`."""
+        self.steps += 1
+        pool = self.batcher.pool
+        self._runner.make_room(pool.touched, pool.pages)
+        with room_for(f"a batch of {len(decodes) + len(prefills):,} sequences"):
+            self.logits = self._runner.logits(decodes, prefills)
+        if decodes and (suppressed := self.model.text.defaults.suppressed):
+            self.logits[:, list(suppressed)] = -math.inf
+        return self.logits
+
+    def _draw(
+        self, logits: Array, ready: list[Request], drafts: list[list[int]]
+    ) -> list[int]:
+        """A token for each row of the logits."""
+        if not ready:
+            return []
+        if self.edit_logits:
+            self.edit_logits(logits, ready)
+        return self._drafter.verify(self._runner, logits, draws_for(ready, drafts))
+
     def _hand_over(self, advanced: list[Request]) -> list[Request]:
-        """What a step returns. The scheduler forgets those that have finished."""
+        """Makes the list that a step returns, and forgets those that have finished."""
         with self._lock:
             advanced = self._missed + advanced
             finished = [request for request in advanced if request.is_finished]
@@ -196,59 +253,26 @@ class Scheduler:
                 self._open.pop(request, None)
         return advanced
 
-    def _steps(self) -> Any:
-        """Yields what each step returns, until there is nothing to do."""
-        if self._can_overlap():
-            steps = overlapped_steps(
-                self.batcher, self._runner, self._forward, self._lock
-            )
-            with self._guarded(), closing(steps):
-                for landed in steps:
-                    yield self._hand_over(landed)
-        while not self.is_idle:
-            yield self.step()
-
-    def _can_overlap(self) -> bool:
-        has_overrides = self._model.network.overrides.get(None)
-        has_graphs = self._runner.has_graph(self.batcher.max_batch, prefills=1)
-        return has_graphs and not has_overrides and not self._speculate
-
     @contextmanager
     def _guarded(self) -> Iterator[None]:
         """Lets one thread step.
 
         After an error or an interruption, the requests go on from their tokens.
         """
-        with self._stepping, use(self._model.network.device):
+        with self._stepping, use(self.model.network.device):
             # A reader's operations may give other keys and values than ours.
-            has_overrides = self._model.network.overrides.get(None)
+            has_overrides = self.model.network.overrides.get(None)
             self.batcher.prefix_cache = self._prefix_cache and not has_overrides
             try:
                 yield
             except BaseException:
                 with self._lock:
+                    self._overlap.abandon()
                     self.batcher.restart()
                     self._missed = [each for each in self._open if each.is_finished]
                 raise
 
-    def _new_runner(self, page_size: int, pages: int) -> Runner:
-        runner = Runner(self._model.network, page_size)
-        runner.grow_to(pages)
-        return runner
 
-    def _forward(self, decodes: list[Chunk], prefills: list[Chunk]) -> Array:
-        self.steps += 1
-        logits = self._runner.logits(decodes, prefills)
-        if decodes and (suppressed := self._model.text.defaults.suppressed):
-            logits[:, list(suppressed)] = -math.inf
-        return logits
-
-    def _draw(
-        self, ready: list[Request], drafts: list[list[int]], logits: Array
-    ) -> list[int]:
-        return self._drafter.verify(self._runner, logits, draws_for(ready, drafts))
-
-
-def _check_model(name: str, model: Any) -> None:
+def _check_model(name: str, model: object) -> None:
     if not isinstance(getattr(model, "network", None), Network):
         raise TypeError(f"{name} must be a LanguageModel, not {model!r:.60}")

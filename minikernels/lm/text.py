@@ -1,20 +1,25 @@
 """From text and conversations to tokens, and back, with the checks that each needs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..runtime import asnumpy, whole_number
+from tokenizers import Tokenizer
+
+from ..runtime import Array, asnumpy, whole_number
 from .checkpoints import ChatTemplate, Defaults, Messages, Shape
+
+TokenIds = Sequence[int] | Array
+Prompt = str | TokenIds
 
 
 @dataclass
 class Text:
-    """`name` is the model's."""
+    """A model's tokenizer and chat template. Errors call the model by its `name`."""
 
     name: str
     shape: Shape
-    tokenizer: Any
+    tokenizer: Tokenizer | None
     template: ChatTemplate | None
     defaults: Defaults = field(default_factory=Defaults)
 
@@ -26,10 +31,10 @@ class Text:
         fields, splits_special_tokens = state
         vars(self).update(fields)
         if splits_special_tokens:
-            self.tokenizer.encode_special_tokens = True
+            self._tokenizer().encode_special_tokens = True
 
     def encode(self, text: str, as_prompt: bool = False) -> list[int]:
-        """A prompt gets the tokens that the tokenizer puts round a text."""
+        """A text's tokens. A prompt also gets those that the tokenizer adds."""
         if not isinstance(text, str):
             raise TypeError(f"text must be a str, not {type(text).__name__}")
         try:
@@ -44,7 +49,7 @@ class Text:
     def decode(self, ids: list[int]) -> str:
         return self._tokenizer().decode(ids, skip_special_tokens=True)
 
-    def checked_ids(self, token_ids: Any, name: str = "token_ids") -> list[int]:
+    def checked_ids(self, token_ids: TokenIds, name: str = "token_ids") -> list[int]:
         try:
             ids = asnumpy(token_ids)
         except ValueError:
@@ -69,7 +74,7 @@ class Text:
         return ids.tolist()
 
     def prompt(
-        self, prompt: Any, max_new_tokens: int, which: str = "the prompt"
+        self, prompt: Prompt, max_new_tokens: int, which: str = "the prompt"
     ) -> list[int]:
         """The tokens of a text, or a copy of a list of them. Errors call it `which`."""
         if isinstance(prompt, str):
@@ -91,7 +96,7 @@ class Text:
     def conversation(
         self, messages: Messages, max_new_tokens: int | None
     ) -> tuple[list[int], int]:
-        """Its tokens, and the most that the reply may have.
+        """A conversation's tokens, and the most that the reply may have.
 
         The template writes any start token itself, so the tokenizer adds none.
         """
@@ -122,7 +127,7 @@ class Text:
                 f" {type(error).__name__}: {error}"
             ) from None
 
-    def _tokenizer(self) -> Any:
+    def _tokenizer(self) -> Tokenizer:
         if self.tokenizer is None:
             raise ValueError(
                 f"{self.name} has no tokenizer.json, nor both vocab.json and "
@@ -169,7 +174,7 @@ class Text:
             )
 
 
-def _check_messages(messages: Any) -> None:
+def _check_messages(messages: object) -> None:
     example = '{"role": "user", "content": "Hello"}'
     if not isinstance(messages, list | tuple):
         raise TypeError(

@@ -7,7 +7,7 @@ import numpy as np
 
 from minikernels.drawing import BLUE, GREEN, GREY, ORANGE, Picture
 from minikernels.drawing.charts import WIDTH, Axes, Scale, legend
-from minikernels.lm.batcher import Batcher, Plan
+from minikernels.lm.batcher import Batcher, ScheduledBatch
 from minikernels.lm.checkpoints import Shape
 from minikernels.lm.request import Request
 from minikernels.lm.text import Text
@@ -20,14 +20,14 @@ def _request(prompt: Sequence[int], answer: int) -> Request:
     return Request(list(prompt), None, answer, _TEXT)
 
 
-def _carry_out(batcher: Batcher, plan: Plan) -> None:
+def _carry_out(batcher: Batcher, plan: ScheduledBatch) -> None:
     for request, chunk in plan.prefills.items():
         batcher.advance(request, chunk.end)
     for request in plan.ready:
         batcher.accept(request, [], [request.tokens[-1]])
 
 
-def _steps(batcher: Batcher, requests: Sequence[Request]) -> Iterator[Plan]:
+def _steps(batcher: Batcher, requests: Sequence[Request]) -> Iterator[ScheduledBatch]:
     batcher.waiting.update(dict.fromkeys(requests))
     while not batcher.is_idle:
         plan = batcher.plan()

@@ -130,7 +130,7 @@ def test_a_sequence_is_the_same_alone_and_in_a_batch(model, prompts):
 def test_prompts_that_fill_the_cache_in_groups(model, monkeypatch):
     prompts = ["a", "b", "four", "", "seven.."]
     expected = model.generate(prompts, GREEDY, 3)
-    monkeypatch.setattr(generation, "_prefill_tokens", lambda _: 4)
+    monkeypatch.setattr(generation, "prefill_tokens", lambda _: 4)
     assert model.generate(prompts, GREEDY, 3) == expected
     assert model.generate(prompts, GREEDY, 3, processor=lambda *_: None) == expected
 
@@ -155,13 +155,15 @@ def test_a_processor_has_every_sequence_in_its_row_until_the_end(model):
 
 
 def test_two_streams_at_once_and_a_cache_that_grows(make_folder, monkeypatch):
-    model = LanguageModel.load(make_folder(n_embd=48), "float32")
+    folder = make_folder(n_embd=48)
+    model = LanguageModel.load(folder, "float32")
     expected = [list(model.stream(prompt, SEEDED, 20)) for prompt in ("a" * 15, "b")]
-    model.spare_runners.clear()
-    monkeypatch.setattr(generation, "_FEWEST_PAGES", 1)
+    model = LanguageModel.load(folder, "float32")
+    monkeypatch.setattr("minikernels.lm.runner._FEWEST_PAGES", 1)
     streams = [model.stream(prompt, SEEDED, 20) for prompt in ("a" * 15, "b")]
     assert list(zip(*streams, strict=True)) == list(zip(*expected, strict=True))
-    assert model.spare_runners[0].kv_cache.pages == 2
+    with model._spare_runner.borrowed() as runner:
+        assert runner.kv_cache.pages == 2
 
 
 def test_a_stream_keeps_the_overrides_that_it_was_made_with(llama):

@@ -162,7 +162,8 @@ def test_a_long_context_is_capped_and_costs_nothing_until_it_is_used(make_llama)
     model = LanguageModel.load(make_llama(max_position_embeddings=131_072))
     assert model.shape.context == 32_768
     next(model.stream("Hi", GREEDY, 32_000))
-    assert model.spare_runners[0].kv_cache.pages * 16 == 2048
+    with model._spare_runner.borrowed() as runner:
+        assert runner.kv_cache.pages * 16 == 2048
 
 
 def test_the_end_tokens_of_both_files_count(make_llama):

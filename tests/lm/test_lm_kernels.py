@@ -7,7 +7,6 @@ import pytest
 
 import minikernels as mk
 from minikernels.lm import OPERATIONS, LanguageModel, launchers, reference
-from minikernels.lm.checkpoints import Shape
 from minikernels.lm.tuned import launchers as tuned
 from minikernels.lm.tuned import one_token
 from minikernels.sampling import SamplingParams
@@ -166,7 +165,7 @@ def test_the_fused_gemvs_of_one_token(
 ):
     folder = make_llama(num_hidden_layers=1, **settings) if settings else make_folder()
     model = LanguageModel.load(folder, dtype)
-    with model.using(add=OPERATIONS["add"].plain):
+    with model.using(**{name: each.plain for name, each in OPERATIONS.items()}):
         expected = list(model.stream("abc", GREEDY, 2))
     monkeypatch.setattr(one_token, "pays_on", lambda _: True)
     with mk.xray() as reports:
@@ -191,9 +190,8 @@ def test_the_fused_layer_norm_keeps_its_precision(rng, width, mean, spread, firs
     residual[0, 0] += first
     gain, shift = rng.normal(1, 1, (2, width)).astype(np.float32)
     weights = rng.normal(0, width**-0.5, (width, 32)).astype(np.float32)
-    shape = Shape(width=width, heads=width // 16, inner=32)
-    plans = one_token.plans_for(shape, residual.dtype, mk.device())
+    gemv = one_token.sized("gemv_gelu", width, 32, residual.dtype, True, mk.device())
     y = np.zeros((1, 32), np.float32)
-    run_clean(plans.up, residual, gain, shift, 1e-5, weights, None, y)
+    run_clean(gemv, residual, gain, shift, 1e-5, weights, None, y)
     normed = reference.layer_norm(residual.astype(float), gain, shift, 1e-5)
     np.testing.assert_allclose(y, reference.gelu(normed @ weights), atol=3e-4)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from minikernels.workbook.playground import Coloured, Playground
 
-from minikernels.lm import Token, generation
+from minikernels.lm import Scheduler, Token, generation
 from minikernels.sampling import SamplingParams
 
 
@@ -221,16 +221,16 @@ def test_a_chat_goes_on_when_the_context_is_full(llama, asked):
 
 def test_stop_is_heard_between_the_steps_of_a_long_prompt(llama, monkeypatch):
     chat = Playground(llama, [user("Hi")], max_new_tokens=2)
-    before, steps, step = chat.screen.value, [], generation.Generation.step
+    before, steps, step = chat.screen.value, [], Scheduler.step
 
-    def step_and_click(self):
+    def step_and_click(self, **options):
         steps.append(None)
         chat.prompt.value = "More"
         chat.stop.click()
-        return step(self)
+        return step(self, **options)
 
-    monkeypatch.setattr(generation, "_prefill_tokens", lambda model: 8)
-    monkeypatch.setattr(generation.Generation, "step", step_and_click)
+    monkeypatch.setattr(generation, "prefill_tokens", lambda network: 8)
+    monkeypatch.setattr(Scheduler, "step", step_and_click)
     assert sent(chat, "x" * 99) == before
     assert (len(steps), chat.status.value) == (1, "Stopped before the first token.")
     assert chat.prompt.value == "x" * 99 + "\nMore"

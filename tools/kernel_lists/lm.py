@@ -3,9 +3,8 @@
 import numpy as np
 
 from minikernels import Kernel
-from minikernels.lm.checkpoints import Shape
 from minikernels.lm.kernels import DTYPES, get
-from minikernels.lm.tuned.one_token import plans_for
+from minikernels.lm.tuned.one_token import sized
 from minikernels.runtime import Device
 
 _TEMPLATES = (
@@ -38,10 +37,18 @@ def _plain() -> list[Kernel]:
 
 
 def _fused_gemvs() -> list[Kernel]:
-    llama = Shape(width=2048, heads=32, inner=8192, model_type="llama")
-    kernels = []
-    for shape, dtype, arch in (Shape(), "float16", 75), (llama, "bfloat16", 90):
-        gpu = Device("gpu", "a GPU", arch, 132, 64 << 10)
-        plans = plans_for(shape, np.dtype(dtype), gpu)
-        kernels += [plan.kernel for plan in vars(plans).values()]
-    return kernels
+    """Those of GPT-2 on an old GPU, and of a Llama on one with clusters."""
+    float16, bfloat16 = np.dtype("float16"), np.dtype("bfloat16")
+    turing = Device("gpu", "a GPU", 75, 132, 64 << 10)
+    hopper = Device("gpu", "a GPU", 90, 132, 64 << 10)
+    gpt2_heads = {"HEADS": 12, "KV_HEADS": 12, "HEAD_DIM": 64}
+    llama_heads = {"HEADS": 32, "KV_HEADS": 8, "HEAD_DIM": 64}
+    gemvs = [
+        sized("gemv_qkv", 768, 2304, float16, True, turing, **gpt2_heads),
+        sized("gemv_gelu", 768, 3072, float16, True, turing),
+        sized("gemv_add", 3072, 768, float16, False, turing),
+        sized("gemv_qkv", 2048, 3072, bfloat16, False, hopper, **llama_heads),
+        sized("gemv_swiglu", 2048, 16_384, bfloat16, False, hopper),
+        sized("gemv_add", 8192, 2048, bfloat16, False, hopper),
+    ]
+    return [gemv.kernel for gemv in gemvs]

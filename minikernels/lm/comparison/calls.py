@@ -19,7 +19,8 @@ from ...runtime import (
     library_of,
     use,
 )
-from ..operations import OPERATIONS, Operations, OverrideError, Overrides
+from ..operations import OPERATIONS, OverrideError, Overrides
+from ..steps import Steps
 from . import draws
 from .launches import Launches
 
@@ -42,14 +43,12 @@ class CheckedCall:
             self.fault = when + fault
 
 
-class CheckedOperations(Operations):
+class CheckedOperations(Steps):
     """Does each overridden operation both ways, and keeps the residual stream.
 
     An operation's first call with each set of shapes is also X-rayed, and later run
     with its blocks in other orders. `on_layer` is called as each layer ends.
     """
-
-    allows_fusion = False
 
     def __init__(
         self,

@@ -7,9 +7,11 @@ import numpy as np
 
 from ...runtime import Array, Call, asnumpy, ceil_div
 from ..batch import Chunk
-from ..operations import Operations, Overrides
+from ..models import Network
+from ..operations import Overrides
 from ..progress import progress
 from ..runner import Runner
+from ..steps import Steps
 from . import draws
 from .calls import CheckedOperations, error_of
 from .verdict import Comparison
@@ -19,11 +21,10 @@ _TOLERANCES = {"float32": 1e-4, "float16": 4e-3, "bfloat16": 3e-2}
 _OTHER_TOKENS = 71  # More than two warps' worth, and it ends inside a page.
 
 
-def compare(runner: Runner, prompt: Chunk, overrides: Overrides) -> Comparison:
-    """The steps have a KV cache of their own, with pages of the runner's size."""
-    network = runner.network
-    runner = Runner(network, runner.kv_cache.page_size)
-    prompt, other = _two_sequences(runner, prompt.ids)
+def compare(network: Network, ids: list[int], overrides: Overrides) -> Comparison:
+    """Runs a prompt with the overrides and without, in a KV cache of its own."""
+    runner = Runner(network)
+    prompt, other = _two_sequences(runner, ids)
     tolerance = _TOLERANCES[network.dtype.name]
     passes = 4 * network.shape.layers
     with progress("Comparing", passes, unit="layer") as bar:
@@ -68,7 +69,7 @@ def _two_sequences(runner: Runner, ids: Sequence[int]) -> tuple[Chunk, Chunk]:
     return Chunk(ids, 0, pages[:split]), other
 
 
-def _run_steps(runner: Runner, prompt: Chunk, other: Chunk, ops: Operations) -> Array:
+def _run_steps(runner: Runner, prompt: Chunk, other: Chunk, ops: Steps) -> Array:
     """A step of both sequences, then one of a lone token. Gives the prompt's logits."""
     last = Chunk(prompt.ids[-1:], prompt.end - 1, prompt.pages)
     rest = prompt._replace(ids=prompt.ids[:-1])

@@ -7,20 +7,18 @@ import numpy as np
 from ...runtime import Array, Call
 from ..batch import Batch
 from ..checkpoints import Reader, Shape
-from ..launchers import store_kv
-from ..operations import Operations
+from ..layers import LayerNorm, Linear
+from ..steps import Steps
 from .network import Caches, Network
-from .weights import Linear, Loader
-
-Norm = tuple[Array, Array, float]  # The gain, the bias and epsilon.
+from .weights import Loader
 
 
 @dataclass(frozen=True)
 class Layer:
-    attention_norm: Norm
+    input_norm: LayerNorm
     qkv_proj: Linear
     o_proj: Linear
-    mlp_norm: Norm
+    mlp_norm: LayerNorm
     up_proj: Linear
     down_proj: Linear
 
@@ -28,25 +26,23 @@ class Layer:
 class GPT2(Network):
     has_centred_head = True
 
-    def forward(self, ops: Operations, batch: Batch, kv_cache: Caches) -> Array:
+    def forward(self, ops: Steps, batch: Batch, kv_cache: Caches) -> Array:
         what = ops.embed(batch.ids, self.token_table)
         where = ops.embed(batch.positions, self.position_table)
         residual = ops.add(what, where)
         for index, layer in enumerate(self.layers):
             ops.layer = index
-            x = ops.layer_norm(residual, *layer.attention_norm)
-            q, k, v = self.split_heads(ops.linear(x, *layer.qkv_proj))
-            store_kv(k, v, *kv_cache[index], batch.slots)
-            x = ops.attention(q, *kv_cache[index], batch.block_table, batch.seq_lens)
-            x = ops.linear(x.reshape(len(x), -1), *layer.o_proj)
-            residual = ops.add(residual, x)
+            cache = kv_cache[index]
+            q = ops.norm_and_qkv(
+                residual, layer.input_norm, layer.qkv_proj, cache, batch
+            )
+            x = ops.attend(q, cache, batch)
+            residual = ops.project_and_add(x, layer.o_proj, residual)
 
-            x = ops.layer_norm(residual, *layer.mlp_norm)
-            x = ops.gelu(ops.linear(x, *layer.up_proj))
-            x = ops.linear(x, *layer.down_proj)
-            residual = ops.add(residual, x)
+            x = ops.norm_and_gelu(residual, layer.mlp_norm, layer.up_proj)
+            residual = ops.project_and_add(x, layer.down_proj, residual)
         ops.layer = None
-        return ops.layer_norm(residual, *self.final_norm)
+        return ops.normalize(residual, self.final_norm)
 
     def __init__(
         self, shape: Shape, read: Reader, dtype: np.dtype, bits: int | None = None
@@ -57,9 +53,9 @@ class GPT2(Network):
             weight = load.tensor(f"{key}.weight", inputs, outputs)
             return Linear(load.stored(weight), load.tensor(f"{key}.bias", outputs))
 
-        def norm(key: str) -> Norm:
+        def norm(key: str) -> LayerNorm:
             gain = load.tensor(f"{key}.weight", width)
-            return gain, load.tensor(f"{key}.bias", width), shape.epsilon
+            return LayerNorm(gain, load.tensor(f"{key}.bias", width), shape.epsilon)
 
         with Call() as call:
             super().__init__(shape, dtype, bits, call.device)
@@ -71,7 +67,7 @@ class GPT2(Network):
             self.position_table = load.tensor("wpe.weight", shape.context, width)
             self.layers = [
                 Layer(
-                    attention_norm=norm(f"h.{index}.ln_1"),
+                    input_norm=norm(f"h.{index}.ln_1"),
                     qkv_proj=linear(f"h.{index}.attn.c_attn", width, 3 * width),
                     o_proj=linear(f"h.{index}.attn.c_proj", width, width),
                     mlp_norm=norm(f"h.{index}.ln_2"),

@@ -11,11 +11,13 @@ import numpy as np
 from ...runtime import Array, Call, Device, use
 from ..batch import Batch
 from ..checkpoints import Shape
+from ..kv_cache import LayerCache
 from ..launchers import restore_logits
-from ..operations import Operations, Overrides
-from .weights import Linear
+from ..layers import Linear
+from ..operations import Overrides
+from ..steps import Steps
 
-Caches = Sequence[tuple[Array, Array]]  # Each layer's keys and values.
+Caches = Sequence[LayerCache]
 
 
 class Network(ABC):
@@ -44,32 +46,23 @@ class Network(ABC):
 
     @contextmanager
     def call(self) -> Iterator[Call]:
-        """A model stays on the device that it was loaded on."""
+        """Opens a `Call` on the device that the model was loaded on."""
         with use(self.device), Call(like=self.head) as call:
             yield call
 
     @abstractmethod
-    def forward(self, ops: Operations, batch: Batch, kv_cache: Caches) -> Array:
+    def forward(self, ops: Steps, batch: Batch, kv_cache: Caches) -> Array:
         """A row for each token, from which `lm_head` predicts the token after it."""
 
-    def lm_head(self, ops: Operations, x: Array, logits: Array) -> None:
+    def lm_head(self, ops: Steps, x: Array, logits: Array) -> None:
         """Fills `logits`, which is float32."""
         y = ops.linear(x, self.head, None)
-        if ops.allows_fusion or self.has_centred_head or y.dtype != logits.dtype:
+        is_ours = "linear" not in ops.overrides
+        if is_ours or self.has_centred_head or y.dtype != logits.dtype:
             restore_logits(y, logits, self.has_centred_head)
         else:  # There is nothing to work out, so no kernel of ours need touch them.
             with Call(y=y) as call:
                 call.assign(logits, y[:, : logits.shape[1]])
-
-    def split_heads(self, qkv: Array) -> list[Array]:
-        """The queries, the keys and the values: each [tokens, its heads, head_dim]."""
-        shape = self.shape
-        heads = qkv.reshape(len(qkv), -1, shape.head_dim)
-        q = heads[:, : shape.heads]
-        k = heads[:, shape.heads : -shape.kv_heads]
-        v = heads[:, -shape.kv_heads :]
-        with Call(qkv=qkv) as call:
-            return [call.result(call.copy(each)) for each in (q, k, v)]
 
     @property
     def matrices(self) -> list[Array]:

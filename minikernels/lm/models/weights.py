@@ -1,25 +1,22 @@
 """Moves a checkpoint's tensors to the device, one at a time."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from ...quant import Quantized, quantize
 from ...runtime import Array, Call, ceil_div
 from ..checkpoints import Reader
+from ..layers import Linear
 
 GROUP_SIZE = 64
 _ROWS_AT_ONCE = 4096
 
 
-class Linear(NamedTuple):
-    weight: Array  # [inputs, outputs]
-    bias: Array | None
-
-
 @dataclass(frozen=True)
 class Loader:
+    """Reads tensors, and puts them on the device in the model's type."""
+
     call: Call
     read: Reader
     dtype: np.dtype
@@ -48,11 +45,17 @@ class Loader:
         return Linear(self.stored(weight), bias)
 
     def stored(self, weight: Array) -> Array | Quantized:
-        """A layer's matrix. The embeddings and the head lose too much by quantising."""
+        """A layer's matrix, quantised if `bits` asks for it.
+
+        The embeddings and the head never are, since they lose too much.
+        """
         return quantize(weight, self.bits, GROUP_SIZE) if self.bits else weight
 
     def head(self, table: np.ndarray, is_centred: bool) -> Array:
-        """`table` has a row for each token. logits.cu says what centring is for."""
+        """The LM head, from a `table` with a row for each token.
+
+        logits.cu says what centring is for.
+        """
         vocab_size, width = table.shape
         # Rows are padded to a multiple of 16 bytes.
         used = vocab_size + 1 if is_centred else vocab_size
@@ -67,7 +70,7 @@ class Loader:
     def _transpose(
         self, target: Array, source: np.ndarray, less: np.ndarray | None = None
     ) -> None:
-        """In pieces, so that no second copy of a large matrix is needed."""
+        """Transposes in pieces, so that no second copy of a large matrix is needed."""
         for start in range(0, len(source), _ROWS_AT_ONCE):
             piece = source[start : start + _ROWS_AT_ONCE]
             if less is not None:

@@ -1,1 +1,1 @@
-"""The tuned kernels, and the forward passes that fuse them."""
+"""The tuned kernels, and the steps and graphs that use them."""

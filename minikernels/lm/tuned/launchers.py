@@ -12,6 +12,8 @@ from ...runtime import Array, Call, ceil_div, empty_beside
 from ...sampling import Sampler, SamplingParams
 from .. import kernels, launchers
 from ..batch import TILE, Batch
+from ..kv_cache import LayerCache
+from ..layers import Rotary
 
 _HEADS_IN_A_BLOCK = 4
 
@@ -65,7 +67,7 @@ def add_rms_norm(
 ) -> Array:
     """The same for RMSNorm, with any width that is a multiple of 4."""
     tokens, width = residual.shape
-    # On the CPU device, threads that wait for each other are dear.
+    # On the CPU device, threads that wait for each other are slow.
     most_threads = 32 if isinstance(residual, np.ndarray) else 512
     packs = ceil_div(width, 4 * most_threads)
     warps = ceil_div(width, 4 * 32 * packs)
@@ -76,23 +78,23 @@ def add_rms_norm(
 
 
 def rope_and_store(
-    qkv: Array,
-    k_cache: Array,
-    v_cache: Array,
-    batch: Batch,
-    frequencies: Array | None = None,
-    q_norm: tuple[Array, float] | None = None,
-    k_norm: tuple[Array, float] | None = None,
+    qkv: Array, cache: LayerCache, batch: Batch, rotary: Rotary | None
 ) -> Array:
     """Stores the keys and the values, and returns the queries."""
-    _, kv_heads, page_size, head_dim = k_cache.shape
+    _, kv_heads, page_size, head_dim = cache.keys.shape
     tokens = len(qkv)
     all_heads = qkv.shape[1] // head_dim
     heads = all_heads - 2 * kv_heads
-    q_gain, epsilon = q_norm or (None, 0.0)
-    k_gain, _ = k_norm or (None, 0.0)
+    frequencies = rotary.frequencies if rotary else None
+    q_gain = None
+    k_gain = None
+    epsilon = 0.0
+    if rotary and rotary.q_norm and rotary.k_norm:
+        q_gain = rotary.q_norm.gain
+        k_gain = rotary.k_norm.gain
+        epsilon = rotary.q_norm.epsilon
     q = empty_beside(qkv, (tokens, heads, head_dim), qkv.dtype)
-    arrays = (qkv, q, k_cache, v_cache, batch.positions, batch.slots, frequencies)
+    arrays = (qkv, q, *cache, batch.positions, batch.slots, frequencies)
     args = (*arrays, q_gain, k_gain, heads, kv_heads, head_dim, page_size, epsilon)
     grid = (tokens, ceil_div(all_heads, _HEADS_IN_A_BLOCK))
     kernels.get("rope_and_store", qkv.dtype)(grid, (32, _HEADS_IN_A_BLOCK), args)

@@ -5,15 +5,18 @@ from functools import cache
 
 import numpy as np
 
-from ...runtime import Device, Kernel, ceil_div
+from ...quant import Quantized
+from ...runtime import Array, Device, Kernel, ceil_div, device
 from .. import kernels
-from ..checkpoints import Shape
+from ..layers import LayerNorm, Linear, Norm
 
 _MOST_SHARED_INPUT = 36 * 1024
 
 
 @dataclass(frozen=True)
-class Plan:
+class Gemv:
+    """A kernel and its launch's size. Calling it launches it."""
+
     kernel: Kernel
     blocks: int
     threads: int
@@ -22,74 +25,58 @@ class Plan:
         self.kernel(self.blocks, self.threads, args)
 
 
-@dataclass(frozen=True)
-class Plans:
-    qkv: Plan
-    o: Plan
-    up: Plan
-    down: Plan
-
-
 def pays_on(device: Device) -> bool:
     return device.kind == "gpu"
 
 
+def can_take(x: Array, proj: Linear) -> bool:
+    """Whether `x` is one row that fits in shared memory, and no load is partial."""
+    if len(x) > 1 or isinstance(proj.weight, Quantized):
+        return False
+    k, n = proj.weight.shape
+    return x.nbytes <= _MOST_SHARED_INPUT and k % 16 == 0 and n % 16 == 0
+
+
+def gemv_for(name: str, proj: Linear, norm: Norm | None = None, **macros: int) -> Gemv:
+    """The kernel of this name, for a projection and the norm before it."""
+    k, n = proj.weight.shape
+    is_layer_norm = isinstance(norm, LayerNorm)
+    return sized(name, k, n, proj.weight.dtype, is_layer_norm, device(), **macros)
+
+
 @cache
-def plans_for(shape: Shape, dtype: np.dtype, device: Device) -> Plans | None:
-    """None for a model that these kernels cannot take."""
-    if shape.model_type == "qwen3":  # Its norm needs a whole head in one block.
-        return None
-    queries = shape.heads * shape.head_dim
-    if shape.head_dim % 16 or shape.width % 16 or shape.inner % 16:
-        return None
-    largest_input = max(4 * shape.width, dtype.itemsize * max(shape.inner, queries))
-    if largest_input > _MOST_SHARED_INPUT:
-        return None
-
-    def plan(
-        name: str, k: int, n: int, layer_norm: bool = False, **macros: int
-    ) -> Plan:
-        row_bytes = n * dtype.itemsize
-        # A layer norm needs the whole of its input in one block.
-        has_clusters = device.arch == 90 and not layer_norm
-        lanes, cluster = _sizes(k, row_bytes, has_clusters, device.multiprocessors)
-        if name == "gemv_add" and k * row_bytes < 2**21 and row_bytes % 64 == 0:
-            lanes = max(lanes, 4)  # So small a matrix needs few blocks.
-        threads = 128 if name == "gemv_qkv" and k <= 1024 and lanes == 2 else 256
-        rows = ceil_div(k // cluster * lanes, threads)
-        kernel = kernels.get(
-            name,
-            arch=90 if cluster > 1 else 0,
-            ELEMENT=dtype,
-            IN_FEATURES=k,
-            OUT_FEATURES=n,
-            LAYER_NORM=layer_norm,
-            LANES=lanes,
-            CLUSTER=cluster,
-            THREADS=threads,
-            DEPTH=rows if rows <= 24 else 16,  # All of them, if they fit in registers.
-            **macros,
-        )
-        return Plan(kernel, cluster * row_bytes // (16 * lanes), threads)
-
-    is_gpt2 = shape.model_type == "gpt2"
-    width, inner = shape.width, shape.inner
-    outputs = queries + 2 * shape.kv_heads * shape.head_dim
-    heads = {
-        "HEADS": shape.heads,
-        "KV_HEADS": shape.kv_heads,
-        "HEAD_DIM": shape.head_dim,
-    }
-    if is_gpt2:
-        up = plan("gemv_gelu", width, inner, True)
-    else:
-        up = plan("gemv_swiglu", width, 2 * inner)
-    return Plans(
-        plan("gemv_qkv", width, outputs, is_gpt2, **heads),
-        plan("gemv_add", queries, width),
-        up,
-        plan("gemv_add", inner, width),
+def sized(
+    name: str,
+    k: int,
+    n: int,
+    dtype: np.dtype,
+    is_layer_norm: bool,
+    device: Device,
+    **macros: int,
+) -> Gemv:
+    """The kernel of this name, for a matrix of [k, n]."""
+    row_bytes = n * dtype.itemsize
+    # A layer norm needs the whole of its input in one block.
+    has_clusters = device.arch == 90 and not is_layer_norm
+    lanes, cluster = _sizes(k, row_bytes, has_clusters, device.multiprocessors)
+    if name == "gemv_add" and k * row_bytes < 2**21 and row_bytes % 64 == 0:
+        lanes = max(lanes, 4)  # So small a matrix needs few blocks.
+    threads = 128 if name == "gemv_qkv" and k <= 1024 and lanes == 2 else 256
+    rows = ceil_div(k // cluster * lanes, threads)
+    kernel = kernels.get(
+        name,
+        arch=90 if cluster > 1 else 0,
+        ELEMENT=dtype,
+        IN_FEATURES=k,
+        OUT_FEATURES=n,
+        LAYER_NORM=is_layer_norm,
+        LANES=lanes,
+        CLUSTER=cluster,
+        THREADS=threads,
+        DEPTH=rows if rows <= 24 else 16,  # All of them, if they fit in registers.
+        **macros,
     )
+    return Gemv(kernel, cluster * row_bytes // (16 * lanes), threads)
 
 
 def _sizes(k: int, row_bytes: int, has_clusters: bool, sms: int) -> tuple[int, int]:

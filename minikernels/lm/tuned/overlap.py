@@ -5,82 +5,66 @@ token that is still on the GPU has a placeholder in its request: -1 for the firs
 -2 for the second's, and so on. newest_ids.cu puts the tokens in their place.
 """
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 
-from ...runtime import Array
-from ..batch import Chunk
-from ..batcher import Batcher
+from ..batcher import Batcher, ScheduledBatch
 from ..request import Request, draws_for
 from ..runner import Runner
 
-Forward = Callable[[list[Chunk], list[Chunk]], Array]
 
-
-def overlapped_steps(
-    batcher: Batcher, runner: Runner, forward: Forward, lock: AbstractContextManager
-) -> Generator[list[Request], None, None]:
-    """Yields the requests that each step gave a token, until all have finished.
+class Overlap:
+    """Keeps track of the requests whose next tokens the GPU is still drawing.
 
     Other threads may add and cancel requests whenever `lock` is free.
     """
-    in_flight: list[Request] = []
-    wait: Callable[[], list[int]] = list
-    try:
-        while in_flight or not batcher.is_idle:
-            with lock:
-                prefills, ready = batcher.plan()
-                decodes = [each.newest([]) for each in ready]
-            if prefills or ready:
-                forward(decodes, list(prefills.values()))
 
-            tokens = wait()
-            with lock:
-                landed = _land(batcher, in_flight, tokens)
-            in_flight = ready
-            wait = runner.start_draw(draws_for(ready)) if ready else list
-            with lock:
-                _advance(batcher, prefills, ready)
-            yield landed
-    except BaseException:
-        with lock:
-            for request in in_flight:
-                _drop_placeholder(request)  # The same seed and step draw it again.
+    def __init__(
+        self, batcher: Batcher, runner: Runner, lock: AbstractContextManager[object]
+    ) -> None:
+        self.in_flight: list[Request] = []
+        self._batcher = batcher
+        self._runner = runner
+        self._lock = lock
+        self._wait: Callable[[], list[int]] = list
+
+    def collect(self) -> list[Request]:
+        """Waits for the tokens in flight, and returns the requests that got one."""
+        tokens = self._wait() if self.in_flight else []
+        advanced = []
+        with self._lock:
+            for request, token in zip(self.in_flight, tokens, strict=True):
+                request.drop_placeholder()
                 if not request.is_finished:
-                    batcher.running.append(request)
-        raise
+                    request.append(token)
+                    advanced.append(request)
+                    if request.is_finished:
+                        self._batcher.remove(request)
+            self.in_flight = []
+        return advanced
 
+    def start(self, batch: ScheduledBatch) -> None:
+        """Starts a step's draw, and does its bookkeeping before its tokens exist."""
+        batcher = self._batcher
+        self.in_flight = batch.ready
+        if batch.ready:
+            self._wait = self._runner.start_draw(draws_for(batch.ready))
+        with self._lock:
+            for request, chunk in batch.prefills.items():
+                if not request.is_finished:
+                    batcher.advance(request, chunk.end)
+            for row, request in enumerate(batch.ready):
+                # One that has just met an end token has made this step for nothing.
+                if not request.is_finished:
+                    batcher.advance(request, len(request.tokens))
+                    request.tokens.append(-1 - row)
+                    if request.generated == request.max_new_tokens:
+                        batcher.remove(request)
 
-def _advance(
-    batcher: Batcher, prefills: dict[Request, Chunk], ready: list[Request]
-) -> None:
-    """Does a step's bookkeeping before its tokens are known."""
-    for request, chunk in prefills.items():
-        if not request.is_finished:
-            batcher.advance(request, chunk.end)
-    for row, request in enumerate(ready):
-        # One that has just met an end token has made this step for nothing.
-        if not request.is_finished:
-            batcher.advance(request, len(request.tokens))
-            request.tokens.append(-1 - row)
-            if request.generated == request.max_new_tokens:
-                batcher.remove(request)
-
-
-def _land(
-    batcher: Batcher, requests: list[Request], tokens: list[int]
-) -> list[Request]:
-    landed = []
-    for request, token in zip(requests, tokens, strict=True):
-        _drop_placeholder(request)
-        if not request.is_finished:
-            request.append(token)
-            landed.append(request)
-            if request.is_finished:
-                batcher.remove(request)
-    return landed
-
-
-def _drop_placeholder(request: Request) -> None:
-    if request.tokens[-1] < 0:
-        request.tokens.pop()
+    def abandon(self) -> None:
+        """Forgets the tokens in flight. The same seeds and steps draw them again."""
+        for request in self.in_flight:
+            request.drop_placeholder()
+            if not request.is_finished:
+                self._batcher.running.append(request)
+        self.in_flight = []
