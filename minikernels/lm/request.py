@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..sampling import SamplingParams
-from ..sampling.checks import ids_fit
+from ..sampling.checks import check_token_ids
 from .batch import Chunk, Draws
 from .detokenizer import Detokenizer
 from .pages import hash_of
@@ -35,7 +35,7 @@ class Request:
         if not isinstance(params, SamplingParams):
             raise TypeError(f"params must be a SamplingParams, not {params!r:.60}")
         if params.end_ids:
-            ids_fit("end_ids", np.array(params.end_ids), text.shape.vocab_size)
+            check_token_ids("end_ids", np.array(params.end_ids), text.shape.vocab_size)
         # A draw depends only on the seed and the step, whatever row it is made in.
         seed = secrets.randbits(64) if params.seed is None else params.seed
         # `replace` would check every setting again, which takes longer than all the

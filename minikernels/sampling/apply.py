@@ -72,7 +72,7 @@ def apply_repetition_penalty(
         like = "repetition_penalty" if kind == "multiplicative" else "presence_penalty"
         penalties = checks.checked_per_row("penalty", penalty, rows, like=like)
         history = checks.checked_history(history, rows)
-        checks.ids_fit("history", history, width)
+        checks.check_token_ids("history", history, width)
         is_neutral = kind == "none" or (penalties == _NEUTRAL[kind]).all()
         if history is not None and not is_neutral:
             penalties = call.copy(penalties, np.float32)
@@ -98,7 +98,7 @@ def apply_min_length(
         generated = checks.checked_per_row("generated", generated, rows, like="step")
         min_lengths = checks.checked_per_row("min_length", min_length, rows)
         table = _end_table(end_ids, rows)
-        checks.ids_fit("end_ids", table, width)
+        checks.check_token_ids("end_ids", table, width)
         if table.size and (generated < min_lengths).any():
             launchers.min_length(
                 changed,

@@ -189,7 +189,7 @@ def checked_history(history: object, rows: int) -> Array | None:
     return array if array.size else None
 
 
-def ids_fit(name: str, ids: Array | None, vocab_size: int) -> None:
+def check_token_ids(name: str, ids: Array | None, vocab_size: int) -> None:
     if ids is None or ids.size == 0:
         return
     for token in (int(ids.min()), int(ids.max())):

@@ -158,7 +158,7 @@ class Sampler:
             )
         vocab_size = checks.checked_vocab_size(self._vocab_size, width)
         checks.check_bias_width(workspace.bias, vocab_size, width)
-        checks.ids_fit("end_ids", self._last_end_id, vocab_size)
+        checks.check_token_ids("end_ids", self._last_end_id, vocab_size)
         history = checks.checked_history(history, rows)
         if history is not None:
             # A huge id must stay a bad one, not wrap around to a good one.
@@ -212,7 +212,9 @@ def run_checked(
         logits = checks.checked_logits(logits)
         rows, width = logits.shape
         history = checks.checked_history(history, rows)
-        checks.ids_fit("history", history, checks.checked_vocab_size(vocab_size, width))
+        checks.check_token_ids(
+            "history", history, checks.checked_vocab_size(vocab_size, width)
+        )
         sampler = Sampler(params, rows, bias=bias, vocab_size=vocab_size)
         step = checks.checked_setting("step", step)
         workspace, inputs = sampler._prepare(call, logits, history, step)

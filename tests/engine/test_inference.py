@@ -13,12 +13,12 @@ from minikernels.engine import (
     InferenceEngine,
     Tensor,
     clear_cache,
-    health,
     memory_usage,
     reference,
 )
 from minikernels.runtime import Call, Graph
 from minikernels.workbook import digits
+from minikernels.workbook.lab import health
 
 
 @pytest.fixture

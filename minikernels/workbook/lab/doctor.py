@@ -6,8 +6,8 @@ import numpy as np
 
 from anycuda import cache, devices
 
-from ...engine import health
 from ...runtime import Kernel, KernelError, device
+from . import health
 
 _PROBE = """
 __global__ void reverse(int* x) {

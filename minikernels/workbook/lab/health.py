@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .. import gemm
-from ..runtime import KernelError, bus_id, device, memory_usage
+from ... import gemm
+from ...runtime import KernelError, bus_id, device, memory_usage
 
 _TENSOR_CORE_ARCH = 75
 _LOW_MEMORY = 2**30
