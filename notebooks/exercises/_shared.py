@@ -16,6 +16,7 @@ PADDING = OneOf(0.2, 0.0, 1.0, says="Any part of `history` may be -1.")
 
 ANY = Floats(1e30, also=(-np.inf, np.inf))
 LOGITS = Floats(also=(-np.inf,))
+HALVES = Floats(60_000)  # Nearly all that float16 can hold.
 TERMS = Floats(also=(-np.inf, np.inf))  # Of a sum, which must not overflow by itself.
 
 
@@ -50,6 +51,17 @@ def attention_rounding(q: np.ndarray, k: np.ndarray, v: np.ndarray) -> float:
     return (1e-5 + 1e-7 * q_size * k_size * q.shape[-1] ** 0.5) * v_size
 
 
+def before(solution: str, text: str) -> str:
+    """The part of a solution that comes before `text`."""
+    return solution[: solution.index(text)]
+
+
+def between(solution: str, first: str, until: str) -> str:
+    """The part of a solution from `first` on, which stops short of `until`."""
+    start = solution.index(first)
+    return solution[start : solution.index(until, start)]
+
+
 def up_to(solution: str, first_to_write: str) -> str:
     """A starter that leaves the rest of the last function to the reader."""
-    return solution[: solution.index(first_to_write)] + "  // Your lines here.\n}\n"
+    return before(solution, first_to_write) + "  // Your lines here.\n}\n"

@@ -16,7 +16,7 @@ from minikernels.workbook.exercises import (
     edited,
 )
 
-from ._shared import LONG, product, tenths
+from ._shared import HALVES, LONG, before, product, tenths, up_to
 
 _ONE_PASS = """
 // A thread takes a column of scores. It finds the largest, and the sum of
@@ -57,7 +57,7 @@ def _one_pass_trial(draw: Draw, queries: int, keys: int) -> Trial:
 ONE_PASS = KernelExercise(
     name="one_pass",
     solution=_ONE_PASS,
-    starter=_ONE_PASS[: _ONE_PASS.index("    float score =")]
+    starter=before(_ONE_PASS, "    float score =")
     + _TWO_PASSES
     + _ONE_PASS[_ONE_PASS.index("  }\n  largests") :],
     hints=[
@@ -244,7 +244,7 @@ def _mma_trial(draw: Draw) -> Trial:
 MMA = KernelExercise(
     name="mma_scores",
     solution=_MMA,
-    starter=_MMA[: _MMA.index("  uint4 a")]
+    starter=before(_MMA, "  uint4 a")
     + "  uint4 a = {pair_at(q, row, col), 0, 0, 0};\n  float c[4] = {};\n"
     + "  // Finish a, call mma<half>(c, a, b0, b1), and store c.\n}\n",
     hints=[
@@ -254,7 +254,7 @@ MMA = KernelExercise(
             " is dimensions 0 to 7 of the keys, and `b1` is 8 to 15."
         ),
     ],
-    inputs=Inputs(_mma_trial, q=Floats(60_000), k=Floats(60_000)),
+    inputs=Inputs(_mma_trial, q=HALVES, k=HALVES),
     budget_sizes=[{}],
 )
 
@@ -299,7 +299,7 @@ def _pages_trial(
 PAGES = KernelExercise(
     name="paged_keys",
     solution=_PAGES,
-    starter=_PAGES[: _PAGES.index("  int page =")]
+    starter=before(_PAGES, "  int page =")
     + "  int slot = 0;  // The row of the cache that holds this key.\n"
     + _PAGES[_PAGES.index("  keys[(seq") :],
     hints=[
@@ -362,7 +362,7 @@ def _merge_trial(draw: Draw, head_dim: int, splits: int) -> Trial:
 MERGE = KernelExercise(
     name="merge_splits",
     solution=_MERGE,
-    starter=_MERGE[: _MERGE.index("  float largest =")] + "  // Your lines here.\n}\n",
+    starter=up_to(_MERGE, "  float largest ="),
     hints=[
         "Each split measured its terms from its own largest score. Pick one for all.",
         (

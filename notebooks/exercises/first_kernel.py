@@ -58,8 +58,8 @@ __global__ void relu(const float* x, float* y, int n) {
   }
 }
 """
-_NOT_SHARED_OUT = (
-    "the work is not shared out: some elements are written more than once, or a"
+_NOT_DIVIDED = (
+    "the work is not divided up: some elements are written more than once, or a"
     " few threads do them all."
 )
 
@@ -74,7 +74,7 @@ def _relu_trial(draw: Draw, n: int, grid: int, block: int) -> Trial:
         {"x": x, "y": UNWRITTEN, "n": n},
         {"y": np.maximum(x, 0)},
         budget={"global_store_requests": 3 * requests // 2 + 1},
-        advice=_NOT_SHARED_OUT,
+        advice=_NOT_DIVIDED,
         may_branch=True,
     )
 

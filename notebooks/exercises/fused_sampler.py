@@ -19,7 +19,7 @@ from minikernels.workbook.exercises import (
     no_warning,
 )
 
-from ._shared import ANY, GRID, LOGITS, LONG, PADDING, WARPS, padded_history
+from ._shared import ANY, GRID, LOGITS, LONG, PADDING, WARPS, between, padded_history
 
 # A maximum hides a skipped element unless that is the winner. These are at the edges of
 # a warp and of each shuffle.
@@ -40,7 +40,7 @@ __global__ void fuse_stages(const float* logits, const bool* seen, float factor,
   if (threadIdx.x == 0) *largest = best;
 }
 """
-_ONE_LOOP = _FUSE[_FUSE.index("  for (int i") : _FUSE.index("  best = warp_max")]
+_ONE_LOOP = between(_FUSE, "  for (int i", "  best = warp_max")
 _THREE_LOOPS = """\
   for (int i = threadIdx.x; i < n; i += 32) {
     scratch[i] = logits[i] * factor;
@@ -187,7 +187,7 @@ __global__ void count_listed(const float* logits, const float* peaks, float floo
   }
 }
 """
-_LOOP_BODY = _COUNT[_COUNT.index("    if (peaks") : _COUNT.index("  }\n")]
+_LOOP_BODY = between(_COUNT, "    if (peaks", "  }\n")
 
 
 def _count_trial(draw: Draw, vocab_size: int, block: int, groups: int) -> Trial:
@@ -260,7 +260,7 @@ __global__ void last_block(const float* logits, float* partial, int* arrived,
   *largest = best;
 }
 """
-_ARRIVAL = _LAST[_LAST.index("  __threadfence") : _LAST.index("  for (int block")]
+_ARRIVAL = between(_LAST, "  __threadfence", "  for (int block")
 
 
 def _last_trial_of(logits: np.ndarray, blocks: int) -> Trial:

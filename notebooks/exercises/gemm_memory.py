@@ -19,7 +19,7 @@ from minikernels.workbook.exercises import (
     through_shared_memory,
 )
 
-from ._shared import LONG, TERMS, product
+from ._shared import LONG, TERMS, before, product, up_to
 
 
 def gemm_trial(
@@ -77,7 +77,7 @@ def _dot_trial(draw: Draw, m: int, n: int, k: int, side: int) -> Trial:
 DOT = KernelExercise(
     name="gemm_dot",
     solution=_DOT,
-    starter=_DOT[: _DOT.index("if (row")] + "// Your lines here.\n}\n",
+    starter=up_to(_DOT, "  if (row"),
     hints=[
         "Some threads lie outside C, and must do nothing.",
         (
@@ -135,7 +135,7 @@ def _token_trial(draw: Draw, n: int, k: int) -> Trial:
 TOKEN = KernelExercise(
     name="gemm_token",
     solution=_TOKEN,
-    starter=_TOKEN[: _TOKEN.index("int col")] + _A_WARP_FOR_EACH_SUM,
+    starter=before(_TOKEN, "int col") + _A_WARP_FOR_EACH_SUM,
     hints=[
         (
             "At any one moment, which elements of `b` do the 32 lanes read? How far"

@@ -1,5 +1,6 @@
 """Chapter 07: thread tiles, vectorized loads, pipelines and the epilogue."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -20,8 +21,16 @@ from minikernels.workbook.exercises import (
 )
 from minikernels.xray import Report
 
-from ._shared import ANY, MANY, TERMS
+from ._shared import ANY, MANY, TERMS, before, between
 from .gemm_memory import gemm_trial
+
+
+def _whole_tiles(make: Callable[..., Trial], side: int, growth: int) -> Inputs[Trial]:
+    """The inputs of a GEMM with no guards, whose sizes are multiples of `side`."""
+    outer = Size(96, step=side)
+    inner = Size(320, step=side)
+    return Inputs(make, growth=growth, m=outer, n=outer, k=inner, a=TERMS, b=TERMS)
+
 
 _THREAD_TILE = """
 // A block of 8 x 8 threads computes 32 x 32 outputs. m, n and k are multiples of 32.
@@ -64,9 +73,7 @@ __global__ void gemm_patch(const float* a, const float* b, float* c, int m, int 
   }
 }
 """
-_STEP = _THREAD_TILE[
-    _THREAD_TILE.index("float a_values") : _THREAD_TILE.rindex("\n    }\n    __sync")
-]
+_STEP = between(_THREAD_TILE, "float a_values", "\n    }\n    __sync")
 
 
 def _thread_tile_trial(draw: Draw, m: int, n: int, k: int) -> Trial:
@@ -85,15 +92,7 @@ THREAD_TILE = KernelExercise(
             " small arrays first."
         ),
     ],
-    inputs=Inputs(
-        _thread_tile_trial,
-        growth=3,
-        m=Size(96, step=32),
-        n=Size(96, step=32),
-        k=Size(320, step=32),
-        a=TERMS,
-        b=TERMS,
-    ),
+    inputs=_whole_tiles(_thread_tile_trial, side=32, growth=3),
     budget_sizes=[{"m": 32, "n": 32, "k": 32}],
 )
 
@@ -116,7 +115,7 @@ __global__ void gemm_wide(const float* a, float* transposed, int k, int start) {
   }
 }
 """
-_VECTOR_LOAD = _VECTORIZED[_VECTORIZED.index("int row") : _VECTORIZED.index("__sync")]
+_VECTOR_LOAD = between(_VECTORIZED, "int row", "__sync")
 _SCALAR_LOADS = """for (int at = threadIdx.x; at < 32 * 16; at += 128) {
     a_tile[at % 16][at / 16] = a[at / 16 * k + start + at % 16];
   }
@@ -257,15 +256,7 @@ BUFFERS = KernelExercise(
             " do. The last round has no next."
         ),
     ],
-    inputs=Inputs(
-        _buffers_trial,
-        growth=8,
-        m=Size(96, step=16),
-        n=Size(96, step=16),
-        k=Size(320, step=16),
-        a=TERMS,
-        b=TERMS,
-    ),
+    inputs=_whole_tiles(_buffers_trial, side=16, growth=8),
     budget_sizes=_FEW_AND_MANY_ROUNDS,
 )
 
@@ -349,15 +340,7 @@ ASYNC = KernelExercise(
             " round, which group is that? A group may be empty."
         ),
     ],
-    inputs=Inputs(
-        _async_trial,
-        growth=8,
-        m=Size(96, step=16),
-        n=Size(96, step=16),
-        k=Size(320, step=16),
-        a=TERMS,
-        b=TERMS,
-    ),
+    inputs=_whole_tiles(_async_trial, side=16, growth=8),
     budget_sizes=_FEW_AND_MANY_ROUNDS,
 )
 
@@ -397,7 +380,7 @@ _MAYBE_NAN = Floats(also=(-np.inf, np.inf, np.nan))
 EPILOGUE = KernelExercise(
     name="gemm_epilogue",
     solution=_EPILOGUE,
-    starter=_EPILOGUE[: _EPILOGUE.index("sum += bias")] + "c[row * n + col] = sum;\n}",
+    starter=before(_EPILOGUE, "sum += bias") + "c[row * n + col] = sum;\n}",
     hints=[
         "Do everything to `sum`, which is in a register, and store once.",
         (

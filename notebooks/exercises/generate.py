@@ -17,7 +17,7 @@ from minikernels.workbook.exercises import (
     edited,
 )
 
-from ._shared import LOGITS, LONG, MANY, attention_rounding, up_to
+from ._shared import LOGITS, LONG, MANY, attention_rounding, before, up_to
 
 _APPEND = """
 __global__ void append_key(const float* key, float* cache, const int* positions,
@@ -183,7 +183,7 @@ def _rms_norm_trial(draw: Draw, tokens: int, width: int) -> Trial:
 RMS_NORM = KernelExercise(
     name="rms_norm",
     solution=_RMS_NORM,
-    starter=_RMS_NORM[: _RMS_NORM.index("  float sq")] + "  // Your kernel here.\n}\n",
+    starter=before(_RMS_NORM, "  float sq") + "  // Your kernel here.\n}\n",
     hints=[
         "Each lane adds up the squares of columns `lane`, `lane + 32`, and so on.",
         "`warp_sum` gives every lane the total. All 32 lanes must call it.",

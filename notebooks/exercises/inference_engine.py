@@ -16,7 +16,7 @@ from minikernels.workbook.exercises import (
     through_shared_memory,
 )
 
-from ._shared import LONG, MANY, product
+from ._shared import LONG, MANY, product, up_to
 
 _LINEAR_RELU = """
 __global__ void linear_relu(const float* x, const float* w, const float* bias, float* y,
@@ -142,7 +142,6 @@ __global__ void two_layers(const float* x, const float* w1, const float* w2, flo
   y[row * outputs + col] = sum;
 }
 """
-_FIRST_LAYER = _TWO_LAYERS[: _TWO_LAYERS.index("  hidden[col]")]
 
 
 def _two_layers_trial(draw: Draw, batch: int, outputs: int, inputs: int) -> Trial:
@@ -167,7 +166,7 @@ def _two_layers_trial(draw: Draw, batch: int, outputs: int, inputs: int) -> Tria
 TWO_LAYERS = KernelExercise(
     name="two_layers",
     solution=_TWO_LAYERS,
-    starter=_FIRST_LAYER + "  // Your lines here.\n}\n",
+    starter=up_to(_TWO_LAYERS, "  hidden[col]"),
     hints=[
         (
             "Store this thread's ReLU in `hidden[col]`. The second layer is the same"

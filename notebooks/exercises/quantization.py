@@ -18,7 +18,7 @@ from minikernels.workbook.exercises import (
     edited,
 )
 
-from ._shared import MANY, product, up_to
+from ._shared import MANY, before, product, up_to
 
 _ENCODE = """
 #include "reduce.cuh"
@@ -150,7 +150,7 @@ __global__ void late_scale(const float* x, const unsigned* words, const float* s
 }
 """
 _EARLY = (
-    _LATE[: _LATE.index("    unsigned word =")]
+    before(_LATE, "    unsigned word =")
     + """    for (int i = 0; i < 8; i++) {
       unsigned code = (words[at] >> (4 * i)) & 15;
       sum += (code * scales[at] + offsets[at]) * x[8 * group + i];

@@ -17,7 +17,7 @@ from minikernels.workbook.exercises import (
     edited,
 )
 
-from ._shared import GRID, MANY, up_to
+from ._shared import GRID, MANY, before, up_to
 
 _SLOTS = """
 // A block takes a request, whose chunk is tokens starts[r] to starts[r + 1] - 1 of the
@@ -49,17 +49,17 @@ def _slots_trial(
 ) -> Trial:
     """`computed` and `chunk` are the most that a request has."""
     counts = 1 + draw.ids(chunk, requests)
-    before = draw.ids(computed + 1, requests)
+    already = draw.ids(computed + 1, requests)
     max_pages = ceil_div(computed + chunk, page_size)
     table = 1 + draw.rng.permutation(requests * max_pages).reshape(requests, -1)
     in_order = (page_size * table[..., None] + np.arange(page_size)).reshape(
         requests, -1
     )
-    chunks = zip(in_order, before, counts, strict=True)
+    chunks = zip(in_order, already, counts, strict=True)
     slots = np.concatenate([row[old : old + new] for row, old, new in chunks])
     args = {
         "starts": _starts_of(counts),
-        "computed": before,
+        "computed": already,
         "block_table": table.astype(np.int32),
         "slots": UNWRITTEN,
         "page_size": page_size,
@@ -128,7 +128,7 @@ __global__ void release_pages(const int* pages, int* holders, int* free_pages) {
 }
 """
 _RELEASE_STARTER = (
-    _RELEASE[: _RELEASE.index("  int before")]
+    before(_RELEASE, "  int before")
     + "  holders[page] -= 1;\n  if (holders[page] == 0) atomicAdd(free_pages, 1);\n}\n"
 )
 

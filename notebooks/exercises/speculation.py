@@ -16,7 +16,7 @@ from minikernels.workbook.exercises import (
     Trial,
 )
 
-from ._shared import LONG, WARPS, up_to
+from ._shared import LONG, WARPS, before, up_to
 
 _FIND = """
 // A thread takes a position. *found starts at -1.
@@ -76,7 +76,7 @@ __global__ void tokens_gained(const int* drafted, const int* drawn, int* gained,
 }
 """
 _ACCEPT_STARTER = (
-    _ACCEPT[: _ACCEPT.index("  while")]
+    before(_ACCEPT, "  while")
     + """  for (int i = 0; i < k; i++) {
     if (drafted[r * k + i] == drawn[r * (k + 1) + i]) accepted++;
   }

@@ -21,16 +21,13 @@ from minikernels.workbook.exercises import (
 )
 from minikernels.xray import Report
 
-from ._shared import LONG, TERMS, product
+from ._shared import HALVES, LONG, TERMS, between, product, up_to
 from .gemm_memory import gemm_trial, gemv_trial
 
 
 def _half_trial(draw: Draw, m: int, n: int, k: int) -> Trial:
     """A and B in float16, with a warp for each 16 × 16 outputs."""
     return gemm_trial(draw, m, n, k, 16, 32, np.float16)
-
-
-_HALVES = Floats(60_000)
 
 
 _FRAGMENT = """
@@ -55,7 +52,7 @@ __global__ void gemm_fragment(const half* a, const half* b, float* c, int m, int
   store_matrix_sync(&c[top * n + left], sum, n, mem_row_major);
 }
 """
-_LOOP = _FRAGMENT[_FRAGMENT.index("for (int start") : _FRAGMENT.index("\n  store_")]
+_LOOP = between(_FRAGMENT, "for (int start", "\n  store_")
 
 
 def _fragment_trial(draw: Draw, m: int, n: int, k: int) -> Trial:
@@ -82,8 +79,8 @@ FRAGMENT = KernelExercise(
         m=Size(160, step=16),
         n=Size(160, step=16),
         k=Size(1600, step=16),
-        a=_HALVES,
-        b=_HALVES,
+        a=HALVES,
+        b=HALVES,
     ),
     budget_sizes=[{"m": 32, "n": 48, "k": 80}],
 )
@@ -144,7 +141,7 @@ BANKS = KernelExercise(
             " row is an odd number of pieces."
         ),
     ],
-    inputs=Inputs(_banks_trial, a=_HALVES, b=_HALVES),
+    inputs=Inputs(_banks_trial, a=HALVES, b=HALVES),
     budget_sizes=[{}],
 )
 
@@ -319,7 +316,7 @@ def _split_trial(draw: Draw, n: int, k: int) -> Trial:
 SPLIT = KernelExercise(
     name="gemm_split",
     solution=_SPLIT,
-    starter=_SPLIT[: _SPLIT.index("partial[threadIdx.y]")] + "// Your lines here.\n}",
+    starter=up_to(_SPLIT, "  partial[threadIdx.y]"),
     hints=[
         (
             "Each warp has an eighth of every sum. Let each put its split in its own"

@@ -196,7 +196,7 @@ ATTENTION = KernelProject(
     ],
     speed_hints=[
         "One token has 9 heads. If each is a warp, 9 warps walk all the keys in turn.",
-        "Share a head's keys among the warps of a block, or among blocks.",
+        "Divide a head's keys among the warps of a block, or among blocks.",
         "Merge their (maximum, sum, output) at the end, as Flash-Decoding does.",
     ],
     inputs=Inputs(

@@ -19,7 +19,7 @@ _SOLUTION = '''
 RMS_NORM = mk.Kernel(r"""
 #include "reduce.cuh"
 
-// A block takes a token, and its threads share out the columns.
+// A block takes a token, and its threads divide the columns among them.
 __global__ void rms_norm(const float* x, const float* gain, float* y, int width,
                          float epsilon) {
   size_t start = (size_t)blockIdx.x * width;
