@@ -103,38 +103,7 @@ def _parser() -> argparse.ArgumentParser:
             " This runs their code, with your rights."
         ),
     )
-    check.add_argument(
-        "notebooks",
-        nargs="+",
-        type=Path,
-        metavar="PATH",
-        help="a notebook, a folder of them, or a project's .py file",
-    )
-    form = check.add_mutually_exclusive_group()
-    form.add_argument(
-        "--json", action="store_true", help="print JSON, with every verdict's message"
-    )
-    form.add_argument(
-        "--csv", action="store_true", help="print CSV, with a row for each answer"
-    )
-    check.add_argument(
-        "--exercises",
-        type=Path,
-        metavar="FILE",
-        help="a Python file with exercises of your own",
-    )
-    check.add_argument(
-        "--timeout",
-        type=float,
-        default=grading.TIMEOUT,
-        metavar="SECONDS",
-        help="for one answer (default: %(default)s)",
-    )
-    check.set_defaults(
-        run=lambda given: grading.main(
-            given.notebooks, given.json, given.exercises, given.timeout, given.csv
-        )
-    )
+    grading.add_arguments(check)
     return parser
 
 

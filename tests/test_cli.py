@@ -11,8 +11,8 @@ import psutil
 import pytest
 
 from minikernels import cli
-from minikernels.workbook import exercises
-from minikernels.workbook.copies import handout
+from minikernels.workbook import exercises, widgets
+from minikernels.workbook.copies import handout, saved
 from minikernels.workbook.grading import command as grading
 
 CHAPTER = "00_first_kernel.ipynb"
@@ -48,6 +48,26 @@ def test_lab_never_overwrites_and_restores_what_is_missing(tmp_path):
     assert cli.main(["lab", str(folder), "--copy-only"]) == 0
     assert (folder / CHAPTER).read_text() == "my edits"
     assert "Solution</summary>" in (folder / "03_temperature.ipynb").read_text("utf-8")
+
+
+def test_exercises_and_widgets_never_come_from_a_readers_copy(tmp_path):
+    assert cli.main(["lab", str(tmp_path), "--copy-only"]) == 0
+    assert {path.suffix for path in tmp_path.rglob("*")} == {".ipynb"}
+    for name in "exercises/first_kernel", "widgets/basics", "helpers/prompts":
+        for folder in tmp_path, tmp_path / "notebooks":
+            file = folder / f"{name}.py"
+            file.parent.mkdir(parents=True)
+            for each in file, file.with_stem("__init__"), file.with_stem("mine"):
+                each.write_text("raise SystemExit(f'{__file__} was run')")
+    code = (
+        "from minikernels.workbook import exercises, widgets\n"
+        "print(len(widgets.ALL), exercises.ALL['relu'].solution)"
+    )
+    # As in a notebook, the current folder comes first on Python's path.
+    printed = subprocess.check_output(
+        [sys.executable, "-c", code], cwd=tmp_path, text=True
+    )
+    assert printed == f"{len(widgets.ALL)} {exercises.ALL['relu'].solution}\n"
 
 
 @posix_only
@@ -229,7 +249,7 @@ def test_an_answer_is_found_with_the_line_numbers_of_its_cell(
         nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources))),
         tmp_path / "a.ipynb",
     )
-    assert grading.answers_in(tmp_path / "a.ipynb") == {
+    assert saved.answers_in(tmp_path / "a.ipynb") == {
         "relu": "\n" * blank_lines + "if a:\n  b"
     }
 

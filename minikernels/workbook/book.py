@@ -3,7 +3,7 @@
 import pkgutil
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Protocol, TypeVar
 
 PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel has the book inside the package, and a checkout has it beside the package.
@@ -13,20 +13,22 @@ if not NOTEBOOKS.is_dir():
 FIRST_PAGE = "contents.ipynb"
 
 
-def members(package: str, kind: type[Any]) -> dict[str, Any]:
+class _Named(Protocol):
+    name: str
+
+
+Member = TypeVar("Member", bound=_Named)
+
+
+def members(package: str, kind: type[Member]) -> dict[str, Member]:
     """The instances of `kind` in the package's public modules, by their `name`."""
-    path = import_module(package).__path__
-    modules = [module.name for module in pkgutil.iter_modules(path)]
-    found: dict[str, Any] = {}
-    for module in modules:
-        if module.startswith("_"):
+    found: dict[str, Member] = {}
+    for module in pkgutil.iter_modules(import_module(package).__path__):
+        if module.name.startswith("_"):
             continue
-        for value in vars(import_module(f"{package}.{module}")).values():
+        for value in vars(import_module(f"{package}.{module.name}")).values():
             if not isinstance(value, kind):
                 continue
-            is_taken = found.setdefault(value.name, value) is not value
-            # A widget is an attribute of its package, and so is a module.
-            is_hidden = "widgets" in package and value.name in modules
-            if is_taken or is_hidden:
+            if found.setdefault(value.name, value) is not value:
                 raise ValueError(f"{package} has two things named {value.name!r}")
     return found

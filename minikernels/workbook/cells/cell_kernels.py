@@ -38,7 +38,7 @@ class CellKernels:
         shell.events.register("post_run_cell", self._cell_ends)
 
     def _alive(self) -> dict[str, _Made]:
-        """Those that the reader has not given another value."""
+        """The variables that the reader has not since given another value."""
         return {
             variable: made
             for variable, made in self._made.items()

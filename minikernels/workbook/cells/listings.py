@@ -57,18 +57,11 @@ class Listing:
 
 
 def listing_of(source: str, language: str = "cuda") -> Listing:
+    """A whole source, with its lines numbered and coloured."""
     texts = source.rstrip().split("\n")
-    marked = (
-        highlighted(source.rstrip())
-        if language == "cuda"
-        else _highlighted_python(source.rstrip())
-    )
-    return Listing(
-        [
-            (str(number), *pair)
-            for number, pair in enumerate(zip(texts, marked, strict=True), 1)
-        ]
-    )
+    highlight = highlighted if language == "cuda" else _highlighted_python
+    pairs = zip(texts, highlight(source.rstrip()), strict=True)
+    return Listing([(str(number), *pair) for number, pair in enumerate(pairs, 1)])
 
 
 def _highlighted_python(source: str) -> list[str]:
@@ -123,7 +116,7 @@ class _Source:
         raise ValueError(f"no line of this source holds {text!r}.{self._advice()}")
 
     def _advice(self) -> str:
-        """The package's code may have changed since a chapter was copied."""
+        """Advice to update, if the code is ours: it may be newer than the chapter."""
         folders = self.file.resolve().parents if self.file else ()
         return _UPDATE_ADVICE if PACKAGE in folders or NOTEBOOKS in folders else ""
 
@@ -168,8 +161,10 @@ def show(
 def show_diff(
     before: Shown, after: Shown, *, first: str = "", context: int = 2
 ) -> Listing:
-    """What changes from one source to another, from the first line of each that holds
-    `first`."""
+    """What changes from one source to another.
+
+    Each starts at its first line that holds `first`.
+    """
     old, new = show(before, first=first), show(after, first=first)
     old_texts = [text for _, text, _ in old.lines]
     new_texts = [text for _, text, _ in new.lines]

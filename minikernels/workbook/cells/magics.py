@@ -7,14 +7,13 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from anycuda.arrays import interceptor
 from anycuda.kernel import Dimensions
 from anycuda.launch import call_for
 from anycuda.source.scanner import declarations, first_kernel_name
 from anycuda.source.unit import tidy
 from anycuda.source.variables import Variables
 
-from ...runtime import Kernel, KernelError
+from ...runtime import Kernel, KernelError, interceptor
 from ...xray import TooLarge
 from .. import exercises, projects
 from ..copies import saved

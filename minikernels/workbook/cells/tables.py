@@ -9,9 +9,9 @@ _NUMBER = re.compile(r"[-+−]?([\d.,]+(e[-+]?\d+)?|inf|nan)\s?[%×]?|[-–]?")
 
 
 class Table:
-    """Cells are shown as they print, so round or format numbers first.
+    """A table, in which columns of numbers line up on the right.
 
-    Columns of numbers line up on the right.
+    Cells are shown as they print, so round or format numbers first.
     """
 
     def __init__(

@@ -6,7 +6,6 @@ work. Edition 1 had no stamps, and those of edition 2 had no ids, so editions.js
 both editions' in full.
 """
 
-import hashlib
 import json
 from functools import cache
 from pathlib import Path
@@ -14,6 +13,7 @@ from typing import NamedTuple
 
 from anycuda.source.unit import tidy
 
+from ..files import text_hash
 from .saved import Cell, Notebook
 
 EDITION = 3
@@ -24,19 +24,16 @@ ADDED_IN = {"gemm_async": 2, "gemm_swizzled": 2}
 
 
 class Stamp(NamedTuple):
+    """A chapter as it was published: the fingerprint and the id of each cell."""
+
     edition: int
     cells: list[str]
     ids: list[str]
 
 
 def fingerprint(cell: Cell) -> str:
-    """A short hash of a cell's text.
-
-    Line ends and trailing spaces do not count, since editors change them.
-    """
-    lines = [line.rstrip() for line in tidy(cell["source"]).strip().split("\n")]
-    text = "\n".join(lines).encode(errors="backslashreplace")
-    return hashlib.sha256(text).hexdigest()[:8]
+    """A short hash of a cell's text, whatever its line ends and trailing spaces."""
+    return text_hash(tidy(cell["source"]), 8)
 
 
 def stamp_for(chapter: Notebook) -> Stamp:

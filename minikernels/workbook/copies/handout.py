@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ..book import NOTEBOOKS
 from ..cells.verdicts import NO_SOLUTIONS, hides_solutions, without_solution
+from ..files import first_free
 from . import editions, merging, saved
 
 _OLD_FILES = "before-update"
@@ -99,8 +100,9 @@ def _stamp_of(copy: saved.Notebook, name: str) -> editions.Stamp | None:
 
 
 def _update(folder: Path, names: list[str]) -> list[str]:
-    """Every old file is safe in its new place before the first one is replaced."""
-    old_files = _new_folder(folder)
+    """Updates these chapters, once every old file is safe in a new folder."""
+    old_files = first_free(folder, f"{_OLD_FILES}-")
+    old_files.mkdir()
     for name in names:
         shutil.copy2(folder / name, old_files / name)
 
@@ -130,12 +132,3 @@ def _update(folder: Path, names: list[str]) -> list[str]:
 def is_backup(name: str) -> bool:
     """Whether this is the name of a folder in which an update kept the old files."""
     return bool(re.fullmatch(rf"{_OLD_FILES}-\d+", name))
-
-
-def _new_folder(folder: Path) -> Path:
-    number = 1
-    while os.path.lexists(folder / f"{_OLD_FILES}-{number}"):
-        number += 1
-    path = folder / f"{_OLD_FILES}-{number}"
-    path.mkdir()
-    return path

@@ -2,13 +2,13 @@
 
 import json
 import re
-import shutil
 import textwrap
-import uuid
 from pathlib import Path
 from typing import Any
 
 from anycuda.source.unit import tidy
+
+from ..files import replace_file
 
 Notebook = dict[str, Any]
 Cell = dict[str, Any]
@@ -20,7 +20,7 @@ _WRAPPERS = ("%%time", "%%capture", "%%prun")
 
 
 def read(path: Path) -> Notebook:
-    """Each cell's source is one string, and no metadata is missing."""
+    """Reads a notebook. Each cell's source is one string, and it has metadata."""
     try:
         notebook = json.loads(path.read_bytes())
         for cell in notebook["cells"]:
@@ -38,19 +38,6 @@ def read(path: Path) -> Notebook:
 
 def write(notebook: Notebook, path: Path) -> None:
     replace_file(path, json.dumps(notebook, indent=1) + "\n")
-
-
-def replace_file(path: Path, text: str) -> None:
-    """Writes a whole file or nothing. A file that was there keeps its permissions."""
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
-    try:
-        with partial.open("x", encoding="utf-8") as file:
-            if path.exists():  # Before the text goes in, which may be private.
-                shutil.copymode(path, partial)
-            file.write(text)
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def answer_in(cell: Cell) -> tuple[str, str] | None:

@@ -1,45 +1,35 @@
 """`minikernels check`: grades a class's notebooks, and kept projects."""
 
-import csv
-import json
+import argparse
 import re
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
 from functools import cache
 from pathlib import Path
 
 from anycuda.source.unit import read
 
 from .. import exercises, projects
-from ..cells.tables import Table
+from ..book import NOTEBOOKS
 from ..copies import editions, handout, saved
 from ..copies.saved import answers_in
 from ..projects import kept
 from ..projects.kept_imports import FOLDER
 from .marker import Mark, Marker, Workplace, add_exercises
+from .reports import Grade, print_csv, print_json, print_table
 
-__all__ = ["add_exercises", "answers_in", "main"]
+__all__ = ["add_arguments", "answers_in"]
 
 # In seconds. The judge stops an endless loop by counting its steps, so this is only for
 # an answer that hangs in some other way, and a slow machine must not reach it.
-TIMEOUT = 300
+_TIMEOUT = 300
 _ENDINGS = (".ipynb", ".ipynb.json", ".ipynb.txt")
-
-
-@dataclass(frozen=True)
-class Grade:
-    """`notebook` is the file that was checked. `error` says why it cannot be read."""
-
-    notebook: str
-    error: str | None = None
-    marks: list[Mark] = field(default_factory=list)
 
 
 @cache
 def _chapters() -> dict[str, saved.Notebook]:
-    paths = sorted(handout.NOTEBOOKS.glob("[0-9]*.ipynb"))
+    paths = sorted(NOTEBOOKS.glob("[0-9]*.ipynb"))
     return {path.name: saved.read(path) for path in paths}
 
 
@@ -122,12 +112,10 @@ def _grade_python_file(path: Path, marker: Marker) -> list[Mark]:
     return [marker.mark(name, source, place).with_note(note) for name in names]
 
 
-def grade(
-    path: Path, marker: Marker, own: Sequence[str] = (), top: Path | None = None
-) -> Grade:
-    """`own` are the teacher's exercises, which are set together as a chapter's are.
+def _grade(path: Path, top: Path | None, marker: Marker, own: Sequence[str]) -> Grade:
+    """Grades one file. No kept project is taken from above the folder `top`.
 
-    No kept project is taken from above the folder `top`.
+    `own` are the teacher's exercises, which are set together as a chapter's are.
     """
     if path.is_dir():
         return Grade(str(path), "this folder has no .ipynb file")
@@ -170,102 +158,67 @@ def _say_left_out(path: Path, reason: str) -> None:
     print(f"Left out, as {reason}: {str(path)!r}", file=sys.stderr)
 
 
-def _row(result: Grade) -> list[str]:
-    passed = 0
-    total = 0
-    failed = []
-    tiers = []
-    for mark in result.marks:
-        name = mark.exercise
-        # A mistyped name is shown, but it does not change what the mark is out of.
-        if name not in exercises.ALL:
-            failed.append(f"{name} (no such exercise)")
-        elif name in exercises.PROJECTS:
-            tiers.append(
-                f"{name} {'(timed out)' if mark.timed_out else mark.tier or 0}"
-            )
-        else:
-            total += 1
-            if mark.passed:
-                passed += 1
-            else:
-                failed.append(f"{name} (timed out)" if mark.timed_out else name)
-    score = f"{passed} of {total}"
-    if result.error:
-        row = [result.notebook, "-", f"cannot be read: {result.error}", ""]
-    elif result.marks:
-        row = [result.notebook, score, ", ".join(failed), ", ".join(tiers)]
-    else:
-        row = [result.notebook, score, "it has no %%exercise cell", ""]
-    return [cell if cell.isprintable() else ascii(cell) for cell in row]
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "paths",
+        nargs="+",
+        type=Path,
+        metavar="PATH",
+        help="a notebook, a folder of them, or a project's .py file",
+    )
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument(
+        "--json", action="store_true", help="print JSON, with every verdict's message"
+    )
+    form.add_argument(
+        "--csv", action="store_true", help="print CSV, with a row for each answer"
+    )
+    parser.add_argument(
+        "--exercises",
+        type=Path,
+        metavar="FILE",
+        help="a Python file with exercises of your own",
+    )
+    parser.add_argument(
+        "--timeout",
+        type=float,
+        default=_TIMEOUT,
+        metavar="SECONDS",
+        help="for one answer (default: %(default)s)",
+    )
+    parser.set_defaults(run=_check)
 
 
-def _table(grades: list[Grade]) -> Table:
-    header = ["notebook", "passed", "not passed", "projects' tiers"]
-    rows = [_row(each) for each in grades]
-    if any(row[-1] for row in rows):
-        return Table(header, rows)
-    return Table(header[:-1], [row[:-1] for row in rows])
-
-
-def _print_csv(grades: list[Grade]) -> None:
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(["notebook", "exercise", "result", "tier", "message"])
-    for each in grades:
-        notebook = _as_text(each.notebook)
-        if each.error:
-            writer.writerow([notebook, "", "cannot be read", "", _as_text(each.error)])
-        elif not each.marks:
-            writer.writerow([notebook, "", "no exercise cell", "", ""])
-        for mark in each.marks:
-            result = "passed" if mark.passed else "not passed"
-            if mark.timed_out:
-                result = "timed out"
-            name = _as_text(mark.exercise)
-            writer.writerow([notebook, name, result, mark.tier, _as_text(mark.message)])
-
-
-def _as_text(text: str) -> str:
-    """A spreadsheet runs a cell that starts with one of these as a formula."""
-    line = " ".join(text.splitlines())
-    return f"'{line}" if line.lstrip().startswith(("=", "+", "-", "@")) else line
-
-
-def main(
-    paths: Sequence[Path],
-    as_json: bool = False,
-    file: Path | None = None,
-    timeout: float = TIMEOUT,
-    as_csv: bool = False,
-) -> int:
+def _check(options: argparse.Namespace) -> int:
     """Prints the grades, and returns 1 if a notebook could not be read.
 
     A folder stands for the notebooks in it.
     """
+    timeout = options.timeout
     if not 0 < timeout <= 86_400:
         raise ValueError(
             f"--timeout must be above 0 and at most 86400 seconds, not {timeout:g}"
         )
-    own = add_exercises(file) if file else []
+    own = add_exercises(options.exercises) if options.exercises else []
     # Each file, and the folder that it was found in.
     files: list[tuple[Path, Path | None]] = []
-    for path in paths:
+    for path in options.paths:
         inside = _files_in(path) if path.is_dir() else []
         files += [(each, path.resolve()) for each in inside] or [(path, None)]
-    marker = Marker(file, timeout)
+    marker = Marker(options.exercises, timeout)
     grades = []
     try:
         for number, (path, top) in enumerate(files, 1):
             progress = f"Checking {number} of {len(files)}: {str(path)!r}"
             print(progress, file=sys.stderr, flush=True)
-            grades.append(grade(path, marker, own, top))
+            grades.append(_grade(path, top, marker, own))
     finally:
         marker.close()
         # A run that is interrupted still gives the grades that it has.
-        if grades and as_json:
-            print(json.dumps([asdict(each) for each in grades], indent=1))
-        elif grades and as_csv:
-            _print_csv(grades)
+        if grades and options.json:
+            print_json(grades)
+        elif grades and options.csv:
+            print_csv(grades)
         elif grades:
-            print(_table(grades))
+            print_table(grades)
     return 1 if any(each.error for each in grades) else 0

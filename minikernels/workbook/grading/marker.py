@@ -69,16 +69,16 @@ def add_exercises(file: Path) -> list[str]:
 
 
 def _exit_with_parent() -> None:
-    """An endless answer must not outlive a command that was killed."""
+    """Ends this process with its parent, which an endless answer must not outlive."""
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)
 
 
 def _serve(connection: Connection, file: Path | None) -> None:
-    """Sends None once it is ready, or else what is wrong.
+    """The judging process: it sends a mark for each answer that it receives.
 
-    Then it sends a verdict for each answer.
+    First it sends None if it is ready, or else what is wrong.
     """
     for stream in (1, 2):  # What an answer prints must not get into the report.
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream)

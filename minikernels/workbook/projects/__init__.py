@@ -1,12 +1,9 @@
 """The projects that a reader has passed, each kept as a Python file of their own."""
 
-import os
 import shutil
-from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock
 
@@ -14,20 +11,22 @@ from .. import exercises
 from ..book import FIRST_PAGE
 from ..cells.tables import Table
 from ..exercises import Exercise, Project, Verdict
+from ..files import first_free
+from ..judging.case import Function
 from . import kept
 from .filters import with_filters
 from .kept_imports import FOLDER, KeptImports
 
 __all__ = ["folder", "missing", "overrides", "progress", "stand_ins", "with_filters"]
 
-Functions = dict[str, Callable[..., Any]]
+Functions = dict[str, Function]
 
 # `check` sets this to a student's folder, which may lie inside the teacher's book.
 fixed_folder: ContextVar[Path | None] = ContextVar("fixed_folder", default=None)
 
 
 def folder() -> Path:
-    """`projects`, beside the book's contents page, or else in the current folder."""
+    """The folder of kept projects: beside the book's contents page, or else here."""
     return fixed_folder.get() or folder_for(Path.cwd())
 
 
@@ -92,15 +91,13 @@ def _keep(project: Project, source: str, tier: int) -> str:
 
 def _set_aside(file: Path, word: str) -> str:
     """Copies a file to a free name with this word in it, and gives that name."""
-    number = 1
-    while os.path.lexists(other := file.with_stem(f"{file.stem}_{word}_{number}")):
-        number += 1
+    other = first_free(file.parent, f"{file.stem}_{word}_", file.suffix)
     shutil.copy2(file, other)
     return other.name
 
 
 def progress() -> Table:
-    """Each project, and how far you have got with it."""
+    """A table of the projects, and how far you have got with each."""
     rows = []
     for project in exercises.PROJECTS.values():
         role = f"its {project.operation}" if project.operation else ""

@@ -6,7 +6,6 @@ known, and so is a tier that a less strict judge gave.
 """
 
 import ast
-import hashlib
 import os
 import re
 from dataclasses import dataclass
@@ -14,8 +13,8 @@ from pathlib import Path
 
 from anycuda.source.unit import read, tidy
 
-from ..copies.saved import replace_file
 from ..exercises import Project
+from ..files import replace_file, text_hash
 
 _FORMAT = 1
 # Raise this when a release can give a kept answer a lower tier. Judge 1 is not written.
@@ -42,19 +41,17 @@ class Kept:
     judge: int = JUDGE
 
     def holds(self, project: Project, answer: str) -> bool:
+        """Whether this is the file that keeping the answer would write."""
         ours = finished(project, self.body)
         return _checksum(ours) == _checksum(body_of(project, answer))
 
 
 def _checksum(body: str) -> str:
-    """A short hash. Trailing spaces do not count, since editors remove them."""
-    lines = [line.rstrip() for line in body.strip().split("\n")]
-    text = "\n".join(lines).encode(errors="backslashreplace")
-    return hashlib.sha256(text).hexdigest()[:12]
+    return text_hash(body, 12)
 
 
 def load(file: Path) -> Kept | None:
-    """The file, if it is there. `ValueError` says why it cannot be used."""
+    """Reads the file, if it is there. `ValueError` says why it cannot be used."""
     if not os.path.lexists(file):
         return None
     try:

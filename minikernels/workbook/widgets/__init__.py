@@ -20,7 +20,11 @@ __path__.append(str(NOTEBOOKS / "widgets"))
 
 @cache
 def _all() -> dict[str, Widget]:
-    return members(__name__, Widget)
+    found = members(__name__, Widget)
+    # A module is an attribute of this package too, and would hide the widget.
+    if hidden := found.keys() & globals().keys():
+        raise ValueError(f"a widget and a module are both named {min(hidden)!r}")
+    return found
 
 
 def __getattr__(name: str) -> Any:

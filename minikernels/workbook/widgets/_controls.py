@@ -12,7 +12,7 @@ _LOOK = {"style": {"description_width": "125px"}, "layout": {"width": "385px"}}
 
 @dataclass(frozen=True)
 class Slider:
-    """Whole numbers if `step` is an int.
+    """A slider from `low` to `high`. It gives whole numbers if `step` is an int.
 
     Turn `continuous` off if a redraw takes more than a tenth of a second.
     """
@@ -84,6 +84,8 @@ class Choice:
 
 @dataclass(frozen=True)
 class Toggle:
+    """A checkbox."""
+
     start: bool = False
 
     def __str__(self) -> str:

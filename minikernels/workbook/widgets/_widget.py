@@ -9,6 +9,8 @@ from ._controls import Control
 
 
 class Widget:
+    """A function that draws a picture, and a control for each of its arguments."""
+
     def __init__(
         self, function: Callable[..., Picture], controls: dict[str, Control]
     ) -> None:
