@@ -99,6 +99,22 @@ def test_an_answer_that_does_not_compile_is_shown_no_input():
     assert "does not compile" in message and "The input" not in message
 
 
+def test_a_kernel_may_have_a_null_pointer_and_an_output_named_result():
+    solution = "__global__ void one(const float* x, float* result) { *result = !x; }"
+    args = {"x": None, "result": UNWRITTEN}
+    trial = Trial(1, 1, args, {"result": np.ones(1, np.float32)})
+    one = KernelExercise(
+        name="one", starter="", solution=solution, trials=lambda rng: [trial]
+    )
+    assert one.check(solution).message == "Right on its input, with no finding."
+    assert one.check(edited(solution, "!x", "2")).message.split("\n") == [
+        "result[0] is 2, and should be 1. Wrong elements: 1 of 1.",
+        "The input:",
+        "  grid 1, block 1",
+        "  x = nullptr",
+    ]
+
+
 def test_an_element_that_should_be_nan_must_still_be_written():
     store = "c[row * n + col] ="
     verdict = verdict_on("gemm_epilogue", store, f"if (sum == sum) {store}")

@@ -72,6 +72,15 @@ def test_a_wrong_answer_is_told_why(old, new, words):
     assert words in verdict.message
 
 
+def test_an_answer_that_should_work_in_place_may_not_work_on_a_copy():
+    project = exercises.PROJECTS["my_penalties"]
+    first = "    rows, vocab = logits.shape\n"
+    copied = "    CLEAR(1, 1, (logits.view(np.int32), 0))\n"
+    copied += "    logits = mk.asarray(logits.copy())\n"
+    verdict = project.check(edited(project.solution, first, copied + first))
+    assert verdict.tier == 0 and "must change logits in place" in verdict.message
+
+
 def test_an_answer_that_is_wrong_only_when_large_has_not_passed():
     answer = edited(ADD.solution, "ADD(mk.ceil_div(x.size, 256)", "ADD(100")
     verdict = ADD.check(answer)

@@ -50,8 +50,22 @@ def write_in(path, *new_sources, replacing="%%exercise relu"):
 
 def test_lab_speaks_of_a_newer_edition_and_touches_nothing(folder, lab):
     before = files_in(folder)
-    assert "--update" in lab(folder)
+    assert "run `minikernels lab --update`" in lab(folder)
     assert before.items() <= files_in(folder).items()
+
+
+@pytest.mark.parametrize("edition", range(2, editions.EDITION + 1))
+def test_lab_says_to_update_a_stamped_chapter_of_an_older_release(
+    tmp_path, lab, edition
+):
+    assert "--update" not in lab(tmp_path)
+    chapter = saved.read(tmp_path / CHAPTER)
+    chapter["cells"][0]["source"] = "# The title that it had then"
+    editions.stamp(chapter)
+    chapter["metadata"]["minikernels"]["edition"] = edition
+    saved.write(chapter, tmp_path / CHAPTER)
+    said = lab(tmp_path)
+    assert "newer edition of 1 of" in said and "run `minikernels lab --update`" in said
 
 
 def test_an_update_carries_answers_and_keeps_the_old_files(folder, lab):
