@@ -137,7 +137,7 @@ _CASES = ("batch 1, context 128", "batch 1, context 1000", "batch 32, context 12
 
 @widget(case=Choice(_CASES))
 def token_time(case: str) -> Picture:
-    """The recorded time of each kind of kernel in a step of GPT-2."""
+    """The recorded time of each part of a decode step of GPT-2."""
     result = bench.recorded("generate")
     row = result[f"GPT-2 token, {case}"]
     step = 1e3 * row.ours.device_ms
@@ -149,7 +149,7 @@ def token_time(case: str) -> Picture:
     picture = Picture(WIDTH, 92 + 26 * len(parts), f"{title}\n{times}")
     picture.text(4, 20, title, size=15, bold=True)
     caption = (
-        f"GPT-2 in float16, {case}; each kind of kernel timed alone. "
+        f"GPT-2 in float16, {case}; each part timed alone. "
         f"Recorded on an {result.card}."
     )
     picture.text(4, 40, caption, size=12)
