@@ -97,7 +97,7 @@ def token_with_projects() -> float:
 
 def estimate(rung: str) -> float:
     """For a kernel that has never been compiled."""
-    plan = kernels.plan_of(rung, "float16", None, kernels.ANY_GPU)
+    plan = kernels.launch_of(rung)
     unit = replace(plan.kernel.unit, text=f"{plan.kernel.source}// {time.time_ns()}\n")
     kernel = mk.Kernel(unit.text, unit.name)
     kernel.unit = unit

@@ -38,7 +38,7 @@ WITHOUT_PADDING = {
 def rung_launches() -> dict[str, kernels.GemmLaunch]:
     """The kernels to profile: each rung but `hopper`, and two without padding."""
     found = {
-        rung: kernels.plan_of(rung, device=H100)
+        rung: kernels.launch_of(rung, device=H100)
         for rung in kernels.KERNELS
         if rung != "hopper"
     }

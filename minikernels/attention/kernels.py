@@ -17,7 +17,7 @@ BOX = 64  # The columns that the TMA moves at once.
 
 
 @dataclass(frozen=True)
-class Form:
+class AttentionVariant:
     """What an attention kernel is compiled for.
 
     `page_size` is 0 if the keys are not in pages. `by_token` means that q and out are
@@ -58,7 +58,7 @@ class AttentionLaunch:
     keys: int = 0  # How many are in a tile, if it uses the tensor cores.
 
 
-def launch_of(rung: str, variant: Form, q_len: int) -> AttentionLaunch:
+def launch_of(rung: str, variant: AttentionVariant, q_len: int) -> AttentionLaunch:
     """How to launch a rung. `naive`, which is three kernels, has no single launch."""
     if rung not in TENSOR:
         # Threads with no query can help `flash` to load, and are no use to `online`.
@@ -91,7 +91,7 @@ def tile_width(head_dim: int) -> int:
     return 32 if head_dim <= 32 else 64 * ceil_div(head_dim, 64)
 
 
-def _hopper_launch(variant: Form) -> AttentionLaunch:
+def _hopper_launch(variant: AttentionVariant) -> AttentionLaunch:
     # The TMA pads a head with zeros, to a whole number of boxes.
     width = BOX * ceil_div(variant.head_dim, BOX)
     # A narrow head leaves the registers and the shared memory for more of both.
@@ -117,7 +117,9 @@ def _hopper_launch(variant: Form) -> AttentionLaunch:
     return AttentionLaunch(kernel, queries, threads, shared, keys)
 
 
-def objection(rung: str, variant: Form, device: Device) -> str | None:
+def unsupported_reason(
+    rung: str, variant: AttentionVariant, device: Device
+) -> str | None:
     """Why a kernel cannot run on these arrays and this device, or None if it can."""
     if rung not in (*TENSOR, "tuned"):
         return None
@@ -136,16 +138,7 @@ def objection(rung: str, variant: Form, device: Device) -> str | None:
     return None
 
 
-def best_decode(variant: Form, device: Device) -> str:
-    """The kernel that `auto` means in `decode`."""
-    if device.kind == "cpu":
-        return "online"
-    if variant.head_dim < 32:  # The tensor cores' tiles would be largely padding.
-        return "flash_decoding"
-    return "flash_decoding" if objection("tuned", variant, device) else "tuned"
-
-
-def flash_decoding_launch(variant: Form, group: int) -> AttentionLaunch:
+def flash_decoding_launch(variant: AttentionVariant, group: int) -> AttentionLaunch:
     """How to launch flash_decoding.cu: a block takes a split, for `group` heads."""
     lanes = 1  # A team is a power of two of lanes.
     while 8 * lanes < variant.head_dim:
@@ -154,14 +147,14 @@ def flash_decoding_launch(variant: Form, group: int) -> AttentionLaunch:
     return AttentionLaunch(kernel, group, THREADS)
 
 
-def merge_kernel(variant: Form) -> Kernel:
+def merge_kernel(variant: AttentionVariant) -> Kernel:
     """The kernel that merges the splits of either Flash-Decoding kernel."""
     return variant.kernel("decode_merge", GROUP=1, LANES=32)
 
 
 def rung(name: str) -> Kernel:
     """A rung's kernel, for reading: in float16, with heads of 64."""
-    variant = Form(np.dtype("float16"), 64)
+    variant = AttentionVariant(np.dtype("float16"), 64)
     if name == "naive":
         return variant.kernel("naive_scores")
     if name == "flash_decoding":

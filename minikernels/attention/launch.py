@@ -4,8 +4,8 @@ import numpy as np
 
 from ..runtime import Array, Call
 from . import checks, kernels
-from .jobs import Job, launch
-from .kernels import Form
+from .kernels import AttentionVariant
+from .problem import AttentionProblem, run_attention
 from .tuned import pick
 
 
@@ -38,7 +38,7 @@ def prefill(
             raise ValueError(f"q has a batch of {len(q)}, and k and v of {len(k)}")
         problem = _problem_of(call, q, k, v, pages, causal, scale)
         if kernel == "auto":
-            kernel = pick.best_rung(problem.form, call.device)
+            kernel = pick.best_rung(problem.variant, call.device)
         _check_and_run(kernel, call, problem)
         return call.result(problem.out)
 
@@ -65,7 +65,7 @@ def decode(
         pages = checks.checked_pages(call, block_table, seq_lens, len(q), k)
         problem = _problem_of(call, q[:, :, None], k, v, pages, False, scale)
         if kernel == "auto":
-            kernel = kernels.best_decode(problem.form, call.device)
+            kernel = pick.best_decode(problem.variant, call.device)
         _check_and_run(kernel, call, problem)
         return call.result(problem.out.reshape(q.shape))
 
@@ -78,23 +78,25 @@ def _problem_of(
     pages: tuple[Array, Array] | None,
     causal: bool,
     scale: float | None,
-) -> Job:
+) -> AttentionProblem:
     """Puts the arrays on the device, and makes one for the result."""
     head_dim = q.shape[-1]
     scale = checks.checked_scale(scale, head_dim)
     page_size = k.shape[2] if pages else 0
-    variant = Form(np.dtype(q.dtype.name), head_dim, page_size)
+    variant = AttentionVariant(np.dtype(q.dtype.name), head_dim, page_size)
     q, k, v = (_aligned(call, array, variant.dtype) for array in (q, k, v))
     out = call.empty(q.shape, variant.dtype)
     block_table, seq_lens = pages or (None, None)
-    return Job(variant, q, k, v, out, scale, bool(causal), block_table, seq_lens)
+    return AttentionProblem(
+        variant, q, k, v, out, scale, bool(causal), block_table, seq_lens
+    )
 
 
-def _check_and_run(kernel: str, call: Call, problem: Job) -> None:
-    if reason := kernels.objection(kernel, problem.form, call.device):
+def _check_and_run(kernel: str, call: Call, problem: AttentionProblem) -> None:
+    if reason := kernels.unsupported_reason(kernel, problem.variant, call.device):
         raise ValueError(f"kernel {kernel!r} {reason}: use 'auto'")
     if problem.q.size:
-        launch(kernel, call, problem)
+        run_attention(kernel, call, problem)
 
 
 def _aligned(call: Call, array: Array, dtype: np.dtype) -> Array:

@@ -36,9 +36,9 @@ _CHECKED_QUERIES = 200
 def cases() -> Iterator[Case]:
     cupy.random.seed(0)
     dtype = "bfloat16" if device().arch >= 80 else "float16"
-    variant = kernels.Form(np.dtype(dtype), 64)
+    variant = kernels.AttentionVariant(np.dtype(dtype), 64)
     for rung in KERNELS:
-        if not kernels.objection(rung, variant, device()):
+        if not kernels.unsupported_reason(rung, variant, device()):
             yield _prefill(rung, dtype, *_LADDER)
     for shape in _PREFILLS:
         yield _prefill("auto", dtype, *shape)

@@ -203,7 +203,7 @@ def unsupported_reason(rung: str, tiles: Preset, device: Device) -> str | None:
     return None
 
 
-def plan_of(
+def launch_of(
     rung: str,
     dtype: str = "float16",
     preset: Preset | None = None,
@@ -259,4 +259,4 @@ def rung(name: str) -> Kernel:
     """A rung's kernel, for reading: with its usual tile sizes, in its usual type."""
     if name not in KERNELS:
         raise ValueError(f"name must be one of {', '.join(KERNELS)}, not {name!r}")
-    return plan_of(name).kernel
+    return launch_of(name).kernel

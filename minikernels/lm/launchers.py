@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from .. import sampling
-from ..attention import jobs
-from ..attention.kernels import Form
+from ..attention.kernels import AttentionVariant
+from ..attention.problem import AttentionProblem, run_attention
 from ..gemm import matmul
 from ..runtime import Array, Call, ceil_div, empty_beside
 from . import kernels
@@ -67,7 +67,7 @@ def attention(
     y = empty_beside(q, q.shape, q.dtype)
     job = attention_job(q[:, None], k_cache, v_cache, y, block_table, seq_lens)
     with Call(q=q) as call:
-        jobs.launch("online", call, job)
+        run_attention("online", call, job)
     return y
 
 
@@ -79,12 +79,16 @@ def attention_job(
     block_table: Array,
     seq_lens: Array,
     one_new_key: bool = False,
-) -> jobs.Job:
+) -> AttentionProblem:
     """`q` is [rows of the block table, tokens in each, heads, head_dim]."""
     _, _, page_size, head_dim = k_cache.shape
-    form = Form(q.dtype, head_dim, page_size, by_token=True, one_new_key=one_new_key)
+    form = AttentionVariant(
+        q.dtype, head_dim, page_size, by_token=True, one_new_key=one_new_key
+    )
     scale = head_dim**-0.5
-    return jobs.Job(form, q, k_cache, v_cache, y, scale, True, block_table, seq_lens)
+    return AttentionProblem(
+        form, q, k_cache, v_cache, y, scale, True, block_table, seq_lens
+    )
 
 
 def gelu(x: Array) -> Array:

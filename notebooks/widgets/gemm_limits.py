@@ -28,7 +28,7 @@ def intensity(rung: str) -> float:
     """FLOPs for each byte that a rung's loads ask of global memory, when k is long."""
     if rung in _SECTORS_A_STEP:  # A warp's step is 64 FLOPs, and a sector is 32 bytes.
         return 64 / (32 * _SECTORS_A_STEP[rung])
-    launch = kernels.plan_of(rung)
+    launch = kernels.launch_of(rung)
     rows = launch.block_m * launch.cluster
     flops = 2 * rows * launch.block_n
     return flops / ((rows + launch.block_n) * np.dtype(launch.dtype).itemsize)

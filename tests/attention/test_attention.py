@@ -26,8 +26,8 @@ def slow(*values):
 
 
 def skip_unless_it_runs(rung, dtype="float16", head_dim=64):
-    variant = kernels.Form(np.dtype(dtype), head_dim)
-    if reason := kernels.objection(rung, variant, mk.device()):
+    variant = kernels.AttentionVariant(np.dtype(dtype), head_dim)
+    if reason := kernels.unsupported_reason(rung, variant, mk.device()):
         pytest.skip(reason)
 
 
@@ -418,7 +418,7 @@ def test_only_naive_needs_memory_for_the_scores(rng, rung):
     ],
 )
 def test_auto_takes_the_top_rung_that_fits(arch, dtype, head_dim, rung):
-    variant = kernels.Form(np.dtype(dtype), head_dim)
+    variant = kernels.AttentionVariant(np.dtype(dtype), head_dim)
     gpu = mk.runtime.Device("gpu", "a GPU", arch, 40, (227 if arch == 90 else 64) << 10)
     assert pick.best_rung(variant, gpu) == rung
     assert kernels.launch_of(rung, variant, 999).shared_mem <= gpu.shared_memory
@@ -429,13 +429,13 @@ def test_auto_takes_the_top_rung_that_fits(arch, dtype, head_dim, rung):
 def test_every_head_size_gets_the_tensor_cores_and_fits(arch, kib, page_size):
     gpu = mk.runtime.Device("gpu", "a GPU", arch, 40, kib << 10)
     for head_dim in range(8, 257, 8):
-        variant = kernels.Form(
+        variant = kernels.AttentionVariant(
             np.dtype("float16"), head_dim, page_size, one_new_key=True
         )
         rung = pick.best_rung(variant, gpu)
         assert rung in kernels.TENSOR
         assert kernels.launch_of(rung, variant, 999).shared_mem <= gpu.shared_memory
-        if kernels.best_decode(variant, gpu) == "tuned":
+        if pick.best_decode(variant, gpu) == "tuned":
             launch = pick.decode_launch(variant, 8, gpu.shared_memory)
             assert launch.shared_mem <= gpu.shared_memory
 

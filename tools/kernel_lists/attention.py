@@ -8,7 +8,7 @@ from minikernels import Kernel
 from minikernels.attention.kernels import (
     KERNELS,
     TENSOR,
-    Form,
+    AttentionVariant,
     launch_of,
     merge_kernel,
     rung,
@@ -18,13 +18,13 @@ from minikernels.attention.tuned.pick import decode_launch
 
 def instances() -> list[Kernel]:
     """Every kernel, and between them every type, with pages and without."""
-    paged = Form(np.dtype("bfloat16"), 128, 16)
-    odd = Form(np.dtype("float32"), 40)
+    paged = AttentionVariant(np.dtype("bfloat16"), 128, 16)
+    odd = AttentionVariant(np.dtype("float32"), 40)
     return [
         *map(rung, [*KERNELS, "flash_decoding"]),
         *(launch_of(name, paged, 1).kernel for name in TENSOR[:2]),
         launch_of("hopper", replace(paged, page_size=0), 1).kernel,
-        launch_of("hopper", Form(paged.dtype, 256), 1).kernel,
+        launch_of("hopper", AttentionVariant(paged.dtype, 256), 1).kernel,
         *map(odd.kernel, ["naive_softmax", "naive_output", "flash"]),
         decode_launch(paged, group=4, shared_memory=64 * 1024).kernel,
         merge_kernel(paged),

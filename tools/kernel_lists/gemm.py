@@ -3,7 +3,7 @@
 import numpy as np
 
 from minikernels import Kernel
-from minikernels.gemm.kernels import KERNELS, TENSOR, get, plan_of, rung
+from minikernels.gemm.kernels import KERNELS, TENSOR, get, launch_of, rung
 from minikernels.gemm.tuned import kernels as tuned
 
 
@@ -14,7 +14,7 @@ def instances() -> list[Kernel]:
 def _ladder() -> list[Kernel]:
     """Every kernel outside tuned/, with every element type at least once."""
     ladder = [rung(name) for name in KERNELS]
-    ladder += [plan_of(name, "bfloat16").kernel for name in TENSOR]
+    ladder += [launch_of(name, "bfloat16").kernel for name in TENSOR]
     return [*ladder, get("gemv_split_k"), get("sum_splits")]
 
 

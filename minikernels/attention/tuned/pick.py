@@ -1,14 +1,31 @@
 """Which kernel `auto` means, and how decoding divides its work among blocks."""
 
 from ...runtime import Device, ceil_div
-from ..kernels import KERNELS, AttentionLaunch, Form, objection, tile_width
+from ..kernels import (
+    KERNELS,
+    AttentionLaunch,
+    AttentionVariant,
+    tile_width,
+    unsupported_reason,
+)
 
 
-def best_rung(variant: Form, device: Device) -> str:
+def best_rung(variant: AttentionVariant, device: Device) -> str:
     """The kernel that `auto` means in `prefill`: the highest rung that can run."""
     if device.kind == "cpu":  # A processor gains nothing from threads that cooperate.
         return "online"
-    return [rung for rung in KERNELS if not objection(rung, variant, device)][-1]
+    return [rung for rung in KERNELS if not unsupported_reason(rung, variant, device)][
+        -1
+    ]
+
+
+def best_decode(variant: AttentionVariant, device: Device) -> str:
+    """The kernel that `auto` means in `decode`."""
+    if device.kind == "cpu":
+        return "online"
+    if variant.head_dim < 32:  # The tensor cores' tiles would be largely padding.
+        return "flash_decoding"
+    return "flash_decoding" if unsupported_reason("tuned", variant, device) else "tuned"
 
 
 def heads_in_a_block(group: int) -> int:
@@ -30,7 +47,9 @@ def splits_for(blocks: int, capacity: int, head_dim: int, device: Device) -> int
     return max(1, min(2 * device.multiprocessors // blocks, ceil_div(capacity, keys)))
 
 
-def decode_launch(variant: Form, group: int, shared_memory: int) -> AttentionLaunch:
+def decode_launch(
+    variant: AttentionVariant, group: int, shared_memory: int
+) -> AttentionLaunch:
     """How to launch decode.cu: a block takes a split, for `group` heads."""
     width = tile_width(variant.head_dim)
     warps = min(8, 512 // width)  # Two such blocks fit on an H100's SM.

@@ -38,7 +38,7 @@ def for_matmul(
             return tuned.cpu_gemm(dtype)
         return auto(m, n, dtype, preset, device)
     if kernel != "cublas":
-        return kernels.plan_of(kernel, dtype, preset, device)
+        return kernels.launch_of(kernel, dtype, preset, device)
     if preset:
         raise ValueError(
             "preset does not apply to cublas, which picks its own tile sizes"
@@ -70,7 +70,7 @@ def auto(
     has_tensor_cores = dtype != "float32" and device.arch >= kernels.tensor_arch(dtype)
     if preset:
         rung = _highest_rung(preset, has_tensor_cores, device)
-        return kernels.plan_of(rung, dtype, preset, device)
+        return kernels.launch_of(rung, dtype, preset, device)
     if m > 1 and has_tensor_cores:
         return _on_tensor_cores(m, n, dtype, device)
 
@@ -165,7 +165,7 @@ def _on_tensor_cores(m: int, n: int, dtype: str, device: Device) -> GemmLaunch:
     for tiles in (kernels.TILES["tensor_core"], Preset(64, 64, 32, 4, 8)):
         is_busy = _waves(m, n, tiles.block_m, tiles.block_n, device) >= _BUSY
         if is_busy and m > tiles.block_m // 2:
-            return kernels.plan_of("tensor_core", dtype, tiles, device)
+            return kernels.launch_of("tensor_core", dtype, tiles, device)
     block_m = 16 if m <= 16 else 32
     return tuned.split_k_tensor_core(dtype, block_m, 32, 384, splits=8, aligned=aligned)
 

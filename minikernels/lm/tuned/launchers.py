@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from ... import quant
-from ...attention import jobs
 from ...attention import kernels as attention_kernels
+from ...attention.problem import AttentionProblem, run_attention
+from ...attention.tuned.pick import best_decode
 from ...gemm.linear import linear as gemm_linear
 from ...runtime import Array, Call, ceil_div, empty_beside
 from ...sampling import Sampler, SamplingParams
@@ -121,16 +122,16 @@ def attend(
                 batch.seq_lens[part],
                 one_new_key,
             )
-            jobs.launch(_attention_kernel(job, call), call, job)
+            run_attention(_attention_kernel(job, call), call, job)
     return y
 
 
-def _attention_kernel(job: jobs.Job, call: Call) -> str:
+def _attention_kernel(job: AttentionProblem, call: Call) -> str:
     """On the CPU device one kernel does all, so a token's bits are always the same."""
-    if call.device.kind == "cpu" or job.form.head_dim % 8:
+    if call.device.kind == "cpu" or job.variant.head_dim % 8:
         return "online"
     if job.q.shape[1] == 1:
-        return attention_kernels.best_decode(job.form, call.device)
-    if attention_kernels.objection("tensor_core", job.form, call.device):
+        return best_decode(job.variant, call.device)
+    if attention_kernels.unsupported_reason("tensor_core", job.variant, call.device):
         return "flash"
     return "tensor_core"

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..runtime import Array, Call, address_of, ceil_div, tensor_map
 from . import kernels
-from .kernels import Form
+from .kernels import AttentionVariant
 from .tuned import pick
 
 _MOST_SCORES = 2**30
@@ -15,13 +15,13 @@ _SIZES = struct.Struct("6if")  # The struct Problem of common.cuh.
 
 
 @dataclass(frozen=True)
-class Job:
+class AttentionProblem:
     """The arguments of one attention.
 
     The arrays are contiguous and on the device. `q` and `out` have four axes.
     """
 
-    form: Form
+    variant: AttentionVariant
     q: Array
     k: Array
     v: Array
@@ -35,14 +35,14 @@ class Job:
     def sizes(self) -> tuple[int, int, int]:
         """How many sequences, heads and queries there are."""
         batch, heads, q_len, _ = self.q.shape
-        return (batch, q_len, heads) if self.form.by_token else (batch, heads, q_len)
+        return (batch, q_len, heads) if self.variant.by_token else (batch, heads, q_len)
 
     @property
     def kv_len(self) -> int:
         """How many keys a sequence has. With pages, the most that it can have."""
         if self.block_table is None:
             return self.k.shape[2]
-        return self.block_table.shape[1] * self.form.page_size
+        return self.block_table.shape[1] * self.variant.page_size
 
     @property
     def last_args(self) -> tuple[Array | None, Array | None, bytes]:
@@ -53,7 +53,7 @@ class Job:
         return self.block_table, self.seq_lens, p
 
 
-def launch(kernel: str, call: Call, problem: Job) -> None:
+def run_attention(kernel: str, call: Call, problem: AttentionProblem) -> None:
     """Fills `problem.out`, with a kernel from `KERNELS` or `DECODE_KERNELS`."""
     if kernel == "naive":
         _run_naive(call, problem)
@@ -65,7 +65,7 @@ def launch(kernel: str, call: Call, problem: Job) -> None:
         _run_in_splits(kernel, call, problem)
 
 
-def _run_naive(call: Call, problem: Job) -> None:
+def _run_naive(call: Call, problem: AttentionProblem) -> None:
     batch, heads, q_len = problem.sizes
     rows = batch * heads * q_len
     if rows * problem.kv_len > _MOST_SCORES:
@@ -75,21 +75,21 @@ def _run_naive(call: Call, problem: Job) -> None:
             " scores, and its limit is 4: use any other"
         )
     scores = call.empty((rows, problem.kv_len), np.float32)
-    get = problem.form.kernel
+    get = problem.variant.kernel
     get("naive_scores")(rows, 64, (problem.q, problem.k, scores, *problem.last_args))
     get("naive_softmax")(rows, 64, (scores, *problem.last_args))
     get("naive_output")(rows, 64, (scores, problem.v, problem.out, *problem.last_args))
 
 
-def _run_rung(rung: str, problem: Job) -> None:
+def _run_rung(rung: str, problem: AttentionProblem) -> None:
     batch, heads, q_len = problem.sizes
-    launch = kernels.launch_of(rung, problem.form, q_len)
+    launch = kernels.launch_of(rung, problem.variant, q_len)
     blocks = batch * heads * ceil_div(q_len, launch.queries)
     args = problem.q, problem.k, problem.v, problem.out, *problem.last_args
     launch.kernel(blocks, launch.threads, args, launch.shared_mem)
 
 
-def _run_hopper(call: Call, problem: Job) -> None:
+def _run_hopper(call: Call, problem: AttentionProblem) -> None:
     def map_of(array: Array, box_rows: int) -> bytes:
         if not array.size:  # The TMA has no empty matrices. This one is never read.
             array = problem.q
@@ -98,7 +98,7 @@ def _run_hopper(call: Call, problem: Job) -> None:
         return tensor_map(address_of(array), stack, box_rows, kernels.BOX)
 
     batch, heads, q_len = problem.sizes
-    launch = kernels.launch_of("hopper", problem.form, q_len)
+    launch = kernels.launch_of("hopper", problem.variant, q_len)
     tiles = batch * heads * ceil_div(q_len, launch.queries)
     args = (
         map_of(problem.q, launch.queries),
@@ -111,10 +111,10 @@ def _run_hopper(call: Call, problem: Job) -> None:
     launch.kernel(blocks, launch.threads, args, launch.shared_mem)
 
 
-def _run_in_splits(name: str, call: Call, problem: Job) -> None:
+def _run_in_splits(name: str, call: Call, problem: AttentionProblem) -> None:
     """Flash-Decoding: one kernel over splits of the keys, and one to merge them."""
     batch, heads, _ = problem.sizes
-    head_dim = problem.form.head_dim
+    head_dim = problem.variant.head_dim
     group = pick.heads_in_a_block(heads // problem.k.shape[1])
     blocks = batch * heads // group
     splits = pick.splits_for(blocks, problem.kv_len, head_dim, call.device)
@@ -122,11 +122,11 @@ def _run_in_splits(name: str, call: Call, problem: Job) -> None:
     sums = call.empty((batch, heads, splits, head_dim), np.float32)
 
     if name == "tuned":
-        launch = pick.decode_launch(problem.form, group, call.device.shared_memory)
+        launch = pick.decode_launch(problem.variant, group, call.device.shared_memory)
     else:
-        launch = kernels.flash_decoding_launch(problem.form, group)
+        launch = kernels.flash_decoding_launch(problem.variant, group)
     args = problem.q, problem.k, problem.v, stats, sums, problem.out, *problem.last_args
     launch.kernel((blocks, splits), launch.threads, args, launch.shared_mem)
     if splits > 1:
-        merge = kernels.merge_kernel(problem.form)
+        merge = kernels.merge_kernel(problem.variant)
         merge(batch * heads, head_dim, (stats, sums, problem.out, splits))
