@@ -43,7 +43,7 @@ def _seen_trial(draw: Draw, n: int, block: int, penalty: float) -> Trial:
 PENALIZE_SEEN = KernelExercise(
     name="penalize_seen",
     solution=_PENALIZE_SEEN,
-    starter=edited(_PENALIZE_SEEN, f"{_RULE};", "logit / penalty;  // Mend this line."),
+    starter=edited(_PENALIZE_SEEN, f"{_RULE};", "logit / penalty;  // Fix this line."),
     hints=["A penalty above 1 must lower the logit. Is -4 / 1.25 lower than -4?"],
     inputs=Inputs(
         _seen_trial,
