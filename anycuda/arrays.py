@@ -1,4 +1,4 @@
-"""Arrays in, arrays out.
+"""NumPy, CuPy and PyTorch arrays, and their copies on the device.
 
 Launchers work on device arrays; callers get back the kind of array that they gave.
 """
@@ -25,7 +25,7 @@ interceptor: ContextVar[Callable[..., None] | None] = ContextVar(
 )
 
 
-def library_of(value: Any) -> str | None:
+def library_of(value: object) -> str | None:
     """One of "numpy", "cupy" and "torch", or None for what is not an array."""
     if isinstance(value, np.ndarray):
         return "numpy"
@@ -35,7 +35,7 @@ def library_of(value: Any) -> str | None:
     return None
 
 
-def gpu_of(value: Any) -> int | None:
+def gpu_of(value: Array) -> int | None:
     """The index of the GPU that holds an array; None for anything in host memory."""
     library = library_of(value)
     if library == "cupy":
@@ -43,7 +43,7 @@ def gpu_of(value: Any) -> int | None:
     return value.device.index if library == "torch" and value.is_cuda else None
 
 
-def view(value: Any) -> Array:
+def view(value: Array) -> Array:
     """A NumPy or CuPy array over the same memory.
 
     Lists and numbers become NumPy arrays.
@@ -55,13 +55,13 @@ def view(value: Any) -> Array:
     is_bfloat16 = value.dtype == torch.bfloat16
     plain = value.detach().view(torch.int16) if is_bfloat16 else value.detach()
     if value.is_cuda:
-        array = _gpu().view_tensor(plain)
+        array = _gpu_backend().view_tensor(plain)
     else:
         array = plain.cpu().numpy()
     return array.view(BFLOAT16) if is_bfloat16 else array
 
 
-def array_of(name: str, value: Any) -> Array:
+def array_of(name: str, value: Array) -> Array:
     """`view` of an argument, with errors that name it."""
     check_unmasked(name, value)
     try:
@@ -71,6 +71,7 @@ def array_of(name: str, value: Any) -> Array:
 
 
 def as_tensor(array: Array) -> Array:
+    """A PyTorch tensor over the memory of a NumPy or CuPy array."""
     torch = sys.modules["torch"]
     if array.dtype == BFLOAT16:
         return as_tensor(array.view(np.int16)).view(torch.bfloat16)
@@ -94,7 +95,7 @@ class Call:
     arrays, or None if they are on the host.
     """
 
-    def __init__(self, **arrays: Any) -> None:
+    def __init__(self, **arrays: Array) -> None:
         given = {name: value for name, value in arrays.items() if library_of(value)}
         for name, value in given.items():
             check_unmasked(name, value)
@@ -108,7 +109,7 @@ class Call:
         elif self.gpu is None:
             self.device = devices.device()
         else:
-            self.device = _gpu().describe(self.gpu)
+            self.device = _gpu_backend().gpu_device(self.gpu)
         self.backend = devices.backend_of(self.device)
 
     def __enter__(self) -> Self:
@@ -116,9 +117,9 @@ class Call:
             stack.enter_context(devices.use(self.device))
             if self.gpu is not None:
                 for_torch = self.library == "torch"
-                stack.enter_context(_gpu().working_on(self.gpu, for_torch))
+                stack.enter_context(_gpu_backend().working_on(self.gpu, for_torch))
             elif self.device.kind == "gpu":
-                stack.enter_context(_gpu().working_on(self.device.index))
+                stack.enter_context(_gpu_backend().working_on(self.device.index))
             self._stack = stack.pop_all()
         return self
 
@@ -138,14 +139,14 @@ class Call:
         native = np.dtype(dtype).newbyteorder("=")
         return self.backend.empty(tuple(map(int, sizes)), native)
 
-    def copy(self, value: Any, dtype: DTypeLike | None = None) -> Array:
+    def copy(self, value: Array, dtype: DTypeLike | None = None) -> Array:
         """A new contiguous device array with these values."""
         source = view(value)
         target = self.empty(source.shape, source.dtype if dtype is None else dtype)
         self.assign(target, source)
         return target
 
-    def input(self, value: Any, dtype: DTypeLike | None = None) -> Array:
+    def input(self, value: Array, dtype: DTypeLike | None = None) -> Array:
         """A contiguous device array with these values. It may be the caller's own."""
         array = view(value)
         has_the_type = dtype is None or array.dtype == dtype
@@ -154,29 +155,30 @@ class Call:
         return self.copy(array, dtype)
 
     def holds(self, array: Array) -> bool:
+        """Whether the array is in this device's memory."""
         return self.backend.address(array) is not None
 
     def assign(self, target: Array, source: Array) -> None:
         """`target[...] = source` for arrays of one shape, wherever each of them is."""
         target, source = view(target), view(source)
         if not isinstance(target, np.ndarray):
-            _gpu().assign(target, source)
+            _gpu_backend().assign(target, source)
         elif isinstance(source, np.ndarray):
             target[...] = source
         else:
-            target[...] = _gpu().download(source)
+            target[...] = _gpu_backend().download(source)
 
     def result(self, array: Array) -> Array:
         """A device array, as the kind of array that the caller gave."""
         is_on_host = isinstance(array, np.ndarray)
         if self.gpu is not None:
             if is_on_host:  # The X-ray worked it out, on the CPU.
-                backend = devices.backend_of(_gpu().describe(self.gpu))
+                backend = devices.backend_of(_gpu_backend().gpu_device(self.gpu))
                 uploaded = backend.empty(array.shape, array.dtype)
-                _gpu().assign(uploaded, array)
+                _gpu_backend().assign(uploaded, array)
                 array = uploaded
         elif not (self.library == "numpy" and self.holds(self._first)):
-            array = np.array(array) if is_on_host else _gpu().download(array)
+            array = np.array(array) if is_on_host else _gpu_backend().download(array)
         return as_tensor(array) if self.library == "torch" else array
 
 
@@ -190,14 +192,14 @@ def _check_one_place(arrays: dict[str, Array]) -> None:
         raise TypeError(f"the arrays of one call must be in one place, but {places}")
 
 
-def _gpu() -> ModuleType:
-    """The GPU back end is imported on first use, since it needs CuPy."""
-    from .gpu import backend as gpu
+def _gpu_backend() -> ModuleType:
+    """The GPU back end, which is imported on first use since it needs CuPy."""
+    from .gpu import backend
 
-    return gpu
+    return backend
 
 
-def asarray(x: Any, dtype: DTypeLike | None = None) -> Array:
+def asarray(x: Array, dtype: DTypeLike | None = None) -> Array:
     """`x` as a contiguous array on the device.
 
     An array that is there already is not copied.
@@ -207,7 +209,7 @@ def asarray(x: Any, dtype: DTypeLike | None = None) -> Array:
         return call.input(x, dtype)
 
 
-def asnumpy(x: Any) -> np.ndarray:
+def asnumpy(x: Array) -> np.ndarray:
     """`x` as a NumPy array.
 
     A device array is copied, after the kernels that write it have finished.
@@ -215,9 +217,9 @@ def asnumpy(x: Any) -> np.ndarray:
     with Call(x=x) if gpu_of(x) is not None else ExitStack():
         array = view(x)
         if not isinstance(array, np.ndarray):
-            return _gpu().download(array)
-    is_the_devices = devices.backend_of(devices.cpu()).address(array) is not None
-    return array.copy() if is_the_devices else array
+            return _gpu_backend().download(array)
+    is_on_device = devices.backend_of(devices.cpu()).address(array) is not None
+    return array.copy() if is_on_device else array
 
 
 def empty(shape: int | tuple[int, ...], dtype: DTypeLike = np.float32) -> Array:

@@ -1,4 +1,4 @@
-"""The small interface behind which a device sits."""
+"""The small interface that the GPU and CPU back ends both implement."""
 
 from collections.abc import Sequence
 from contextvars import ContextVar
@@ -13,7 +13,8 @@ from .source.unit import Source
 from .source.variables import Variables
 
 Array = Any  # A NumPy, CuPy or PyTorch array.
-Shape = tuple[int, int, int]
+Dimensions = int | Sequence[int]  # A grid or a block, as a caller gives it.
+Shape = tuple[int, int, int]  # The same, as x, y and z.
 Places = Sequence[tuple[int, int]]  # Each is an argument's index, and an offset in it.
 
 MAX_THREADS = 1024
@@ -47,6 +48,8 @@ class Device:
 
 @dataclass(frozen=True)
 class Geometry:
+    """A launch's grid, its block, and its bytes of dynamic shared memory."""
+
     grid: Shape
     block: Shape
     shared_mem: int
@@ -67,10 +70,12 @@ class Program(Protocol):
     def launch(
         self, geometry: Geometry, arguments: list[bytes], pointers: Places = ()
     ) -> None:
-        """`pointers` says where among the arguments' bytes there are addresses."""
+        """Runs the kernel. `pointers` says where the arguments hold addresses."""
 
 
 class Backend(Protocol):
+    """One device's compiler, memory and queue of work."""
+
     def compile(self, source: Source, variables: Variables) -> Program: ...
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> Array: ...
@@ -84,7 +89,7 @@ class Backend(Protocol):
         """An event for the end of the work so far; None if it has ended already."""
 
     def wait_for(self, mark: Any) -> None:
-        """Holds back later work, but not Python, until then."""
+        """Makes later work on the device wait for a `mark`. Python does not wait."""
 
     def is_capturing(self) -> bool:
         """Whether launches are going into a CUDA graph, so that none can be awaited."""

@@ -28,7 +28,7 @@ def folder() -> Path:
 
 @cache
 def fingerprint(*paths: Path) -> str:
-    """Stands for files and folders in a key, so an upgrade never reuses stale code."""
+    """A checksum of files and folders, so that a key changes when they do."""
     files = []
     for path in paths:
         files += sorted(path.rglob("*.*")) if path.is_dir() else [path]
@@ -36,9 +36,9 @@ def fingerprint(*paths: Path) -> str:
 
 
 def stamp(file: str) -> tuple[int, int] | None:
-    """Changes when a file does, and is cheap enough to look at before every launch.
+    """A file's size and time of change, or None if it is gone.
 
-    None if the file is gone.
+    Unlike a checksum, it is cheap enough to compare before every launch.
     """
     try:
         status = os.stat(file)
@@ -53,18 +53,18 @@ def entry(key: object, files: tuple[str, ...], build: Callable[[Path], None]) ->
     On a miss, `build` writes them into the folder that it is given.
     """
     root = folder()
-    shelf = root / hashlib.sha256(repr(key).encode()).hexdigest()[:32]
+    key_dir = root / hashlib.sha256(repr(key).encode()).hexdigest()[:32]
     try:
-        for home in shelf.glob("*"):
-            if _is_whole(home, files):
-                return home
+        for entry_dir in key_dir.glob("*"):
+            if _is_intact(entry_dir, files):
+                return entry_dir
         root.mkdir(parents=True, exist_ok=True)
-        work = Path(tempfile.mkdtemp(prefix="building-", dir=root))
+        build_dir = Path(tempfile.mkdtemp(prefix="building-", dir=root))
         try:
-            build(work)
-            return _store(work, files, shelf)
+            build(build_dir)
+            return _store(build_dir, files, key_dir)
         finally:
-            shutil.rmtree(work, ignore_errors=True)
+            shutil.rmtree(build_dir, ignore_errors=True)
     except OSError as error:
         raise KernelError(
             f"cannot write the compile cache in {root} ({error.strerror}). Set"
@@ -77,20 +77,21 @@ def _checksum(files: list[Path]) -> str:
     return hashlib.sha256(contents).hexdigest()[:16]
 
 
-def _is_whole(home: Path, files: tuple[str, ...]) -> bool:
+def _is_intact(entry_dir: Path, files: tuple[str, ...]) -> bool:
     try:
-        return _checksum([home / name for name in files]) == home.name
+        return _checksum([entry_dir / name for name in files]) == entry_dir.name
     except OSError:
         return False
 
 
-def _store(work: Path, files: tuple[str, ...], shelf: Path) -> Path:
-    home = shelf / _checksum([work / name for name in files])
-    home.mkdir(parents=True, exist_ok=True)
+def _store(build_dir: Path, files: tuple[str, ...], key_dir: Path) -> Path:
+    entry_dir = key_dir / _checksum([build_dir / name for name in files])
+    entry_dir.mkdir(parents=True, exist_ok=True)
     for name in files:
         # A good file may be loaded already, and Windows does not let a loaded library
         # be replaced.
-        stored = home / name
-        if not stored.is_file() or stored.read_bytes() != (work / name).read_bytes():
-            os.replace(work / name, stored)
-    return home
+        stored = entry_dir / name
+        built = build_dir / name
+        if not stored.is_file() or stored.read_bytes() != built.read_bytes():
+            os.replace(built, stored)
+    return entry_dir

@@ -56,7 +56,7 @@ def was_chosen() -> bool:
 
 
 def backend_of(device: Device) -> Backend:
-    """Each back end is imported on first use, since the GPU's needs CuPy."""
+    """A device's back end. It is imported on first use, since the GPU's needs CuPy."""
     if device.kind == "gpu":
         from .gpu.backend import GpuBackend
 
@@ -77,9 +77,9 @@ def _find(wanted: str) -> Device:
     problem = "no NVIDIA GPU was found"
     if has_gpu:
         try:
-            from .gpu import backend as gpu
+            from .gpu.backend import first_working_device
 
-            return gpu.first_working_device()
+            return first_working_device()
         # CuPy, NVRTC and the driver each fail in ways of their own.
         except Exception as error:
             cause = f"{type(error).__name__}: {str(error).strip()}"

@@ -1,11 +1,10 @@
-"""The checks before a launch, and the journey of host arrays to the device and back."""
+"""The checks before a launch, and the copying of host arrays to the device and back."""
 
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from .backend import (
     MAX_THREADS,
     Array,
     Device,
+    Dimensions,
     Geometry,
     Program,
     Shape,
@@ -29,7 +29,7 @@ def ceil_div(n: int, size: int) -> int:
     return (n + size - 1) // size
 
 
-def _shape(kernel: str, what: str, given: Any, limits: Shape) -> Shape:
+def _shape(kernel: str, what: str, given: Dimensions, limits: Shape) -> Shape:
     sizes = tuple(given) if isinstance(given, tuple | list) else (given,)
     are_whole = all(isinstance(size, Integral) for size in sizes)
     if not are_whole or not 1 <= len(sizes) <= 3:
@@ -47,7 +47,10 @@ def _shape(kernel: str, what: str, given: Any, limits: Shape) -> Shape:
     return x, y, z
 
 
-def checked_geometry(kernel: str, grid: Any, block: Any, shared_mem: Any) -> Geometry:
+def checked_geometry(
+    kernel: str, grid: Dimensions, block: Dimensions, shared_mem: int
+) -> Geometry:
+    """A launch's sizes, if they are within CUDA's limits."""
     blocks = _shape(kernel, "grid", grid, (2**31 - 1, 65535, 65535))
     threads = _shape(kernel, "block", block, (1024, 1024, 64))
     if math.prod(threads) > MAX_THREADS:
@@ -65,6 +68,7 @@ def checked_geometry(kernel: str, grid: Any, block: Any, shared_mem: Any) -> Geo
 def check_resources(
     kernel: str, program: Program, geometry: Geometry, device: Device
 ) -> None:
+    """Refuses a block with more threads or shared memory than it can have."""
     if (threads := math.prod(geometry.block)) > program.max_threads:
         raise LaunchError(
             f"{kernel}: a block of {threads} threads is more than the"
@@ -85,7 +89,8 @@ def check_resources(
         )
 
 
-def call_for(kernel: str, args: Any) -> Call:
+def call_for(kernel: str, args: Sequence[object]) -> Call:
+    """The `Call` for a launch, whose device is the one that holds its arrays."""
     if not isinstance(args, tuple | list):
         raise ArgumentError(
             f"{kernel}: args must be a tuple, such as (x,) or (x, n), not"
@@ -100,7 +105,7 @@ def call_for(kernel: str, args: Any) -> Call:
         raise ArgumentError(f"{kernel}: {error}") from None
 
 
-def checked_arguments(layout: Layout, args: Sequence[Any]) -> list[Array | bytes]:
+def checked_arguments(layout: Layout, args: Sequence[object]) -> list[Array | bytes]:
     """Each argument or field as an array, or as the bytes of a value.
 
     None is a null pointer.
@@ -176,6 +181,7 @@ def bytes_of(array: Array) -> Array:
 
 
 def spans_of(arrays: dict[int, Array]) -> list[Span]:
+    """Groups the arrays that overlap. Each key is an argument's index."""
     spans: list[Span] = []
     for index, array in sorted(arrays.items(), key=lambda item: address_of(item[1])):
         start = address_of(array)
@@ -190,9 +196,9 @@ def spans_of(arrays: dict[int, Array]) -> list[Span]:
 def on_device(
     call: Call, parameters: Sequence[Parameter], arguments: list[Array | bytes]
 ) -> Iterator[list[bytes]]:
-    """Gives the arguments' bytes.
+    """Yields each argument's bytes, which for an array are its address on the device.
 
-    Host arrays travel to the device, and come back if the launch succeeds.
+    Host arrays are copied to the device, and back again if the launch succeeds.
     """
     arrays = {
         index: value
@@ -200,11 +206,11 @@ def on_device(
         if not isinstance(value, bytes)
     }
     addresses = {index: call.backend.address(array) for index, array in arrays.items()}
-    guests = spans_of(
+    host_spans = spans_of(
         {index: array for index, array in arrays.items() if addresses[index] is None}
     )
-    copies = [span.copied(call) for span in guests]
-    for span, memory in zip(guests, copies, strict=True):
+    copies = [span.copied(call) for span in host_spans]
+    for span, memory in zip(host_spans, copies, strict=True):
         base = call.backend.address(memory) or 0
         addresses |= {index: base + span.offset(index) for index in span.members}
     packed = list(arguments)
@@ -217,7 +223,7 @@ def on_device(
             )
         packed[index] = address.to_bytes(8, "little")
     yield packed
-    if guests:
+    if host_spans:
         call.backend.synchronize()
-    for span, memory in zip(guests, copies, strict=True):
+    for span, memory in zip(host_spans, copies, strict=True):
         span.copy_back(call, memory, parameters)

@@ -11,10 +11,7 @@ from .backend import Backend
 
 
 class Lock:
-    """A re-entrant lock.
-
-    A copy of it is free, whether `pickle` or `fork` made the copy.
-    """
+    """A re-entrant lock, whose copies by `pickle` or `fork` start unlocked."""
 
     def __init__(self) -> None:
         self._free()
@@ -35,10 +32,10 @@ class Lock:
 
     @contextmanager
     def on(self, backend: Backend) -> Iterator[None]:
-        """Guards device memory.
+        """Holds the lock for work on a device's memory.
 
-        A launch returns before its kernel has run, so the next holder's stream must
-        wait.
+        A launch returns before its kernel has run, so the next holder's stream waits
+        for this one's work.
         """
         with self:
             if backend.is_capturing():  # Whoever replays a graph decides when it runs.
@@ -58,7 +55,7 @@ LOCKS = {"cpu": Lock(), "gpu": Lock()}
 
 
 def _free_all() -> None:
-    """A child has only the thread that forked, so the others' locks would stay held."""
+    """Unlocks every lock in a forked child, which lacks the threads that held them."""
     for lock in _all:
         lock._free()
 

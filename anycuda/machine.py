@@ -30,7 +30,7 @@ def _driver() -> ctypes.CDLL | None:
 
 
 def check_not_forked() -> None:
-    """Explains a failure of which the driver says only "not initialized"."""
+    """Raises if a fork has lost the GPU. The driver says only "not initialized"."""
     if os.getpid() == _FIRST_PROCESS and multiprocessing.parent_process() is None:
         return
     driver = _driver()
@@ -92,7 +92,7 @@ def cuda_to_install() -> int | None:
 
 
 def clashing_packages() -> list[str]:
-    """What must be removed first.
+    """The packages to uninstall before those of `cuda_to_install` can work.
 
     All of CuPy's wheels install the same files, so only one of them can be there.
     """

@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 
+import psutil
+
 from . import devices
 from .arrays import Call
-from .devices import Device
+from .backend import Device
+from .machine import check_not_forked
 
 
 @dataclass(frozen=True)
@@ -26,23 +29,23 @@ class MemoryUsage:
 
 
 def gpu_numbered(index: int) -> Device:
-    """The GPU of this number."""
+    """The GPU with this index. Raises `ValueError` if the machine has none."""
     import cupy
 
-    from .gpu import backend as gpu
+    from .gpu.backend import gpu_device
 
-    devices.check_not_forked()
+    check_not_forked()
     count = cupy.cuda.runtime.getDeviceCount()
     if not 0 <= index < count:
         raise ValueError(
             f"there is no GPU {index}: "
             f"this machine's are numbered from 0 to {count - 1}"
         )
-    return gpu.describe(index)
+    return gpu_device(index)
 
 
 def bus_id() -> str:
-    """The GPU's name in NVIDIA's tools, whatever CUDA_VISIBLE_DEVICES says."""
+    """The GPU's PCI bus id, which names it whatever CUDA_VISIBLE_DEVICES says."""
     import cupy
 
     return cupy.cuda.Device(devices.device().index).pci_bus_id
@@ -55,20 +58,14 @@ def memory_usage() -> MemoryUsage:
         from .cpu.backend import POOL
 
         used, cached = POOL.usage()
-        return MemoryUsage(used, cached, *_host_memory())
+        host = psutil.virtual_memory()
+        return MemoryUsage(used, cached, host.available, host.total)
     import cupy
 
     with Call():
         pool = cupy.get_default_memory_pool()
         free, total = cupy.cuda.Device().mem_info
         return MemoryUsage(pool.used_bytes(), pool.free_bytes(), free, total)
-
-
-def _host_memory() -> tuple[int, int]:
-    import psutil
-
-    memory = psutil.virtual_memory()
-    return memory.available, memory.total
 
 
 def clear_cache() -> None:

@@ -12,7 +12,7 @@ from .arrays import synchronize
 from .machine import check_not_forked
 
 
-def _gpu() -> int | None:
+def _current_gpu() -> int | None:
     """The GPU that `use` chose, or else CuPy's current one. None on the CPU device."""
     if devices.device().kind == "cpu":
         return None
@@ -24,7 +24,7 @@ def _gpu() -> int | None:
     return cupy.cuda.runtime.getDevice()
 
 
-def _on(index: int) -> AbstractContextManager[None]:
+def _made_current(index: int) -> AbstractContextManager[None]:
     """Makes a GPU current. It must be quick, or the GPU would idle while timed."""
     import cupy
 
@@ -41,7 +41,7 @@ class Timer:
     ms: float
 
     def __enter__(self) -> Self:
-        self._gpu = _gpu()
+        self._gpu = _current_gpu()
         self._start = self._now()
         return self
 
@@ -60,14 +60,14 @@ class Timer:
             return time.perf_counter()
         import cupy
 
-        with _on(self._gpu):
+        with _made_current(self._gpu):
             event = cupy.cuda.Event()
             event.record()
         return event
 
 
 class Graph:
-    """The launches that `work` makes, to be repeated by calling this.
+    """Records the launches that `work` makes. Calling the graph repeats them.
 
     On a GPU they replay as one CUDA graph.
 
@@ -90,7 +90,7 @@ class Graph:
         only_launches: bool = False,
     ) -> None:
         self._work = work  # It keeps alive the arrays whose addresses a replay uses.
-        self._gpu = _gpu()
+        self._gpu = _current_gpu()
         if self._gpu is None:
             from .cpu.backend import Capture
 
@@ -98,7 +98,7 @@ class Graph:
             return
         import cupy
 
-        with _on(self._gpu):
+        with _made_current(self._gpu):
             # A replay uses the addresses that the capture saw, so its scratch memory
             # must stay out of the shared pool.
             if beside:
@@ -118,7 +118,7 @@ class Graph:
         if self._gpu is None:
             self._on_cpu()
         else:
-            with _on(self._gpu):
+            with _made_current(self._gpu):
                 self._graph.launch()
 
 

@@ -77,11 +77,12 @@ def index_text(rank: int, shape: Shape) -> str:
 
 
 class CpuProgram:
-    """The X-ray passes a `build` and a `scheduler` of its own."""
+    """A kernel compiled for the CPU. The X-ray has its own `build` and `scheduler`."""
 
     def __init__(
         self,
         source: Source,
+        variables: Variables,
         build: Callable[[Source, compiler.Target], compiler.Built] = compiler.build,
         scheduler: Path = compiler.PLAIN,
     ) -> None:
@@ -97,7 +98,7 @@ class CpuProgram:
         self.max_threads: int = built.facts["max_threads"]
         self.remarks = built.facts["remarks"]
         self.used_variables = [name_of(each) for each in built.facts["used_variables"]]
-        self.variables = Variables()  # Its kernel's take the place of these.
+        self.variables = variables
 
     def _fetch(self) -> compiler.Built:
         """Gets the two libraries from the cache, which builds any that it lacks."""
@@ -145,9 +146,10 @@ class CpuProgram:
         watcher: Sequence[int] = (),
         scratch_bytes: int = 0,
     ) -> dict[str, Any]:
-        """At each of `pointers` is an address in the pool.
+        """Runs a launch in the worker, and returns its outcome.
 
-        `watcher` and the scratch memory are the X-ray's.
+        At each of `pointers` is an address in the pool. `watcher` and the scratch
+        memory are the X-ray's.
         """
         stack_bytes = self.facts["stack_bytes"] * math.prod(geometry.block)
         if stack_bytes > ARENA_BYTES - STACKS_OFFSET:
@@ -255,9 +257,7 @@ capturing: ContextVar[Capture | None] = ContextVar("capturing", default=None)
 
 class CpuBackend:
     def compile(self, source: Source, variables: Variables) -> CpuProgram:
-        program = CpuProgram(source)
-        program.variables = variables
-        return program
+        return CpuProgram(source, variables)
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
         array = POOL.empty(shape, dtype)
@@ -272,10 +272,10 @@ class CpuBackend:
         return False
 
     def synchronize(self) -> None:
-        """A launch on the CPU has finished when it returns."""
+        """Does nothing, since a launch on the CPU has finished when it returns."""
 
     def mark(self) -> None:
         return None
 
     def wait_for(self, mark: Any) -> None:
-        """A mark is another device's, and work there does not touch this memory."""
+        """Does nothing: only a GPU makes marks, and it cannot touch this memory."""

@@ -4,6 +4,7 @@ Nothing here uses a system header, library or compiler.
 """
 
 import errno
+import functools
 import json
 import os
 import platform
@@ -14,14 +15,13 @@ import sysconfig
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .. import cache as disk
+from .. import cache
 from ..errors import KernelError
 from ..source import lenient
 from ..source.scanner import kernel_heads
@@ -70,9 +70,9 @@ class Built:
     facts: dict[str, Any]
 
 
-@cache
+@functools.cache
 def host() -> Target:
-    """A class of processors, not this very one, so a cache can move between them."""
+    """This machine's target: a class of processors, so that they can share a cache."""
     system = _SYSTEMS.get(sys.platform)
     if sys.platform == "win32":
         # Windows names the chip even to a Python that it emulates, and a library must
@@ -97,7 +97,7 @@ def host() -> Target:
     )
 
 
-def zig(work: Path, *arguments: object) -> subprocess.CompletedProcess[str]:
+def zig(build_dir: Path, *arguments: object) -> subprocess.CompletedProcess[str]:
     package = find_spec("ziglang")
     if package is None or package.origin is None:
         raise KernelError(
@@ -105,13 +105,13 @@ def zig(work: Path, *arguments: object) -> subprocess.CompletedProcess[str]:
         )
     command = [str(Path(package.origin).with_name("zig")), *map(str, arguments)]
     environment = os.environ | {
-        "ZIG_GLOBAL_CACHE_DIR": str(work / "zig"),
-        "ZIG_LOCAL_CACHE_DIR": str(work / "zig"),
+        "ZIG_GLOBAL_CACHE_DIR": str(build_dir / "zig"),
+        "ZIG_LOCAL_CACHE_DIR": str(build_dir / "zig"),
     }
     try:
         done = subprocess.run(
             command,
-            cwd=work,
+            cwd=build_dir,
             env=environment,
             capture_output=True,
             encoding="utf-8",
@@ -154,17 +154,19 @@ def _redeclarable(files: dict[str, str]) -> dict[str, str]:
     return edited
 
 
-def front_end(source: Source, target: Target, work: Path) -> tuple[str, dict[str, Any]]:
+def front_end(
+    source: Source, target: Target, build_dir: Path
+) -> tuple[str, dict[str, Any]]:
     """Returns the GPU's IR, and two facts about it.
 
     They are the "remarks" of lenient.py, and the lines where a variable is certainly
     read while it is "unset".
     """
-    (work / "beside").mkdir()
+    (build_dir / "beside").mkdir()
     files = {f"beside/{name}": text for name, text in source.header_units().items()}
     files["unit.cu"] = source.unit(lowering.epilogue(source))
     for name, text in _redeclarable(files).items():
-        (work / name).write_text(text, encoding="utf-8")
+        (build_dir / name).write_text(text, encoding="utf-8")
     options: list[object] = [*_FRONT_END.split()]
     options += ["-I", HERE / "include", "-I", SOURCE_FOLDER, "-iquote", "beside"]
     has_ptx = any(ptx.KEYWORD.search(text) for text in files.values())
@@ -176,7 +178,7 @@ def front_end(source: Source, target: Target, work: Path) -> tuple[str, dict[str
 
     def compile_with(switches: list[str]) -> list[lenient.Remark]:
         nonlocal warnings
-        done = zig(work, "clang", *options, *switches, "unit.cu", "-o", "unit.ll")
+        done = zig(build_dir, "clang", *options, *switches, "unit.cu", "-o", "unit.ll")
         errors, warnings = _diagnostics(done.stderr)
         if done.returncode:
             raise source.compile_error(errors, done.stderr)
@@ -189,7 +191,7 @@ def front_end(source: Source, target: Target, work: Path) -> tuple[str, dict[str
         if file == MAIN_FILE and (found := _UNSET.match(text))
     ]
     facts = {"remarks": remarks, "unset": unset}
-    text = (work / "unit.ll").read_text(encoding="utf-8")
+    text = (build_dir / "unit.ll").read_text(encoding="utf-8")
     return ptx.translated(text) if has_ptx else text, facts
 
 
@@ -211,13 +213,13 @@ def _diagnostics(log: str) -> tuple[list[lenient.Remark], list[lenient.Remark]]:
     return errors, warnings
 
 
-def link(work: Path, target: Target, *inputs: object) -> None:
+def link(build_dir: Path, target: Target, *inputs: object) -> None:
     machine = ["-target", target.triple, f"-mcpu={target.cpu}"]
     options = [*_BACK_END.split(), "-I", HERE / "include", "-I", HERE / "native"]
     if "macos" in target.triple:  # Zig's linker crashes while it strips dead code.
         options.append("-Wl,--no-gc-sections")
     support = HERE / "native" / "support.c"
-    done = zig(work, "cc", *machine, *options, *inputs, support, "-o", LIBRARY)
+    done = zig(build_dir, "cc", *machine, *options, *inputs, support, "-o", LIBRARY)
     if done.returncode:
         raise KernelError(
             "the CPU back end could not build this kernel (status"
@@ -226,16 +228,19 @@ def link(work: Path, target: Target, *inputs: object) -> None:
 
 
 def _toolchain() -> str:
-    """Stands for every file of ours that decides what a source compiles to."""
+    """A checksum of every file of ours that decides what a source compiles to."""
     own = ["include", "native", "compiler.py", "lowering.py", "ir.py"]
     own += ["ptx.py", "ptx_rules.py", "undefined.py"]
-    return disk.fingerprint(*(HERE / name for name in own), *SOURCE_TOOLS)
+    return cache.fingerprint(*(HERE / name for name in own), *SOURCE_TOOLS)
 
 
 def scheduler(target: Target, file: Path = PLAIN) -> Path:
     """The library that runs grids. The X-ray has one of its own."""
-    key = (file.name, disk.fingerprint(file.parent), target, _toolchain())
-    return disk.entry(key, (LIBRARY,), lambda work: link(work, target, file)) / LIBRARY
+    key = (file.name, cache.fingerprint(file.parent), target, _toolchain())
+    return (
+        cache.entry(key, (LIBRARY,), lambda build_dir: link(build_dir, target, file))
+        / LIBRARY
+    )
 
 
 def cached_build(
@@ -243,19 +248,21 @@ def cached_build(
 ) -> Built:
     """Links the IR that `make` returns, and keeps the library and its facts on disk."""
 
-    def build(work: Path) -> None:
-        text, facts = make(work)
-        (work / "kernel.ll").write_text(text, encoding="utf-8")
-        link(work, target, "kernel.ll")
-        (work / "facts.json").write_text(json.dumps(facts))
+    def build(build_dir: Path) -> None:
+        text, facts = make(build_dir)
+        (build_dir / "kernel.ll").write_text(text, encoding="utf-8")
+        link(build_dir, target, "kernel.ll")
+        (build_dir / "facts.json").write_text(json.dumps(facts))
 
-    home = disk.entry((key, target, _toolchain()), (LIBRARY, "facts.json"), build)
-    return Built(home / LIBRARY, json.loads((home / "facts.json").read_bytes()))
+    entry_dir = cache.entry((key, target, _toolchain()), (LIBRARY, "facts.json"), build)
+    return Built(
+        entry_dir / LIBRARY, json.loads((entry_dir / "facts.json").read_bytes())
+    )
 
 
 def build(source: Source, target: Target) -> Built:
-    def make(work: Path) -> tuple[str, dict[str, Any]]:
-        text, found = front_end(source, target, work)
+    def make(build_dir: Path) -> tuple[str, dict[str, Any]]:
+        text, found = front_end(source, target, build_dir)
         module = Module(text)
         lowering.mark_communication(module)
         limits = lowering.prepare(module, source)

@@ -19,9 +19,9 @@ _VARIABLE = re.compile(rf"({GLOBAL}) = ((?:\w+(?:\(\d\))? )*?)(global|constant) 
 
 @dataclass
 class Variable:
-    """`space` is CUDA's address space: 1 global, 3 shared, 4 constant.
+    """A global variable of the IR. A declaration has no `value`.
 
-    A declaration has no `value`.
+    `space` is CUDA's address space: 1 global, 3 shared, 4 constant.
     """
 
     space: int
@@ -62,7 +62,7 @@ def split(text: str, separator: str = ",") -> list[str]:
 
 
 def _generic(text: str) -> str:
-    """The CPU has one address space."""
+    """The IR without its pointers' address spaces, since the CPU has only one."""
     text = re.sub(
         rf"addrspacecast \(ptr addrspace\(\d\) ({GLOBAL}) to ptr\)", r"\1", text
     )
@@ -171,10 +171,6 @@ class Module:
         fields = self.metadata.get(node or "", "")
         match = re.search(rf'\b{name}: ("[^"]*"|[^,)]+)', fields)
         return match[1].strip('"') if match else None
-
-    def locations(self, instruction: str) -> list[tuple[str | None, int, int]]:
-        """An instruction's file, line and column, then those of each inlined call."""
-        return [frame[:3] for frame in self.frames(instruction)]
 
     def frames(self, instruction: str) -> list[Frame]:
         """Where an instruction stands, and then where each inlined call does."""

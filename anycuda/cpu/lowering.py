@@ -74,9 +74,9 @@ def settable(module: Module) -> list[str]:
 
 def source_line(module: Module, instruction: str) -> int:
     """The line of the user's file that an instruction comes from, or 0."""
-    for file, line, _ in module.locations(instruction):
-        if file == MAIN_FILE and line:
-            return line
+    for frame in module.frames(instruction):
+        if frame.file == MAIN_FILE and frame.line:
+            return frame.line
     return 0
 
 
@@ -173,7 +173,7 @@ def _guard_recursion(module: Module) -> None:
 
 
 def _alignment(module: Module, type_: str, declared: int) -> int:
-    """At least 16 for whatever could hold a float4.
+    """A variable's alignment: at least 16 if it is large enough to hold a float4.
 
     Tutorials read plain float arrays as float4, which a GPU's compiler forgives and a
     CPU's vector loads do not.
@@ -321,7 +321,7 @@ def _moved_names(module: Module, imports: list[str]) -> dict[str, str]:
 
 
 def _lowered_variables(module: Module, variables: Mapping[str, Variable]) -> list[str]:
-    """Their definitions, and the list of their addresses that the worker reads."""
+    """The variables' definitions, and a list of their addresses for the worker."""
     kept = settable(module)
     lines = []
     for name, variable in variables.items():
@@ -359,7 +359,7 @@ def _local_bytes(module: Module, instructions: list[str]) -> int:
 
 
 def _stack_bytes(module: Module) -> int:
-    """What one thread needs."""
+    """The size of one thread's stack."""
     local_bytes = _local_bytes(module, _instructions(module))
     # The odd 320 spreads the tops of the stacks over the processor's cache sets.
     return round_up(local_bytes + _SPARE_STACK, 4096) + 320

@@ -46,7 +46,10 @@ def _nameless_file(size: int) -> int:
 
 
 class Segment:
-    """`handle` lets the worker map it: a file descriptor, or on Windows a name."""
+    """One mapped file of the pool, and the gaps in it that hold no array.
+
+    `handle` lets the worker map it: a file descriptor, or on Windows a name.
+    """
 
     def __init__(self, number: int, size: int) -> None:
         self.number = number
@@ -64,19 +67,19 @@ class Segment:
         self.gaps = [(0, size)]
 
     def copy(self) -> "Segment":
-        """Only the bytes in arrays are copied, so the gaps take no memory."""
-        twin = Segment(self.number, self.size)
+        """A segment with the same arrays. Its gaps are not copied, to save memory."""
+        copy = Segment(self.number, self.size)
         start = 0
         for gap_start, gap_end in [*self.gaps, (self.size, self.size)]:
-            twin.bytes[start:gap_start] = self.bytes[start:gap_start]
+            copy.bytes[start:gap_start] = self.bytes[start:gap_start]
             start = gap_end
-        return twin
+        return copy
 
-    def take_memory_of(self, twin: "Segment") -> None:
-        """The arrays keep their addresses."""
-        assert isinstance(self.handle, int) and isinstance(twin.handle, int)
-        arena.map_over(self.start, self.size, twin.handle)
-        os.dup2(twin.handle, self.handle, inheritable=False)
+    def take_memory_of(self, copy: "Segment") -> None:
+        """Maps a copy's file over this segment, so the arrays keep their addresses."""
+        assert isinstance(self.handle, int) and isinstance(copy.handle, int)
+        arena.map_over(self.start, self.size, copy.handle)
+        os.dup2(copy.handle, self.handle, inheritable=False)
 
     @property
     def unused(self) -> bool:
@@ -104,6 +107,8 @@ class Segment:
 
 
 class Pool:
+    """Allocates the device's arrays, and keeps freed memory for reuse."""
+
     def __init__(self) -> None:
         self.segments: dict[int, Segment] = {}
         self._numbers = itertools.count(1)
@@ -111,7 +116,7 @@ class Pool:
         # The garbage collector may free an array at any moment, even under the lock, so
         # it only leaves a note.
         self._freed: deque[tuple[Segment, int, int]] = deque()
-        self._twins: dict[int, Segment] = {}
+        self._child_copies: dict[int, Segment] = {}
         self._shares_with_parent = False
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
@@ -158,22 +163,22 @@ class Pool:
         """Makes the child's copy, since `fork` does not copy shared mappings."""
         self._lock.acquire()
         self._collect()
-        self._twins = {
+        self._child_copies = {
             number: segment.copy() for number, segment in self.segments.items()
         }
 
     def after_fork_in_parent(self) -> None:
-        self._twins = {}
+        self._child_copies = {}
         self._lock.release()
 
     def after_fork_in_child(self) -> None:
-        twins = self._twins
-        self._twins = {}
+        copies = self._child_copies
+        self._child_copies = {}
         self._lock.release()
         # Python only prints an error that comes during a fork, and goes on.
         self._shares_with_parent = True
         for number, segment in self.segments.items():
-            segment.take_memory_of(twins[number])
+            segment.take_memory_of(copies[number])
         self._shares_with_parent = False
 
     def _check_own(self) -> None:

@@ -16,29 +16,29 @@ from .memory import Pool, Segment
 
 # A kernel that prints in an endless loop would flood the notebook.
 _MOST_PRINTS_SHOWN = 1000
-_STRAYED = "it touched memory that is not its own"
-_DIVIDED = "it divided an integer by zero"
+_BAD_ACCESS = "it touched memory that is not its own"
+_DIVISION_BY_ZERO = "it divided an integer by zero"
 _STALLED = (
     "it was stopped, since none of its blocks would end. A loop may be endless, or wait"
     " for a flag that is neither volatile nor read by an atomic"
 )
 # By the name of a signal, or by the status that Windows gives a process that crashed.
 _CAUSES = {
-    "SIGSEGV": _STRAYED,
-    "SIGBUS": _STRAYED,
-    "SIGFPE": _DIVIDED,
+    "SIGSEGV": _BAD_ACCESS,
+    "SIGBUS": _BAD_ACCESS,
+    "SIGFPE": _DIVISION_BY_ZERO,
     "SIGKILL": "the system killed it, perhaps for lack of memory",
     "exit code 0x57": _STALLED,  # As in worker.py.
     "exit code 0x58": "it wrote past the end of its shared memory",
-    "exit code 0xc0000005": _STRAYED,  # An access violation.
-    "exit code 0xc00000fd": _STRAYED,  # A stack overflow.
-    "exit code 0xc0000094": _DIVIDED,
-    "exit code 0xc0000095": _DIVIDED,  # INT_MIN / -1, which is SIGFPE elsewhere.
+    "exit code 0xc0000005": _BAD_ACCESS,  # An access violation.
+    "exit code 0xc00000fd": _BAD_ACCESS,  # A stack overflow.
+    "exit code 0xc0000094": _DIVISION_BY_ZERO,
+    "exit code 0xc0000095": _DIVISION_BY_ZERO,  # INT_MIN / -1: SIGFPE elsewhere.
 }
 
 
 class WorkerDied(Exception):
-    """Its text says what the kernel did."""
+    """A kernel ended the worker process. The message says what the kernel did."""
 
 
 class WorkerProcess:
@@ -53,9 +53,10 @@ class WorkerProcess:
     def run(
         self, jobs: list[dict[str, Any]], libraries: Mapping[str, object]
     ) -> list[dict[str, Any]]:
-        """`libraries` has a stamp for each file that the jobs load.
+        """Runs launches in the worker, and returns the outcome of each.
 
-        A process cannot load a file afresh.
+        `libraries` has a stamp for each file that the jobs load. If one has changed,
+        the worker restarts, since a process cannot load a file afresh.
         """
         with self._lock:
             is_stale = any(
@@ -85,7 +86,7 @@ class WorkerProcess:
                 raise
 
     def _show_output(self) -> None:
-        """What the launch that ended the worker had printed."""
+        """Shows what the launch that ended the worker had printed."""
         if self._printed is None:
             return
         buffer = printing.buffer_in(self._printed.map)

@@ -30,18 +30,22 @@ _LDMATRIX = re.compile(
 _RESULT = "%struct.uint4"
 
 
-class Lacking(Exception):
-    """Its text names a piece of PTX that the CPU device does not have."""
+class Unsupported(Exception):
+    """PTX that the CPU device does not have. The message names it."""
 
 
 def translated(text: str) -> str:
-    """What cannot be translated stays, with why as its text, to be refused if used."""
+    """The IR with calls in the place of its asm statements.
+
+    One that cannot be translated stays, with the reason as its text, so that it is
+    refused only if the kernel uses it.
+    """
     module = Module(text)
 
     def replaced(asm: re.Match[str]) -> str:
         try:
             return _Translator(asm, source_line(module, asm[0])).instructions()
-        except Lacking as name:
+        except Unsupported as name:
             why = (
                 f"the CPU device lacks {name}. Run it on a GPU, or put it under"
                 " #ifndef MK_CPU"
@@ -67,7 +71,7 @@ def _operands(asm: re.Match[str]) -> list[Operand]:
 
 
 class _Translator:
-    """One asm statement."""
+    """Translates one asm statement."""
 
     def __init__(self, asm: re.Match[str], line: int) -> None:
         self.asm = asm
@@ -97,7 +101,7 @@ class _Translator:
         text = re.sub(r"\\(\w\w)", lambda code: chr(int(code[1], 16)), self.asm["text"])
         text = re.sub(r"//.*|/\*(?s:.*?)\*/", "", text)
         if text.count("{") != text.count("}"):
-            raise Lacking("braces that do not pair up within one asm statement")
+            raise Unsupported("braces that do not pair up within one asm statement")
         # A brace at the start of a statement opens or closes a scope.
         return [each.lstrip("{} \t\n").rstrip() for each in text.split(";")]
 
@@ -153,7 +157,7 @@ class _Translator:
             return str(int.from_bytes(struct.pack("<f", float(operand)), "little"))
         if INTEGER.fullmatch(operand):
             return str(int(operand.removesuffix("U"), 0) % 2**32)
-        raise Lacking("the operand " + re.sub(r"[^%\w.]+", " ", operand))
+        raise Unsupported("the operand " + re.sub(r"[^%\w.]+", " ", operand))
 
     def _call(self, function: str, outputs: list[str], *inputs: object) -> None:
         arguments = ", ".join(f"i64 {each}" for each in inputs)
@@ -168,7 +172,7 @@ class _Translator:
             return
         parts = _STATEMENT.fullmatch(statement)
         if not parts:
-            raise Lacking("this statement")
+            raise Unsupported("this statement")
         negated, predicate, name, rest = parts.groups()
         self.rules.check(predicate, name, rest)
         operands = [split(each.strip("{}")) for each in split(rest) if each]
@@ -179,7 +183,7 @@ class _Translator:
             if _COPY.fullmatch(name):
                 self._copy(is_on, *(each for (each,) in operands))
             elif predicate:
-                raise Lacking(f"{name} under a predicate")
+                raise Unsupported(f"{name} under a predicate")
             elif operands:
                 inputs = [[self._value(each) for each in it] for it in operands[1:]]
                 self._operation(name, operands[0], inputs)
@@ -188,11 +192,11 @@ class _Translator:
                 if name.endswith("all"):
                     self._call("wait_group", [], 0)
             else:
-                raise Lacking(name)
+                raise Unsupported(name)
         except (TypeError, ValueError):
-            raise Lacking(f"{name} with these operands") from None
-        except Lacking as what:
-            raise Lacking(
+            raise Unsupported(f"{name} with these operands") from None
+        except Unsupported as what:
+            raise Unsupported(
                 what if name in str(what) else f"{name} with {what}"
             ) from None
 
@@ -255,7 +259,7 @@ class _Translator:
         self._call("mma", d, *registers, k, *types, self.line)
 
     def _helper(self, name: str, output: str, inputs: list[str]) -> None:
-        """What tutorials write around those: a shared address, and a predicate."""
+        """Translates an instruction that makes a shared address or a predicate."""
         if re.fullmatch(rf"cvta\.to{_SHARED}\.u64", name):
             (pointer,) = inputs
             value = self._emit(f"urem i64 {pointer}, {SHARED_OFFSET}")
@@ -267,5 +271,5 @@ class _Translator:
             holds = self._emit(f"icmp {found[1]} i64 {left}, {right}")
             value = self._emit(f"zext i1 {holds} to i64")
         else:
-            raise Lacking(name)
+            raise Unsupported(name)
         self.registers[output] = value

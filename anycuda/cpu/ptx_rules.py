@@ -62,12 +62,12 @@ _OPERANDS = {
 
 
 class Refused(Exception):
-    """Its text says which rule the PTX breaks."""
+    """PTX that NVIDIA's compilers refuse. The message says which rule it breaks."""
 
 
 @dataclass(frozen=True)
 class Operand:
-    """One of an asm statement's, with its LLVM type. An output has no `value`."""
+    """An asm statement's operand, with its LLVM type. An output has no `value`."""
 
     constraint: str
     type: str

@@ -12,7 +12,7 @@ _TO_INTEGER = re.compile(
 
 
 def as_on_a_gpu(body: list[str]) -> list[str]:
-    """`body` is a function's LLVM IR, without debugging information."""
+    """Rewrites the shifts and conversions of a function's IR, with no debug info."""
     lines = []
     for number, line in enumerate(body):
         if shift := _SHIFT.fullmatch(line):
@@ -27,9 +27,9 @@ def as_on_a_gpu(body: list[str]) -> list[str]:
 def _shift(
     name: str, result: str, operation: str, bits: str, value: str, distance: str
 ) -> list[str]:
-    """A shift by an integer's width or more moves every bit out on a GPU.
+    """IR for a GPU's shift, which by an integer's width or more moves every bit out.
 
-    A CPU would take the distance modulo it.
+    A CPU would take the distance modulo the width.
     """
     kind = f"i{bits}"
     if operation == "ashr":
@@ -47,7 +47,7 @@ def _shift(
 def _to_integer(
     name: str, result: str, bits: str, operation: str, real: str, value: str
 ) -> list[str]:
-    """A GPU converts to 32 or 64 bits, and stops at their limits.
+    """IR for a GPU's conversion, which goes to 32 or 64 bits and stops at the limits.
 
     A char or a short takes the low bits of that, so int8_t(200.0f) is -56. A NaN gives
     0 from a float to 32 bits, and otherwise the top bit alone.

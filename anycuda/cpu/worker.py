@@ -38,7 +38,7 @@ _MATH = ctypes.CDLL({"win32": "ucrtbase", "linux": "libm.so.6"}.get(sys.platform
 
 
 class Launch(ctypes.Structure):
-    """As in scheduler.h."""
+    """The struct that the scheduler takes. scheduler.h declares the same fields."""
 
     _fields_ = (
         ("entry", c_void_p),
@@ -140,10 +140,10 @@ class Worker:
             except (OSError, MemoryError, AttributeError) as error:
                 self.connection.send([{"refused": str(error)}] * len(jobs))
 
-    def pointer(self, travelling: int) -> int:
-        if travelling == 0:
+    def pointer(self, pool_address: int) -> int:
+        if pool_address == 0:
             return 0
-        segment, offset = divmod(travelling, 1 << _SEGMENT_SHIFT)
+        segment, offset = divmod(pool_address, 1 << _SEGMENT_SHIFT)
         return _start_of(self.segments[segment]) + offset
 
     def run(self, job: dict[str, Any]) -> dict[str, Any]:
@@ -156,8 +156,8 @@ class Worker:
         values = list(job["arguments"])
         for index, start in job["pointers"]:
             value = values[index]
-            travelling = int.from_bytes(value[start : start + 8], "little")
-            pointer = self.pointer(travelling).to_bytes(8, "little")
+            pool_address = int.from_bytes(value[start : start + 8], "little")
+            pointer = self.pointer(pool_address).to_bytes(8, "little")
             values[index] = value[:start] + pointer + value[start + 8 :]
         arguments, _storage = _laid_out(values)  # Both must outlive the launch.
         watched = (c_void_p * len(job["watcher"]))(*map(self.pointer, job["watcher"]))
@@ -211,7 +211,7 @@ class Worker:
         return [each.address for each in self.arenas[:count]]
 
     def run_on(self, cores: int, kernel: Loaded, launch: Launch) -> None:
-        """Each core has an arena, and takes blocks from the launch until it is done."""
+        """Runs a launch. Each core has an arena, and takes one block at a time."""
         run = partial(kernel.scheduler.mk_run, ctypes.addressof(launch))
         first, *rest = self.arenas_for(cores, launch)
         others = [self.threads.submit(run, address) for address in rest]

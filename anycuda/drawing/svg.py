@@ -109,7 +109,7 @@ class Picture:
         bold: bool = False,
         mono: bool = False,
     ) -> None:
-        """`y` is the baseline, and `anchor` is "start", "middle" or "end"."""
+        """Writes text on the baseline `y`. `anchor` is "start", "middle" or "end"."""
         self._add(
             "text",
             escape(text) or " ",
@@ -122,14 +122,12 @@ class Picture:
             font_family=MONO if mono else None,
         )
 
-    def svg(self, *, on_white: bool = False) -> str:
-        """For use inside a page, whose colour of text it takes, unless `on_white`."""
-        if on_white:
-            return self._svg('color="#222"', _WHITE)
+    def svg(self) -> str:
+        """The SVG for use inside a page, whose colour of text it takes."""
         return self._svg('style="max-width:100%;height:auto"', "")
 
     def still(self) -> str:
-        """For use as an image: on white, or on black where the page is dark."""
+        """The SVG for use as an image: on white, or on black where the page is dark."""
         return self._svg('class="minikernels-still" color="#222"', _IF_DARK + _WHITE)
 
     def _svg(self, look: str, background: str) -> str:

@@ -53,7 +53,8 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_note_fork)
 
 
-def _checked(result: tuple[Any, ...], doing: str) -> Any:
+def checked(result: tuple[Any, ...], doing: str) -> Any:
+    """The values that a call of the driver returned. Raises if the call failed."""
     status, *values = result
     if status != _SUCCESS:
         cause = driver.cuGetErrorString(status)[1].decode()
@@ -70,9 +71,10 @@ def _checked(result: tuple[Any, ...], doing: str) -> Any:
 
 
 def _newer_compiler() -> str:
-    """Machine code runs on any driver of its major version.
+    """Advice for when the driver is older than NVRTC, and so refuses its PTX.
 
-    PTX, which only a GPU held to an older architecture gets, needs a driver as new.
+    Only a GPU that is held to an older architecture gets PTX. Machine code runs on any
+    driver of its major version.
     """
     major, rest = divmod(driver.cuDriverGetVersion()[1], 1000)
     has = f"{major}.{rest // 10}"
@@ -101,8 +103,8 @@ def _hardware(index: int) -> Device:
 
 
 @cache
-def describe(index: int) -> Device:
-    """MINIKERNELS_ARCH=75 holds a newer GPU to what an older one offers."""
+def gpu_device(index: int) -> Device:
+    """A GPU as a `Device`. MINIKERNELS_ARCH=75 holds it to what an sm_75 offers."""
     gpu = _hardware(index)
     held = os.environ.get("MINIKERNELS_ARCH", "").strip().lower().removeprefix("sm_")
     if not held:
@@ -118,7 +120,7 @@ def describe(index: int) -> Device:
 
 def first_working_device() -> Device:
     """CuPy's current GPU, once it has run a kernel of ours and one of CuPy's."""
-    device = describe(cupy.cuda.runtime.getDevice())
+    device = gpu_device(cupy.cuda.runtime.getDevice())
     # A half needs the toolkit's headers.
     probe = Source.of("__global__ void probe(half* x) { *x = 1; }", "probe")
     with working_on(device.index):
@@ -186,7 +188,7 @@ def view_tensor(tensor: Array) -> Array:
 
 
 def _bits(array: Array) -> Array:
-    """CuPy can hold bfloat16, but not every version can copy it."""
+    """Views bfloat16 as uint16, since not every version of CuPy can copy bfloat16."""
     return array.view(np.uint16) if array.dtype == BFLOAT16 else array
 
 
@@ -209,7 +211,7 @@ def assign(target: Array, source: Array) -> None:
 
 
 def _wait() -> None:
-    _checked(driver.cuStreamSynchronize(cupy.cuda.get_current_stream().ptr), "a kernel")
+    checked(driver.cuStreamSynchronize(cupy.cuda.get_current_stream().ptr), "a kernel")
 
 
 def download(array: Array) -> np.ndarray:
@@ -280,7 +282,7 @@ class GpuModule:
         # driver can finish its PTX.
         is_held = self._device.arch != _hardware(self._device.index).arch
         loaded = driver.cuModuleLoadData(binary.ptx if is_held else binary.cubin)
-        self._handle = _checked(loaded, f"loading {next(iter(binary.kernels))}")
+        self._handle = checked(loaded, f"loading {next(iter(binary.kernels))}")
         self._symbols = binary.variables
         self._initial = {}
 
@@ -289,7 +291,7 @@ class GpuModule:
         return driver.cuModuleGetFunction(self._handle, symbol.encode())
 
     def _bind(self, program: "GpuProgram", found: tuple[Any, Any]) -> None:
-        program.take_function(_checked(found, program.name))
+        program.take_function(checked(found, program.name))
         new = [name for name in program.used_variables if name not in self._initial]
         self._initial |= self._read(new)
         values = self._variables.values
@@ -310,8 +312,8 @@ class GpuModule:
             if place := self.place(name):
                 address, size = place
                 data = bytearray(size)
-                _checked(driver.cuCtxSynchronize(), "a kernel")
-                _checked(driver.cuMemcpyDtoH(data, address, size), f"reading {name}")
+                checked(driver.cuCtxSynchronize(), "a kernel")
+                checked(driver.cuMemcpyDtoH(data, address, size), f"reading {name}")
                 values[name] = bytes(data)
         return values
 
@@ -331,12 +333,14 @@ class GpuModule:
         with LOCKS["gpu"], working_on(self._device.index):
             for name, data in values.items():
                 if name in self._initial and (place := self.place(name)):
-                    _checked(driver.cuCtxSynchronize(), "a kernel")
-                    _checked(driver.cuMemcpyHtoD(place[0], data, len(data)), name)
-                    _checked(driver.cuCtxSynchronize(), f"writing {name}")
+                    checked(driver.cuCtxSynchronize(), "a kernel")
+                    checked(driver.cuMemcpyHtoD(place[0], data, len(data)), name)
+                    checked(driver.cuCtxSynchronize(), f"writing {name}")
 
 
 class GpuProgram:
+    """A kernel that is compiled for one GPU, and loaded on it."""
+
     def __init__(self, source: Source, device: Device, variables: Variables) -> None:
         binary = nvrtc.compile_for(source, device.arch)
         self.name = source.name
@@ -360,25 +364,24 @@ class GpuProgram:
         self.function = function
         self.static_shared = self._attribute("SHARED_SIZE_BYTES")
         self.max_threads = self._attribute("MAX_THREADS_PER_BLOCK")
-        self.registers = self._attribute("NUM_REGS")
         self._dynamic_limit = self._attribute("MAX_DYNAMIC_SHARED_SIZE_BYTES")
 
     def _attribute(self, name: str) -> int:
         which = getattr(_ATTRIBUTE, f"CU_FUNC_ATTRIBUTE_{name}")
-        return _checked(driver.cuFuncGetAttribute(which, self.function), self.name)
+        return checked(driver.cuFuncGetAttribute(which, self.function), self.name)
 
     def variable_size(self, name: str) -> int | None:
         place = self._module.place(name)
         return place[1] if place else None
 
     def settings(self, geometry: Geometry, stream: int) -> Any:
-        """All that the driver needs for a launch, but for the arguments."""
+        """The driver's CUlaunchConfig: all that a launch needs except its arguments."""
         if geometry.shared_mem > self._dynamic_limit:
             which = _ATTRIBUTE.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
             raised = driver.cuFuncSetAttribute(
                 self.function, which, geometry.shared_mem
             )
-            _checked(raised, self.name)
+            checked(raised, self.name)
             self._dynamic_limit = geometry.shared_mem
         config = driver.CUlaunchConfig()
         config.gridDimX, config.gridDimY, config.gridDimZ = geometry.grid
@@ -401,7 +404,7 @@ class GpuProgram:
         ):
             address = ctypes.addressof(table)
             launched = driver.cuLaunchKernelEx(settings, self.function, address, 0)
-            _checked(launched, self.name)
+            checked(launched, self.name)
 
     # The rest is for a Shortcut, which does without `working_on`.
 

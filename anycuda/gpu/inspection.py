@@ -71,8 +71,9 @@ class Occupancy:
 
 @dataclass(frozen=True)
 class Inspection:
-    """`registers` and both kinds of local memory are for each thread.
+    """The registers and memory that a compiled kernel needs, and its PTX.
 
+    `registers` and both kinds of local memory are for each thread.
     `local_bytes` is the arrays that could not stay in registers, with the spills.
     `shared_bytes` is the static shared memory of a block.
     """
@@ -86,7 +87,7 @@ class Inspection:
     ptx: str = field(repr=False)
 
     def occupancy(self, threads: int, shared_mem: int = 0) -> Occupancy:
-        """With blocks of this many threads, and this much dynamic shared memory."""
+        """How full an SM gets, with blocks of this size and dynamic shared memory."""
         threads = whole_number("threads", threads, 1, MAX_THREADS)
         shared = self.shared_bytes + whole_number("shared_mem", shared_mem, 0)
         limits = blocks_that_fit(self.arch, threads, shared, self.registers)
@@ -110,7 +111,7 @@ class Inspection:
 
 
 def inspect(source: Source, arch: int) -> Inspection:
-    """What `Kernel.inspect` does."""
+    """Compiles with NVRTC, and reads the kernel's needs out of the log."""
     if not isinstance(arch, int) or arch not in SMS:
         raise ValueError(f"arch must be one of {list(SMS)}, not {arch!r}")
     try:

@@ -3,18 +3,18 @@
 CuPy's own compiler would flush denormals, unlike the CPU.
 """
 
+import functools
 import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from cuda.bindings import nvrtc
 from cuda.pathfinder import find_nvidia_header_directory
 
-from .. import cache as disk
+from .. import cache
 from ..errors import KernelError
 from ..source import lenient
 from ..source.scanner import without_comments
@@ -36,7 +36,7 @@ _FUNCTION = re.compile(
 
 @dataclass(frozen=True)
 class Binary:
-    """`kernels` and `variables` give the symbol for each name in the source."""
+    """NVRTC's output. `kernels` and `variables` give the symbol for each name."""
 
     cubin: bytes
     ptx: bytes
@@ -60,12 +60,12 @@ def _output(program: Any, size_of: Any, get: Any) -> bytes:
     return bytes(buffer)
 
 
-@cache
+@functools.cache
 def version() -> tuple[int, int]:
     return _checked(nvrtc.nvrtcVersion())
 
 
-@cache
+@functools.cache
 def _include_options() -> list[str]:
     folders = [
         find_nvidia_header_directory(library) for library in ("cudart", "cccl", "nvcc")
@@ -81,16 +81,20 @@ def compile_for(source: Source, arch: int, others: Sequence[str] = ()) -> Binary
     """
     # Only the "a" target has Hopper's own instructions.
     target = "sm_90a" if arch == 90 else f"sm_{arch}"
-    tools = disk.fingerprint(Path(__file__), *SOURCE_TOOLS)
+    tools = cache.fingerprint(Path(__file__), *SOURCE_TOOLS)
     files = "kernel.cubin", "kernel.ptx", "symbols.json", "remarks.json", "log.txt"
     names = [source.name, *others]
 
-    def build(work: Path) -> None:
-        remarks = lenient.compiled(partial(_build, source, names, target, work))
-        (work / "remarks.json").write_text(json.dumps(remarks))
+    def build(build_dir: Path) -> None:
+        remarks = lenient.compiled(
+            functools.partial(_build, source, names, target, build_dir)
+        )
+        (build_dir / "remarks.json").write_text(json.dumps(remarks))
 
-    home = disk.entry((source, names, target, version(), tools), files, build)
-    cubin, ptx, symbols, remarks, log = ((home / name).read_bytes() for name in files)
+    entry_dir = cache.entry((source, names, target, version(), tools), files, build)
+    cubin, ptx, symbols, remarks, log = (
+        (entry_dir / name).read_bytes() for name in files
+    )
     kernels, variables, used = json.loads(symbols)
     return Binary(
         cubin, ptx, kernels, variables, used, json.loads(remarks), log.decode()
@@ -143,7 +147,7 @@ def _variables_in(ptx: str, kernel: str) -> tuple[dict[str, str], list[str]]:
 
 
 def _build(
-    source: Source, names: list[str], target: str, work: Path, switches: list[str]
+    source: Source, names: list[str], target: str, build_dir: Path, switches: list[str]
 ) -> list[lenient.Remark]:
     _check_target(target)
     options = [
@@ -176,9 +180,9 @@ def _build(
         }
     finally:
         nvrtc.nvrtcDestroyProgram(program)
-    (work / "kernel.cubin").write_bytes(cubin)
-    (work / "kernel.ptx").write_bytes(ptx)
-    (work / "log.txt").write_bytes(log.encode())
+    (build_dir / "kernel.cubin").write_bytes(cubin)
+    (build_dir / "kernel.ptx").write_bytes(ptx)
+    (build_dir / "log.txt").write_bytes(log.encode())
     variables, used = _variables_in(ptx.decode(), kernels[source.name])
-    (work / "symbols.json").write_text(json.dumps([kernels, variables, used]))
+    (build_dir / "symbols.json").write_text(json.dumps([kernels, variables, used]))
     return lenient.remarks_among(source, _messages(_WARNING, log))

@@ -2,7 +2,7 @@
 
 The checks take ten times as long as the launch. Most depend only on its signature: the
 arguments' types, and each array's element type, contiguity and GPU. So they are made
-once for a signature. Whatever is in doubt here goes the long way, where the errors are.
+once for a signature. A launch that is in doubt gets the full checks, and their errors.
 """
 
 import ctypes
@@ -13,6 +13,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from .. import launch
+from ..backend import Dimensions
 from ..errors import KernelError
 from ..locks import LOCKS
 from ..source.signature import Parameter
@@ -77,7 +78,7 @@ class Shortcut:
         self._table_address = ctypes.addressof(self._table)
 
     def launch(self, grid: Any, block: Any, values: list[Any], shared_mem: Any) -> bool:
-        """Whether it launched. If it did not, the long way will say why."""
+        """Launches, or returns False, and then the full checks will say why not."""
         if not self._program.is_current():
             return False
         for index, alignment in self._pointers:
@@ -130,7 +131,13 @@ class Shortcuts:
         if signature not in self._known and not program.prints and not has_fields:
             self._known[signature] = Shortcut(program, library)
 
-    def launch(self, grid: Any, block: Any, args: Any, shared_mem: Any) -> bool:
+    def launch(
+        self,
+        grid: Dimensions,
+        block: Dimensions,
+        args: Sequence[object],
+        shared_mem: int,
+    ) -> bool:
         """Whether there was a shortcut, and it launched."""
         if not self._known or not isinstance(args, (tuple, list)):
             return False

@@ -29,7 +29,7 @@ def tensor_map(
     """
     from cuda.bindings import driver
 
-    from .backend import _checked
+    from .backend import checked
 
     sizes = shape[::-1]  # The driver lists the axes from the last.
     strides = [2 * math.prod(sizes[:axis]) for axis in range(1, len(sizes))]
@@ -47,7 +47,7 @@ def tensor_map(
         driver.CUtensorMapL2promotion.CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
         driver.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
     )
-    described = _checked(result, "describing a matrix to the TMA")
+    described = checked(result, "describing a matrix to the TMA")
     return ctypes.string_at(described.getPtr(), 128)
 
 
@@ -79,7 +79,7 @@ def cublas_version() -> str:
 
 
 def _operand(matrix: Array) -> tuple[ctypes.c_void_p, int, int]:
-    """Its address, its type and its leading dimension."""
+    """A matrix as cuBLAS takes it: address, type and leading dimension."""
     kind = _CUBLAS_TYPES[matrix.dtype.name]
     return ctypes.c_void_p(matrix.data.ptr), kind, matrix.shape[1]
 

@@ -1,6 +1,6 @@
 """Code that both back ends take, and nvcc alone would refuse.
 
-lenient.h makes it compile, and this says so.
+lenient.h makes it compile, and this module warns of it.
 """
 
 import re
@@ -25,7 +25,7 @@ class NvccWarning(UserWarning):
 
 
 def remarks_among(source: Source, diagnostics: Iterable[Remark]) -> list[Remark]:
-    """Those of a compiler's warnings that lenient.h gave about the user's files."""
+    """The compiler's warnings that come from lenient.h, about the user's files."""
     own = {MAIN_FILE, *dict(source.headers)}
     remarks = set()
     for path, line, message in diagnostics:
@@ -37,9 +37,9 @@ def remarks_among(source: Source, diagnostics: Iterable[Remark]) -> list[Remark]
 
 
 def compiled(compile_with: Callable[[list[str]], list[Remark]]) -> list[Remark]:
-    """Calls a compiler with a list of options.
+    """Compiles, and returns the remarks. `compile_with` takes a list of options.
 
-    Two kinds of error get a second try, with a switch of lenient.h.
+    Two kinds of error get a second try, with a macro that lenient.h tests for.
     """
     try:
         return compile_with([])

@@ -49,8 +49,8 @@ class Library:
     """Device code that a GPU has and the CPU device lacks."""
 
     name: str
-    headers: str  # Regular expressions, both.
-    use: str
+    headers: str  # A regular expression for its headers' names.
+    use: str  # A regular expression for code that uses it.
 
 
 GPU_LIBRARIES = (
@@ -131,7 +131,7 @@ def device_code(files: Mapping[str, str], also_used: str) -> dict[str, str]:
 
 
 def _without(text: str, items: list[Item]) -> str:
-    """Directives stay, since an #if may close outside the item in which it opens."""
+    """Blanks the items but for their directives, since an #if may close elsewhere."""
     for item in items:
         pieces = DIRECTIVE.split(text[item.start : item.end])
         pieces[::2] = [blanked(piece) for piece in pieces[::2]]

@@ -50,7 +50,7 @@ def blanked(text: str) -> str:
 
 
 def without_comments(text: str) -> str:
-    """Comments and strings become spaces, so all else keeps its line and column."""
+    """The text with spaces for comments and strings, so all else keeps its place."""
     return _COMMENT_OR_STRING.sub(_blanked, text)
 
 
@@ -60,7 +60,7 @@ def kernel_heads(text: str) -> list[re.Match[str]]:
 
 
 def first_kernel_name(text: str) -> str | None:
-    """Finds a name even where the parameters after it cannot be read."""
+    """The name of the first kernel, even if its parameters cannot be read."""
     found = re.search(_KERNEL_NAME, _bare(text))
     return found["name"] if found else None
 
@@ -74,7 +74,7 @@ def declarations(text: str) -> list[Declaration]:
 
 
 def macros_of(code: str) -> dict[str, str]:
-    """All that each macro is defined as, anywhere."""
+    """Each macro's text. One that is defined several times gets all of its texts."""
     macros: dict[str, str] = {}
     for directive in DIRECTIVE.findall(code):
         if found := re.match(r"\s*#\s*define\s+(\w+)(.*)", directive, re.S):
@@ -134,7 +134,7 @@ def defined_names(text: str) -> set[str]:
 
 
 def _declared_names(code: str) -> tuple[str, ...]:
-    """Those of variables, types and enumerators. There may be a few too many."""
+    """The variables, types and enumerators that code declares, and a few too many."""
     if not re.match(r"\s*(?:typedef\s+)?enum\b", code):
         while (inner := re.search(r"\{[^{}]*\}", code)) is not None:
             code = f"{code[: inner.start()]};{code[inner.end() :]}"
@@ -192,7 +192,7 @@ def unclosed_brace(code: str) -> int | None:
 
 
 def _bare(text: str) -> str:
-    """Without what may stand between `__global__` and a name, and hold parentheses."""
+    """Blanks comments, attributes and enable_if, whose parentheses hide a name."""
     code = _ATTRIBUTE.sub(_blanked, without_comments(text))
     while condition := _ENABLE_IF.search(code):
         start = condition.start()

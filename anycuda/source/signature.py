@@ -24,9 +24,10 @@ C_TYPES = {
 
 @dataclass(frozen=True)
 class Parameter:
-    """For a pointer, `dtype`, `size` and `alignment` describe what it points to.
+    """One parameter of a kernel, as the compiler sees it.
 
-    A struct has no `dtype`.
+    For a pointer, `dtype`, `size` and `alignment` describe what it points to. A struct
+    has no `dtype`.
     """
 
     kernel: str
@@ -58,6 +59,7 @@ class Parameter:
             )
 
     def takes(self, dtype: np.dtype) -> bool:
+        """Whether this pointer may point to an array of `dtype`."""
         if dtype.hasobject or not dtype.isnative:
             return False
         if self.dtype is None or self.dtype == dtype:
@@ -118,7 +120,7 @@ class Parameter:
             ) from None
 
 
-def describe(value: Any) -> str:
+def describe(value: object) -> str:
     return "an array" if getattr(value, "ndim", 0) else f"a {type(value).__name__}"
 
 
@@ -147,7 +149,7 @@ def read_parameters(
 
 
 def _dtype_of(kind: str, size: int) -> np.dtype | None:
-    """`kind` is NumPy's letter, with V for a struct and E for bfloat16."""
+    """The dtype for NumPy's letter `kind`. E is bfloat16, and a struct, V, has none."""
     if kind == "V":
         return None
     return BFLOAT16 if kind == "E" else np.dtype(f"{kind}{size}")

@@ -65,7 +65,7 @@ def layout_of(
     args: Sequence[Any],
     compiled: Callable[[Source], Sequence[Parameter]],
 ) -> Layout:
-    """`compiled` gives a source's parameters, which is how a field's type is found."""
+    """The layout of these arguments. `compiled` gives a source's parameters."""
     if len(args) != len(parameters):
         raise ArgumentError(
             f"{source.name} takes {len(parameters)} arguments, and was given"
@@ -94,9 +94,10 @@ def _fields(
     paths: list[str],
     compiled: Callable[[Source], Sequence[Parameter]],
 ) -> Iterator[tuple[Parameter, int]]:
-    """Asks the compiler, with a kernel that has two parameters for each field.
+    """Each field as a parameter, with its offset in the struct.
 
-    One has the field's type. The size of what the other points to tells its offset.
+    It compiles a kernel with two parameters for each field. One has the field's type,
+    and the size of what the other points to tells its offset.
     """
     declared = []
     checks = []

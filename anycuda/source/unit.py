@@ -164,6 +164,7 @@ class Source:
         return ()
 
     def quote(self, line: int) -> str:
+        """A line of the source with its number, for an error to show."""
         lines = self.text.split("\n")
         if not 0 < line <= len(lines):
             return ""
@@ -242,7 +243,7 @@ class Source:
         return None
 
     def _error_past_the_end(self, code: str, message: str) -> KernelError:
-        """What the user did, if the compiler first stumbled on a line of ours."""
+        """The user's mistake, when the first error is in the lines that `unit` adds."""
         if unclosed := unclosed_brace(code):
             problem = "a } is missing between here and the end"
             return self.error(f"does not compile: {problem}", unclosed)

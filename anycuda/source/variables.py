@@ -34,7 +34,7 @@ class Variables:
         return self.values
 
     def write(self, values: Mapping[str, bytes]) -> None:
-        """Bytes that are fewer than their variable's fill its start."""
+        """Sets variables by name. A value shorter than its variable fills the start."""
         if not values:
             return
         for name, data in values.items():

@@ -1,7 +1,6 @@
 """Runs a kernel's source on the CPU, for its faults, traffic and likely time."""
 
-from ..kernel import Kernel
-from .estimate import Estimate, estimate
+from .estimate import Estimate
 from .records import (
     COUNTERS,
     Access,
@@ -32,7 +31,5 @@ __all__ = [
     "xray",
 ]
 
-Kernel.examine = examine
-Kernel.estimate_time = estimate
 # `anycuda.xray` is the function, which hides this package of the same name.
 xray.TooLarge = TooLarge  # type: ignore[attr-defined]

@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from ..backend import Dimensions
 from ..errors import LaunchError
 from ..gpu.inspection import blocks_that_fit
-from ..kernel import Kernel
+from ..kernel_code import KernelCode
 from ..launch import ceil_div
 from .gpus import GPU, gpu_named
 from .reporting.findings import Narrator
@@ -43,7 +44,10 @@ _BLOCK_BUDGET = 2**31
 
 @dataclass(frozen=True)
 class Estimate:
-    """`limits` has the microseconds that each part of the GPU would need by itself."""
+    """How long a launch would take on a GPU, and what its `bound` is.
+
+    `limits` has the microseconds that each part of the GPU would need by itself.
+    """
 
     name: str
     card: str
@@ -79,14 +83,14 @@ class Estimate:
 
 
 def estimate(
-    kernel: Kernel,
-    grid: Any,
-    block: Any,
-    args: Sequence[Any],
+    kernel: KernelCode,
+    grid: Dimensions,
+    block: Dimensions,
+    args: Sequence[object],
     shared_mem: int,
     card: str,
 ) -> Estimate:
-    """What `Kernel.estimate` does."""
+    """Runs a sample of a launch's blocks, and scales their work up to the grid."""
     gpu = gpu_named(card)
     with xray(), prepared(kernel, grid, block, args, shared_mem) as launch:
         resident = _resident_blocks(kernel, launch, gpu)
@@ -113,13 +117,16 @@ def estimate(
 def _limits(
     watched: Watched, gpu: GPU, dram_bytes: float, resident: int
 ) -> dict[str, float]:
-    """The model. `resident` is the number of blocks that an SM holds at once."""
+    """The microseconds that each part of the GPU would need by itself.
+
+    `resident` is the number of blocks that an SM holds at once.
+    """
     blocks = math.prod(watched.geometry.grid)
     warps = ceil_div(math.prod(watched.geometry.block), 32)
     sampled = watched.estimate["blocks"]
 
     def each(count: str) -> float:
-        """For an average block."""
+        """One of the watcher's counts, for an average block."""
         return float(watched.estimate[count] / sampled)
 
     loads = max(
@@ -171,12 +178,12 @@ def _together(limits: dict[str, float]) -> float:
 
 
 def _dram_bytes(watched: Watched, scale: float) -> float:
-    """Nothing is in the L2 at first, and no byte goes in or out of it twice."""
+    """The bytes to and from DRAM, if the L2 starts empty and never evicts any."""
     sizes = watched.regions["size"][:, None]
     return float(np.minimum(32 * scale * watched.regions["new_sectors"], sizes).sum())
 
 
-def _resident_blocks(kernel: Kernel, launch: Launch, gpu: GPU) -> int:
+def _resident_blocks(kernel: KernelCode, launch: Launch, gpu: GPU) -> int:
     if kernel.arch > gpu.arch:
         raise LaunchError(
             f"{kernel.name} needs sm_{kernel.arch}, and the {gpu.name} is sm_{gpu.arch}"

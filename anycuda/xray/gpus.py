@@ -10,7 +10,7 @@ CALIBRATED = Path(__file__).with_name("gpus.json")
 
 @dataclass(frozen=True)
 class GPU:
-    """Each rate is for the whole GPU and one microsecond."""
+    """A GPU's sizes and speeds. Each rate is for the whole GPU and one microsecond."""
 
     name: str
     is_calibrated: bool
@@ -42,7 +42,7 @@ class GPU:
 
     @property
     def flops(self) -> float:
-        """In float32: a multiply-add on each of 32 lanes in every slot."""
+        """The peak in float32: a multiply-add on each of 32 lanes in every slot."""
         return 64 * self.slots
 
 

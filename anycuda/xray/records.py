@@ -64,9 +64,9 @@ class Access:
 
 @dataclass(frozen=True)
 class Finding:
-    """`message` says what happened and how it is usually cured.
+    """A fault in a kernel, or a warning, at one line of its source.
 
-    `count` is how often it happened.
+    `message` says what happened and how to fix it, and `count` how often it happened.
     """
 
     kind: str

@@ -134,7 +134,7 @@ class Report:
 
 
 def _shaped(shape: tuple[int, int, int], noun: str) -> str:
-    """As in "1 block" and "4 × 2 blocks"."""
+    """A grid or a block in words, as in "1 block" and "4 × 2 blocks"."""
     if shape == (1, 1, 1):
         return f"1 {noun}"
     sizes = list(shape)

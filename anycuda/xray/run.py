@@ -1,4 +1,4 @@
-"""Runs a launch under the watcher."""
+"""X-rays a launch, or every launch of a `with` block, and makes the reports."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,10 +10,10 @@ import numpy as np
 
 from .. import devices
 from ..arrays import interceptor
-from ..backend import Shape, printf_file
+from ..backend import Dimensions, Shape, printf_file
 from ..cpu.backend import index_text
 from ..errors import KernelError
-from ..kernel import Kernel
+from ..kernel_code import KernelCode
 from .records import Finding
 from .report import Report
 from .reporting import counts, values
@@ -28,19 +28,23 @@ BLOCK_BUDGET = 2**29
 _LAUNCH_BUDGET = 2**32
 _SPARE_BUDGET = 2**16
 # As a number of any type, one of these is large and positive and the other negative.
-_NONSENSE = (0x7B7B7B7B7B7B7B7B, -0x0404040404040405)
+_GARBAGE = (0x7B7B7B7B7B7B7B7B, -0x0404040404040405)
 
 
 def examine(
-    kernel: Kernel,
-    grid: Any,
-    block: Any,
-    args: Sequence[Any],
+    kernel: KernelCode,
+    grid: Dimensions,
+    block: Dimensions,
+    args: Sequence[object],
     shared_mem: int = 0,
-    snapshot_block: Any = 0,
+    snapshot_block: Dimensions = 0,
+    *,
     prints_if_faulty: bool = False,
 ) -> Report:
-    """What `Kernel.xray` does. Nothing is printed, unless `prints_if_faulty`."""
+    """X-rays one launch, on copies of its arrays.
+
+    The kernel's printf shows only with `prints_if_faulty`, and only after a finding.
+    """
     arguments = kernel, grid, block, args, shared_mem, snapshot_block
     with xray() as reports:
         try:
@@ -80,12 +84,12 @@ def xray(*, patience: float = 1.0) -> Iterator[list[Report]]:
 def _launch(
     reports: list[Report],
     budget: int,
-    kernel: Kernel,
-    grid: Any,
-    block: Any,
-    args: Any,
+    kernel: KernelCode,
+    grid: Dimensions,
+    block: Dimensions,
+    args: Sequence[object],
     shared_mem: int,
-    snapshot_block: Any = 0,
+    snapshot_block: Dimensions = 0,
     for_real: bool = True,
     prints_if_faulty: bool = False,
 ) -> None:
@@ -109,10 +113,9 @@ def _launch(
             watched.memory.copy_back()
 
 
-def _rank_of(index: Any, grid: Shape) -> int:
-    given: tuple[Any, ...] = (
-        tuple(index) if isinstance(index, tuple | list) else (index,)
-    )
+def _rank_of(index: Dimensions, grid: Shape) -> int:
+    """A block's number in the grid, where x counts fastest."""
+    given: Sequence[Any] = index if isinstance(index, tuple | list) else (index,)
     x, y, z = (*given, 0, 0, 0)[:3]
     is_whole = all(isinstance(at, Integral) for at in given) and 1 <= len(given) <= 3
     if not is_whole or not (0 <= x < grid[0] and 0 <= y < grid[1] and 0 <= z < grid[2]):
@@ -127,7 +130,7 @@ def _incidents(launch: Launch, watched: Watched, budget: int) -> np.ndarray:
     """The watcher's incidents, less those whose undefined values do no harm.
 
     Many a right kernel reads a lane that is not there, or makes an integer of a NaN,
-    and throws the value away. So the launch runs again with nonsense in its place, to
+    and throws the value away. So the launch runs again with garbage in its place, to
     see if anything changes.
     """
     incidents = watched.incidents
@@ -136,8 +139,8 @@ def _incidents(launch: Launch, watched: Watched, budget: int) -> np.ndarray:
     undefined = Problem.ABSENT_LANE, Problem.NAN_TO_INTEGER
     is_absent = np.isin(incidents["problem"], undefined)
 
-    def matters(line: int, nonsense: int) -> bool:
-        absent = np.where(site_lines == line, nonsense, 0)
+    def matters(line: int, garbage: int) -> bool:
+        absent = np.where(site_lines == line, garbage, 0)
         again = launch.watch(budget, _LAUNCH_BUDGET, absent_values=absent)
         is_same = again.outcome == watched.outcome
         return not (is_same and again.memory.holds_the_same(watched.memory))
@@ -145,7 +148,7 @@ def _incidents(launch: Launch, watched: Watched, budget: int) -> np.ndarray:
     harmless = [
         line
         for line in set(lines[is_absent])
-        if not any(matters(line, nonsense) for nonsense in _NONSENSE)
+        if not any(matters(line, garbage) for garbage in _GARBAGE)
     ]
     return incidents[~(is_absent & np.isin(lines, harmless))]
 

@@ -180,7 +180,7 @@ def test_ptx_that_is_newer_than_the_driver_says_what_to_do(two_gpus, monkeypatch
             r"CUDA 13\.5 and the driver for 13\.0\. Unset MINIKERNELS_ARCH.*==13\.0\."
         ),
     ):
-        gpu._checked((results.CUDA_ERROR_UNSUPPORTED_PTX_VERSION, None), "loading k")
+        gpu.checked((results.CUDA_ERROR_UNSUPPORTED_PTX_VERSION, None), "loading k")
 
 
 @pytest.mark.parametrize(

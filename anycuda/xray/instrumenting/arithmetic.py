@@ -8,7 +8,7 @@ from typing import Any
 from ...cpu.ir import Function, Module, split
 from ...cpu.lowering import IMPORT, source_line
 from ...source.unit import Source
-from .written import Written
+from .written import SourceText
 
 _SIGNS = {"fadd": "+", "fsub": "-", "fmul": "*", "fdiv": "/", "frem": "%"}
 _BINARY = re.compile(
@@ -55,7 +55,7 @@ done:
 
 @dataclass(frozen=True)
 class Operation:
-    """One on floating-point numbers. `name` is a sign such as "+", or a function."""
+    """A floating-point operation. `name` is a sign such as "+", or a function."""
 
     name: str
     result: str
@@ -90,7 +90,7 @@ def instrument(
 
     A piece of work is the arithmetic between two branches.
     """
-    counter = _Counter(module, Written(module, source), sites)
+    counter = _Counter(module, SourceText(module, source), sites)
     for name, function in module.functions.items():
         if not name.startswith("@mk_"):
             counter.run(function)
@@ -100,10 +100,10 @@ def instrument(
 
 class _Counter:
     def __init__(
-        self, module: Module, written: Written, sites: list[dict[str, Any]]
+        self, module: Module, source_text: SourceText, sites: list[dict[str, Any]]
     ) -> None:
         self.module = module
-        self.written = written
+        self.source_text = source_text
         self.sites = sites
         self.work: list[dict[str, Any]] = []
         self.operations: list[dict[str, Any]] = [{}]  # Number 0 stands for none.
@@ -146,7 +146,7 @@ class _Counter:
         costliest: dict[object, tuple[int, int]] = {}
         for at, line in enumerate(body):
             if kind := self._kind(line, summed):
-                depth = self.written.built_in_frames(line)
+                depth = self.source_text.built_in_frames(line)
                 call = tuple(self.module.frames(line)[depth:]) if depth else at
                 rank = KINDS.index(kind), -at
                 costliest[call] = max(rank, costliest.get(call, rank))
@@ -155,13 +155,13 @@ class _Counter:
     def _kind(self, line: str, summed: set[str]) -> str | None:
         operation = operation_in(line)
         if operation is None:
-            if _ANY_DIVISOR.search(line) and self.written.holds(line):
+            if _ANY_DIVISOR.search(line) and self.source_text.holds(line):
                 return "division"
             return "simple" if _CONVERSION.search(line) else None
         if operation.name == "*" and operation.result in summed:
             return None  # It is half of a multiply-add.
         # The CPU device works expf and its like out in float64.
-        inside = self.module.frames(line)[: self.written.built_in_frames(line)]
+        inside = self.module.frames(line)[: self.source_text.built_in_frames(line)]
         is_narrow = any(re.search(r"(?<!^er)f$|^__h", each.function) for each in inside)
         is_wide = operation.type == "double" and not is_narrow
         if operation.name in ("+", "-", "*", "atomic", *_FUSED, *_ROUNDING):
@@ -183,7 +183,7 @@ class _Counter:
             if operation and operation.flops:
                 flops += operation.flops
                 out += self._check(operation, line)
-            is_own_integer = _INTEGER.search(line) and self.written.holds(line)
+            is_own_integer = _INTEGER.search(line) and self.source_text.holds(line)
             if operation or is_own_integer or re.search(r"ptr %mk\.p\d+, align", line):
                 steps.append(line)
         if not steps and not costs:

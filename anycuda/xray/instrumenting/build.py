@@ -10,14 +10,13 @@ from typing import Any
 
 from ... import cache
 from ...cpu import compiler, lowering
-from ...cpu.backend import CpuProgram
-from ...cpu.ir import GLOBAL, Module, Variable, split
+from ...cpu.ir import CONSTANT, GLOBAL, Module, Variable, split
 from ...errors import KernelError
 from ...source.unit import Source
 from ..watcher.tables import Space, made_up_address
 from . import arithmetic
 from .instrument import instrument, is_literal, shape_of
-from .written import Written
+from .written import SourceText
 
 HERE = Path(__file__).parent
 WATCHER = HERE.parent / "watcher" / "native" / "watcher.cpp"
@@ -30,10 +29,6 @@ _FLOATS = {
 }
 # The files whose code shapes a build, so that an edit to one makes the cache miss.
 _TOOLS = [*sorted(HERE.glob("*.py")), HERE.parent / "watcher" / "tables.py"]
-
-
-def program_for(source: Source) -> CpuProgram:
-    return CpuProgram(source, build, WATCHER)
 
 
 def build(source: Source, target: compiler.Target) -> compiler.Built:
@@ -102,10 +97,10 @@ def _with_returns_marked(text: str, source: Source) -> str:
 
     A thread that returns before a barrier is harmless. One that goes round it is not.
     """
-    written = Written(Module(text), source)
+    source_text = SourceText(Module(text), source)
 
     def marked(branch: re.Match[str]) -> str:
-        if not written.is_return(branch[0]):
+        if not source_text.is_return(branch[0]):
             return branch[0]
         return f"  call void {lowering.IMPORT}mk_returns(){branch[1]}\n{branch[0]}"
 
@@ -154,7 +149,7 @@ def _arrays(module: Module) -> list[dict[str, Any]]:
             continue
         if symbol in offsets:
             space = Space.SHARED
-        elif symbol in settable and variable.space != lowering.CONSTANT:
+        elif symbol in settable and variable.space != CONSTANT:
             space = Space.GLOBAL
         else:
             space = Space.CONSTANT

@@ -18,7 +18,7 @@ from ..watcher.tables import Action
 from . import unset
 from .polls import tested_values
 from .widths import WIDEST, Widths
-from .written import Written
+from .written import SourceText
 
 _LOCAL = r"%[\w.]+"
 _COMPARING_ATOMIC = re.compile(r"= (cmpxchg|atomicrmw [uf]?(min|max)) ")
@@ -123,10 +123,10 @@ def is_literal(name: str) -> bool:
 def instrument(module: Module, source: Source) -> list[dict[str, Any]]:
     """Edits the module, and returns its sites. Site 0 stands for none."""
     sites: list[dict[str, Any]] = [{"action": Action.OTHER, "line": 0, "order": 0}]
-    written = Written(module, source)
+    source_text = SourceText(module, source)
     for name, function in module.functions.items():
         if not name.startswith("@mk_"):
-            _Instrumenter(module, function, written, sites).run()
+            _Instrumenter(module, function, source_text, sites).run()
     helpers = Module(_HELPERS + unset.HELPERS)
     module.functions |= helpers.functions
     module.declarations |= helpers.declarations
@@ -138,16 +138,16 @@ class _Instrumenter:
         self,
         module: Module,
         function: Function,
-        written: Written,
+        source_text: SourceText,
         sites: list[dict[str, Any]],
     ) -> None:
         self.module = module
         self.function = function
-        self.written = written
+        self.source_text = source_text
         self.sites = sites
         self.out: list[str] = []
         self.widths = Widths(module, function)
-        self.unset = unset.Unset(module, function, written, self.out)
+        self.unset = unset.Unset(module, function, source_text, self.out)
         by_value = _BY_VALUE.findall(function.header)
         self.private = {name: Private(name) for name in [*CONTEXT, *by_value]}
         self.labels: dict[str, int] = {}  # How many sites come before each label.
@@ -206,7 +206,7 @@ class _Instrumenter:
 
         `built_in` is a pattern for its name.
         """
-        depth = self.written.built_in_frames(self.line)
+        depth = self.source_text.built_in_frames(self.line)
         frames = self.module.frames(self.line)[:depth]
         return any(
             re.fullmatch(built_in, frame.function.split("<")[0]) for frame in frames
@@ -244,9 +244,9 @@ class _Instrumenter:
         checked = self._bounded(action, pointer, size, width, is_mixed)
         access = len(self.sites) - 1 if checked != pointer else 0
         for index, extent, instruction in self._inner_indices(pointer):
-            if not self.written.at(instruction):
+            if not self.source_text.at(instruction):
                 continue
-            element = self.written.element(instruction)
+            element = self.source_text.element(instruction)
             site = self._site(
                 Action.OTHER, does=action, access=access, extent=extent, element=element
             )
@@ -359,7 +359,7 @@ class _Instrumenter:
             site = self._site(Action.OTHER, bits=int(bits))
             too_far = f"icmp uge i{bits} {distance}, {bits}"
             self._report_if(too_far, "mk_shifts_too_far", site)
-        elif (match := _TO_INTEGER.match(line)) and self.written.holds(line):
+        elif (match := _TO_INTEGER.match(line)) and self.source_text.holds(line):
             head, type_, value, tail = match.groups()
             site = self._site(Action.OTHER)
             wide, checked = f"%mk.real{site}", f"%mk.number{site}"
@@ -427,7 +427,7 @@ class _Instrumenter:
                 self.unset.drop(pointed_at.pointer)
         owner = self._owner(pointer)
         is_variable = owner and owner.name and owner.pointer not in self.parameters
-        if is_variable and self.written.holds(self.line):
+        if is_variable and self.source_text.holds(self.line):
             # Pipelined loops copy a next value that their last iteration never loaded.
             self.unset.drop(value)
 
@@ -440,7 +440,7 @@ class _Instrumenter:
         ]
         # A struct moves in pieces as wide as its alignment. A call of memcpy promises
         # no alignment at all.
-        is_call = self.written.is_memory_call(self.line)
+        is_call = self.source_text.is_memory_call(self.line)
         is_struct = kind == "cpy" and size.isdigit() and not is_call
         if is_struct and not self._owner(sides[0][0]):
             self._read(sides[1][0])
@@ -459,7 +459,7 @@ class _Instrumenter:
         return ", ".join(parts)
 
     def _branch(self, line: str) -> None:
-        """A jump backwards ends an iteration of a loop."""
+        """Adds a hook to a jump backwards, which ends an iteration of a loop."""
         targets = re.findall(r"label %([\w.]+)", line)
         label = next((each for each in targets if each in self.labels), None)
         if label is None:

@@ -5,7 +5,7 @@ import re
 from ...cpu.ir import Function, Module
 from ...cpu.lowering import IMPORT, source_line
 from ...source.unit import MAIN_FILE
-from .written import Written
+from .written import SourceText
 
 HELPERS = f"""
 define void @mk_mark(ptr %flags, ptr %start, i64 %bytes, ptr %p, i64 %size, i8 %to) {{
@@ -46,16 +46,20 @@ declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)
 
 
 class Unset:
-    """Adds its lines to `out` as the function is rewritten.
+    """Adds checks for unset variables to `out`, as a function is rewritten.
 
     `finish` takes back those that could be false alarms.
     """
 
     def __init__(
-        self, module: Module, function: Function, written: Written, out: list[str]
+        self,
+        module: Module,
+        function: Function,
+        source_text: SourceText,
+        out: list[str],
     ) -> None:
         self.module = module
-        self.written = written
+        self.source_text = source_text
         self.out = out
         self.sizes: dict[str, int] = {}
         # By variable, and by the value that a checked load gives.
@@ -64,12 +68,12 @@ class Unset:
         # `if (lane == 0) x = ...; x = __shfl_sync(mask, x, 0)` hands over values that
         # nobody will use.
         self.shuffles = {
-            line
+            frame.line
             for instruction in function.body
             if "#dbg_declare" in instruction
             and self._function_of(instruction).startswith("__shfl")
-            for file, line, _ in module.locations(f"!dbg {instruction.split()[-1]}")
-            if file == MAIN_FILE
+            for frame in module.frames(f"!dbg {instruction.split()[-1]}")
+            if frame.file == MAIN_FILE
         }
 
     def write(
@@ -78,7 +82,7 @@ class Unset:
         # Clang fills a variable that it has no value for with a pattern, and annotates
         # that store.
         is_fill = "!annotation" in instruction
-        if is_fill and pointer == variable and self.written.holds(instruction):
+        if is_fill and pointer == variable and self.source_text.holds(instruction):
             self.sizes[variable] = self.module.layout(type_)[0]
         if variable in self.sizes:
             arguments = f"ptr {pointer}, i64 {size}, i8 {int(is_fill)}"

@@ -35,7 +35,7 @@ class Widths:
                 self.declared[name, int(size) // 8] = int(alignment) // 8
 
     def of_value(self, pointer: str, type_: str, alignment: int) -> int:
-        """A load or a store.
+        """The width of a load or a store.
 
         A number moves whole, unless it is a field of a packed struct.
         """
@@ -49,7 +49,7 @@ class Widths:
         return math.gcd(size, alignment, WIDEST)
 
     def of_copy(self, sides: list[tuple[str, int]], size: int) -> int:
-        """The assignment of a struct.
+        """The width of the accesses that copy a struct.
 
         Each side is a pointer, and the alignment that clang wrote for it.
         """

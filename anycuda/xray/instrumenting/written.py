@@ -18,7 +18,7 @@ _SUBSCRIPT = r"\[(?:[^][]|\[[^][]*\])*\]"
 _ELEMENT = re.compile(rf"(?:(?:[\w.]|->)+(?:{_SUBSCRIPT})+)+", re.ASCII)
 
 
-class Written:
+class SourceText:
     """The kernel's source and the headers that it includes, but not CUDA's own."""
 
     def __init__(self, module: Module, source: Source) -> None:
@@ -60,10 +60,10 @@ class Written:
         return text[max(column - 1, 0) :].decode(errors="replace")
 
     def _place(self, instruction: str) -> tuple[str, int, int] | None:
-        locations = self._module.locations(instruction)
-        if not locations:
+        frames = self._module.frames(instruction)
+        if not frames:
             return None
-        path, line, column = locations[0]
+        path, line, column, _ = frames[0]
         file = _name_of(path)
         return (file, line, column) if file in self._lines else None
 

@@ -66,7 +66,7 @@ def requests(watched: Watched) -> Iterator[Request]:
 
 
 def traffic(watched: Watched) -> dict[str, Traffic]:
-    """That of each array in global memory, by its name in the source."""
+    """The traffic of each array in global memory, by its name in the source."""
     found = {}
     for named, region in zip(watched.memory.names, watched.regions, strict=True):
         if region["space"] == Space.GLOBAL:

@@ -9,7 +9,7 @@ import numpy as np
 from ...backend import Geometry
 from ...cpu.backend import index_text
 from ..records import Access, Finding
-from ..watcher.memory import Memory, Named
+from ..watcher.memory import LaunchMemory, NamedArray
 from ..watcher.tables import Problem
 from .races import RaceAdvice
 
@@ -31,8 +31,10 @@ _NO_VALUE = "before it has a value. Give it one where it is declared."
 
 @dataclass
 class Narrator:
+    """Turns one launch's incidents into findings, with a message for each."""
+
     sites: list[dict[str, Any]]
-    memory: Memory
+    memory: LaunchMemory
     geometry: Geometry
 
     def findings(
@@ -42,8 +44,8 @@ class Narrator:
 
         `unset` has the line and name of each variable that the compiler warned of.
         """
-        self._advice = RaceAdvice(self.sites, self.memory, self.geometry, incidents)
-        merged = self._merged(self._without_echoes(incidents))
+        self._races = RaceAdvice(self.sites, self.memory, self.geometry, incidents)
+        merged = self._merged(self._root_causes(incidents))
         racing = {place for problem, place in merged if problem == Problem.RACE}
         findings = []
         warnings = []
@@ -61,13 +63,13 @@ class Narrator:
         warnings.sort(key=lambda warning: warning.line)
         return findings, warnings
 
-    def _without_echoes(self, incidents: np.ndarray) -> Iterator[np.void]:
+    def _root_causes(self, incidents: np.ndarray) -> Iterator[np.void]:
         """Leaves out the incidents that are only the result of another."""
         places = [
             (Problem(each["problem"]), int(each["first"]["site"]), int(each["region"]))
             for each in incidents
         ]
-        echoes = set()
+        consequences = set()
         raced = set()
         for problem, site, region in places:
             if problem == Problem.RACE:
@@ -76,18 +78,18 @@ class Narrator:
             elif problem == Problem.OUTSIDE_ROW:
                 # An index that leaves its row may leave the array too.
                 access = self.sites[site]["access"]
-                echoes.add((Problem.OUT_OF_BOUNDS, access))
-                echoes.add((Problem.LOCAL_OVERRUN, access))
+                consequences.add((Problem.OUT_OF_BOUNDS, access))
+                consequences.add((Problem.LOCAL_OVERRUN, access))
             elif problem == Problem.OUTSIDE_MASK:
                 # A lane outside its mask meets no other.
-                echoes.add((Problem.EXITED_LANES, site))
-                echoes.add((Problem.ABSENT_LANE, site))
+                consequences.add((Problem.EXITED_LANES, site))
+                consequences.add((Problem.ABSENT_LANE, site))
             elif problem == Problem.EXITED_LANES:
-                echoes.add((Problem.ABSENT_LANE, site))
+                consequences.add((Problem.ABSENT_LANE, site))
 
         for incident, (problem, site, region) in zip(incidents, places, strict=True):
             lost_a_race = problem == Problem.UNINITIALIZED and (site, region) in raced
-            if not lost_a_race and (problem, site) not in echoes:
+            if not lost_a_race and (problem, site) not in consequences:
                 yield incident
 
     def _merged(self, incidents: Iterable[np.void]) -> dict[tuple, Finding]:
@@ -125,7 +127,7 @@ class Narrator:
         array = self.memory.names[region]
         if problem in (Problem.LOCAL_OVERRUN, Problem.UNSET):
             name, extents, size = site["array"]
-            array = Named(name, tuple(extents), size)
+            array = NamedArray(name, tuple(extents), size)
         element = array.at(offset) if array.name else None
         one = f"Thread {first.thread} of block {first.block}"
         other = f"thread {second.thread}"
@@ -142,7 +144,7 @@ class Narrator:
                     f"{one} {first.action} {element} on line {first.line},"
                     f" {other} {second.action} it on line {second.line},"
                     " and nothing decides which comes first."
-                    f" {self._advice.cure(first, second, incident)}"
+                    f" {self._races.advice(first, second, incident)}"
                 )
             case Problem.NOT_LANDED:
                 kind = "async-copy"
@@ -209,7 +211,7 @@ class Narrator:
                     touched = f"{site['width']} bytes at {element}"
                 message = (
                     f"{one} {first.action} {touched}, but {array.size_text()}."
-                    f" {self._bounds_cure(region)}"
+                    f" {self._bounds_advice(region)}"
                 )
             case Problem.OUTSIDE_ROW:
                 kind = "out-of-bounds"
@@ -300,7 +302,7 @@ class Narrator:
         accesses = (first, second) if incident["second"]["site"] else (first,)
         return Finding(kind, line, message, element, accesses, int(incident["count"]))
 
-    def _bounds_cure(self, region: int) -> str:
+    def _bounds_advice(self, region: int) -> str:
         if self.memory.is_dynamic[region]:
             return (
                 f"Its size is the launch's shared_mem, {self.geometry.shared_mem}"

@@ -1,4 +1,4 @@
-"""Says how a race is cured."""
+"""Says how to fix a race."""
 
 import math
 from dataclasses import dataclass
@@ -8,20 +8,23 @@ import numpy as np
 
 from ...backend import Geometry
 from ..records import Access
-from ..watcher.memory import Memory
+from ..watcher.memory import LaunchMemory
 from ..watcher.tables import Action, Problem
 
 
 @dataclass
 class RaceAdvice:
-    """`incidents` are all of a launch's, since one race can tell about another."""
+    """Chooses the advice for a race.
+
+    It has all of a launch's `incidents`, since one race can tell about another.
+    """
 
     sites: list[dict[str, Any]]
-    memory: Memory
+    memory: LaunchMemory
     geometry: Geometry
     incidents: np.ndarray
 
-    def cure(self, first: Access, second: Access, incident: np.void) -> str:
+    def advice(self, first: Access, second: Access, incident: np.void) -> str:
         is_dynamic = self.memory.is_dynamic
         if is_dynamic[incident["region"]] and sum(is_dynamic) > 1:
             return (
@@ -77,13 +80,13 @@ class RaceAdvice:
                 "The copy refills memory that may still be in use: start it after a"
                 " __syncthreads() that follows the reads."
             )
-        cure = self._plain_cure(first, second, incident)
+        advice = self._plain_advice(first, second, incident)
         if follows_an_atomic:
             return (
                 "If the atomic above is to let only one thread through, it lets more."
-                f" Otherwise: {cure}"
+                f" Otherwise: {advice}"
             )
-        return cure
+        return advice
 
     def _sites(self, incident: np.void) -> list[dict[str, Any]]:
         return [self.sites[incident[side]["site"]] for side in ("first", "second")]
@@ -91,7 +94,7 @@ class RaceAdvice:
     def _lines(self, incident: np.void) -> set[int]:
         return {site["line"] for site in self._sites(incident)}
 
-    def _plain_cure(self, first: Access, second: Access, incident: np.void) -> str:
+    def _plain_advice(self, first: Access, second: Access, incident: np.void) -> str:
         one, other = incident["first"], incident["second"]
         if first.block != second.block:
             return (
@@ -112,13 +115,15 @@ class RaceAdvice:
         alike = self._alike(incident)
         loop = self._crossed_loop(alike)
         if loop and not any(each["in_one_iteration"] for each in alike):
-            cure = (
+            advice = (
                 f"The two are in different iterations of {loop}. Put a __syncthreads()"
                 " at the end of that loop's body, where every thread reaches it."
             )
             if barrier == "__syncwarp()":
-                cure += " While the two are always in one warp, a __syncwarp() will do."
-            return cure
+                advice += (
+                    " While the two are always in one warp, a __syncwarp() will do."
+                )
+            return advice
         if first.line == second.line:
             return (
                 "If the threads update one result, use an atomic; if not, put a"
@@ -154,7 +159,7 @@ class RaceAdvice:
         ]
 
     def _crossed_loop(self, races: list[np.void]) -> str | None:
-        """The innermost loop whose iterations these cross, if a barrier is the cure."""
+        """The innermost loop whose iterations the races cross, if a barrier helps."""
         for race in races:
             # Threads that write one element are updating one result.
             if all(site["action"] == Action.STORE for site in self._sites(race)):

@@ -31,7 +31,7 @@ def first_nan(watched: Watched) -> FirstNaN | None:
         operation = watched.facts["operations"][record["operation"]]
         line = operation["line"]
         operands = record["operands"][: operation["operands"]].tolist()
-        how = f"from {_sum_of(operation['name'], operands)}."
+        how = f"from {_expression(operation['name'], operands)}."
         if operation["name"] == "-" and operands == [-math.inf, -math.inf]:
             how += _MASKED_ROW
         elif math.inf in operands:
@@ -42,7 +42,7 @@ def first_nan(watched: Watched) -> FirstNaN | None:
     return FirstNaN(line, message, thread, block)
 
 
-def _sum_of(name: str, operands: list[float]) -> str:
+def _expression(name: str, operands: list[float]) -> str:
     """An operation as the source might write it, such as "0 / 0" or "sqrt(-1)"."""
     numbers = [f"{operand:g}" for operand in operands]
     if name.startswith("fm") and len(numbers) == 3:

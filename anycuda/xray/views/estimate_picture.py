@@ -12,7 +12,7 @@ _STEP = 28
 
 
 def written_time(microseconds: float) -> str:
-    """To two figures, since an estimate has no more."""
+    """A time with its unit, to two figures, since an estimate has no more."""
     rounded = float(f"{microseconds:.2g}")
     if rounded >= 1e6:
         return f"{rounded / 1e6:,g} s"
@@ -28,7 +28,10 @@ def estimate_picture(
     work: tuple[float, float],
     peaks: tuple[float, float],
 ) -> Picture:
-    """`work` is flops and DRAM bytes, and `peaks` the most of each in a microsecond."""
+    """Draws the bars and the roofline.
+
+    `work` is flops and DRAM bytes, and `peaks` the most of each in a microsecond.
+    """
     parts = ", ".join(f"{name} {written_time(time)}" for name, time in limits.items())
     picture = Picture(WIDTH, 280, f"{heading}\nEach by itself: {parts}.")
     first, _, rest = heading.partition(". ")

@@ -107,7 +107,7 @@ def _draw_sectors(picture: Picture, request: Request) -> int:
 
 
 def _lanes_at_a_time(request: Request) -> int:
-    """The rule of native/cost.h: wide accesses go by halves or quarters of the warp."""
+    """How many lanes are served together: fewer if they are wide, as in cost.h."""
     addresses = _addresses(request)
 
     def neighbours_agree(flip: int) -> bool:

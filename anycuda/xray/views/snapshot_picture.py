@@ -15,7 +15,7 @@ _WIDE_CELL = 40  # One this wide has room for its number.
 
 
 def snapshot_picture(now: Snapshot, before: Snapshot | None, place: str) -> Picture:
-    """Each element is a cell. Those that differ from `before` are orange."""
+    """Draws a cell for each element, in orange if it differs from `before`."""
     heading = f"Shared memory of {place}, on line {now.line}"
     picture = Picture(WIDTH, 0)
     picture.text(_LEFT, 18, heading, bold=True)
@@ -82,7 +82,7 @@ def _draw_cells(
     is_written: np.ndarray,
     has_changed: np.ndarray,
 ) -> int:
-    """Returns where the cells end. The larger a value, the darker its cell."""
+    """Draws one array, darker for larger values, and returns the y where it ends."""
     with np.errstate(invalid="ignore"):
         numbers = values.reshape(-1).astype(np.float64)
     sizes = np.abs(numbers)

@@ -8,8 +8,8 @@ import numpy as np
 
 from ...arrays import Call
 from ...backend import Array
+from ...cpu.arena import round_up
 from ...cpu.backend import CpuProgram
-from ...cpu.ir import round_up
 from ...launch import address_of, spans_of
 from ...source.signature import BFLOAT16
 from ...source.structs import Layout
@@ -19,7 +19,7 @@ FIRST_ARRAY_ARGUMENT = 9  # The watcher's arguments start with its tables.
 
 
 @dataclass(frozen=True)
-class Named:
+class NamedArray:
     """An array by its name in the source. `extents` is empty for a plain variable."""
 
     name: str
@@ -57,7 +57,7 @@ class Region(NamedTuple):
     poison_width: int = 4
 
 
-class Memory:
+class LaunchMemory:
     """Copies of a launch's arrays, and a region for each array in the kernel's reach.
 
     Region 0 stands for none.
@@ -76,7 +76,7 @@ class Memory:
         self._layout = layout
         self.parameters = layout.parameters
         self._regions = [Region(Space.CONSTANT, size=0, phase=0)]
-        self.names = [Named("", (), 1)]
+        self.names = [NamedArray("", (), 1)]
         self.is_dynamic = [False]
         self.addresses: list[int] = []
         self.shadow_bytes = 0
@@ -102,7 +102,9 @@ class Memory:
         self.shadow_bytes = start + size
         return start
 
-    def _add(self, named: Named, region: Region, *, is_dynamic: bool = False) -> int:
+    def _add(
+        self, named: NamedArray, region: Region, *, is_dynamic: bool = False
+    ) -> int:
         self._regions.append(region)
         self.names.append(named)
         self.is_dynamic.append(is_dynamic)
@@ -134,7 +136,7 @@ class Memory:
             if array["symbol"] in symbols:
                 variable = symbols.index(array["symbol"])
 
-            named = Named(array["name"], tuple(extents), array["element"])
+            named = NamedArray(array["name"], tuple(extents), array["element"])
             region = Region(
                 array["space"], size, array["phase"], variable=variable, shadow=shadow
             )
@@ -162,7 +164,7 @@ class Memory:
                 )
                 parameter = parameters[index]
                 length = array.nbytes // parameter.size
-                named = Named(parameter.name, (length,), parameter.size)
+                named = NamedArray(parameter.name, (length,), parameter.size)
                 address = made_up_address(self._add(named, region), phase)
                 self._packed[index] = address.to_bytes(8, "little")
                 self.addresses.append(start + offset)
@@ -175,7 +177,7 @@ class Memory:
         table[list(Region._fields)] = self._regions
         return table
 
-    def holds_the_same(self, other: "Memory") -> bool:
+    def holds_the_same(self, other: "LaunchMemory") -> bool:
         return all(map(np.array_equal, self._copies, other._copies))
 
     def copy_back(self) -> None:

@@ -11,16 +11,16 @@ import numpy as np
 
 from ... import launch
 from ...arrays import Call
-from ...backend import Array, Geometry
+from ...backend import Array, Dimensions, Geometry
 from ...cpu.backend import CpuProgram
 from ...errors import LaunchError
-from ...kernel import Kernel
+from ...kernel_code import KernelCode
 from ...locks import LOCKS
 from ...source.structs import Layout, fields_of
 from ...source.unit import Source
-from ..instrumenting.build import program_for
+from ..instrumenting.build import WATCHER, build
 from . import tables
-from .memory import Memory
+from .memory import LaunchMemory
 
 MAX_BYTES = 2 << 30  # They are copied.
 # A shadow cell takes 64 bytes for a word. So this stands for 128 MiB of touched words.
@@ -33,7 +33,7 @@ _WHY_TOO_LARGE = (
     "it touches more of the arrays that it may write than the X-ray can keep track of",
 )
 
-_programs: WeakKeyDictionary[Kernel, CpuProgram] = WeakKeyDictionary()
+_programs: WeakKeyDictionary[KernelCode, CpuProgram] = WeakKeyDictionary()
 
 
 class TooLarge(LaunchError):
@@ -49,12 +49,12 @@ class TooLarge(LaunchError):
 
 @dataclass
 class Watched:
-    """What one run left. native/tables.h explains the tables."""
+    """The tables that the watcher filled in one run. native/tables.h explains them."""
 
     source: Source
     facts: dict[str, Any]
     geometry: Geometry
-    memory: Memory
+    memory: LaunchMemory
     outcome: dict[str, Any]
     summary: np.void
     sites: np.ndarray
@@ -72,7 +72,7 @@ class Watched:
 
 @dataclass
 class Launch:
-    """One that has passed the checks. Each run of it gets new copies of the arrays."""
+    """A launch that has passed the checks. Each run gets new copies of the arrays."""
 
     call: Call
     program: CpuProgram
@@ -91,10 +91,13 @@ class Launch:
         estimate: np.ndarray | None = None,
         slots: Sequence[int] | int = 0,
     ) -> Watched:
-        """`absent_values` is a column of the sites, and `slots` one of the work."""
+        """Runs the launch once, and returns what the watcher saw.
+
+        `absent_values` fills a column of the sites table, and `slots` one of the work.
+        """
         facts = self.program.facts
         shared_mem = self.geometry.shared_mem
-        memory = Memory(
+        memory = LaunchMemory(
             self.call, self.program, self.layout, self.arguments, shared_mem
         )
         sites = _table(tables.SITE, facts["sites"], tables.SITE_FACTS)
@@ -175,10 +178,10 @@ def _table(dtype: np.dtype, described: list[dict[str, Any]], fields: str) -> np.
 
 @contextmanager
 def prepared(
-    kernel: Kernel,
-    grid: Any,
-    block: Any,
-    args: Any,
+    kernel: KernelCode,
+    grid: Dimensions,
+    block: Dimensions,
+    args: Sequence[object],
     shared_mem: int,
     max_threads: float = math.inf,
 ) -> Iterator[Launch]:
@@ -196,10 +199,11 @@ def prepared(
             raise TooLarge(kernel.name, why)
         kernel.check_arch(call.device)
         if kernel not in _programs:
-            _programs[kernel] = program_for(kernel.unit)
+            _programs[kernel] = CpuProgram(
+                kernel.unit, kernel.variables, build, WATCHER
+            )
         program = _programs[kernel]
         kernel.warn_once(program)
-        program.variables = kernel.variables
         kernel.check_variables(program)
         launch.check_resources(kernel.name, program, geometry, call.device)
         layout = kernel.layout(program, args, call.device)
