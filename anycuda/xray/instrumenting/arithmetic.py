@@ -8,7 +8,7 @@ from typing import Any
 from ...cpu.ir import Function, Module, split
 from ...cpu.lowering import IMPORT, source_line
 from ...source.unit import Source
-from .written import SourceText
+from .source_text import SourceText
 
 _SIGNS = {"fadd": "+", "fsub": "-", "fmul": "*", "fdiv": "/", "frem": "%"}
 _BINARY = re.compile(

@@ -16,7 +16,7 @@ from ...source.unit import Source
 from ..watcher.tables import Space, made_up_address
 from . import arithmetic
 from .instrument import instrument, is_literal, shape_of
-from .written import SourceText
+from .source_text import SourceText
 
 HERE = Path(__file__).parent
 WATCHER = HERE.parent / "watcher" / "native" / "watcher.cpp"

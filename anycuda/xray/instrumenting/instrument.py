@@ -17,8 +17,8 @@ from ...source.unit import Source
 from ..watcher.tables import Action
 from . import unset
 from .polls import tested_values
+from .source_text import SourceText
 from .widths import WIDEST, Widths
-from .written import SourceText
 
 _LOCAL = r"%[\w.]+"
 _COMPARING_ATOMIC = re.compile(r"= (cmpxchg|atomicrmw [uf]?(min|max)) ")

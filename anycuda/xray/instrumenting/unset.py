@@ -5,7 +5,7 @@ import re
 from ...cpu.ir import Function, Module
 from ...cpu.lowering import IMPORT, source_line
 from ...source.unit import MAIN_FILE
-from .written import SourceText
+from .source_text import SourceText
 
 HELPERS = f"""
 define void @mk_mark(ptr %flags, ptr %start, i64 %bytes, ptr %p, i64 %size, i8 %to) {{
