@@ -12,8 +12,9 @@ import sys
 
 import minikernels as mk
 
+from .launch_xray_cases import command
 from .nsight import profile
-from .xray_cases import command, read, record
+from .xray_cases import read, record
 
 FILE = "profiled.cu"
 METRICS = {

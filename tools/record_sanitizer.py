@@ -12,7 +12,8 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from .xray_cases import command, read, record
+from .launch_xray_cases import command
+from .xray_cases import read, record
 
 FILE = "faulty.cu"
 TOOLS = ("memcheck", "racecheck", "initcheck", "synccheck")

@@ -16,7 +16,7 @@ import numpy as np
 import minikernels as mk
 from minikernels.runtime import Timer, measure
 
-from .xray_cases import KERNELS, fingerprint, read, source_of
+from .xray_cases import KERNELS, Case, fingerprint, read, source_of
 
 FILES = ("microbenchmarks.cu", "calibration.cu", "unseen.cu")
 COLD_BYTES = 256 << 20  # Several times any L2.
@@ -39,7 +39,7 @@ def check(name: str, results: list[Any], expected: list[Any]) -> None:
                 raise ValueError(f"{name} differs from the first kernel of its job")
 
 
-def microseconds(kernel: mk.Kernel, case: Any, args: list[Any]) -> float:
+def microseconds(kernel: mk.Kernel, case: Case, args: list[Any]) -> float:
     """Launches take turns on copies of the arrays, so that none is in the L2."""
     grid, block, shared_mem = case.geometry()
     with Timer() as once:

@@ -9,8 +9,7 @@ import pytest
 import minikernels as mk
 from anycuda.xray import gpus
 from tools import estimate_tables
-
-from .cases import fingerprint, source_of
+from tools.xray_cases import fingerprint, source_of
 
 BODIES = {
     "DRAM": "y[i] = x[i];",

@@ -3,8 +3,7 @@
 import pytest
 
 from tools import xray_tables
-
-from .cases import fingerprint, read, recording, source_of
+from tools.xray_cases import fingerprint, read, recording, source_of
 
 FAULTY = read("faulty.cu")
 CORRECT = read("correct.cu")

@@ -5,8 +5,7 @@ import pytest
 
 import minikernels as mk
 from minikernels.xray import Access
-
-from .cases import read
+from tools.xray_cases import read
 
 pytestmark = pytest.mark.usefixtures("on_cpu")
 FAULTY = read("faulty.cu")

@@ -10,8 +10,7 @@ import pytest
 import minikernels as mk
 from anycuda.xray.views import pictures, view
 from minikernels.drawing import WIDGET_VIEW
-
-from .cases import read
+from tools.xray_cases import read
 
 pytestmark = pytest.mark.usefixtures("on_cpu")
 FAULTY, PROFILED = read("faulty.cu"), read("profiled.cu")

@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 import minikernels as mk
 from minikernels import gemm
 from minikernels.xray import Traffic
-
-from .cases import read
+from tools.xray_cases import read
 
 pytestmark = pytest.mark.usefixtures("on_cpu")
 
