@@ -3,7 +3,7 @@
 import pkgutil
 from importlib import import_module
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Any
 
 PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel has the book inside the package, and a checkout has it beside the package.
@@ -13,16 +13,9 @@ if not NOTEBOOKS.is_dir():
 FIRST_PAGE = "contents.ipynb"
 
 
-class _Named(Protocol):
-    name: str
-
-
-Member = TypeVar("Member", bound=_Named)
-
-
-def members(package: str, kind: type[Member]) -> dict[str, Member]:
+def members(package: str, kind: type[Any]) -> dict[str, Any]:
     """The instances of `kind` in the package's public modules, by their `name`."""
-    found: dict[str, Member] = {}
+    found: dict[str, Any] = {}
     for module in pkgutil.iter_modules(import_module(package).__path__):
         if module.name.startswith("_"):
             continue

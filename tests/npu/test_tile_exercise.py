@@ -1,8 +1,10 @@
 import sys
 
 import pytest
-from minikernels.workbook.exercises.npu_tiles import TILED_RELU
 
+from minikernels.workbook import exercises
+
+TILED_RELU = exercises.ALL["tiled_relu"]
 HEAD = "@pl.jit\ndef tiled_relu(x, out):\n    "
 
 
