@@ -4,8 +4,8 @@ Launchers work on device arrays; callers get back the kind of array that they ga
 """
 
 import sys
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from numbers import Integral
 from types import ModuleType
@@ -23,6 +23,28 @@ from .source.signature import BFLOAT16
 interceptor: ContextVar[Callable[..., None] | None] = ContextVar(
     "interceptor", default=None
 )
+
+
+@contextmanager
+def intercepted(handle: Callable[..., None]) -> Iterator[None]:
+    """Inside the `with`, each launch goes to `handle`, which must run it.
+
+    It gets the kernel, the grid, the block, the arguments and the shared memory.
+    """
+    outer = interceptor.get()
+
+    def intercept(*launch: object) -> None:
+        token = interceptor.set(outer)
+        try:
+            handle(*launch)
+        finally:
+            interceptor.reset(token)
+
+    token = interceptor.set(intercept)
+    try:
+        yield
+    finally:
+        interceptor.reset(token)
 
 
 def library_of(value: object) -> str | None:

@@ -36,8 +36,6 @@ class Kernel(KernelCode):
     variables. Making a kernel again starts new ones, which later kernels then share.
     """
 
-    examine = examine  # As `xray`, with an option to show the kernel's printf.
-
     def __init__(
         self,
         source: str,

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from anycuda import devices
+from anycuda import machine
 from anycuda.cpu import compiler
 from anycuda.gpu import nvrtc
 from anycuda.xray.instrumenting import build as xray
@@ -78,7 +78,7 @@ def builds(architectures: Sequence[int]) -> Iterator[Build]:
 
 def main(architectures: Sequence[int]) -> int:
     failures = 0
-    with ThreadPoolExecutor(devices.cores()) as pool:
+    with ThreadPoolExecutor(machine.cores()) as pool:
         jobs = [(what, pool.submit(build)) for what, build in builds(architectures)]
         for done, (what, job) in enumerate(jobs, 1):
             try:

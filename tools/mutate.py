@@ -19,7 +19,7 @@ from pathlib import Path
 import numpy as np
 
 import minikernels as mk
-from anycuda import devices
+from anycuda import machine
 from anycuda.source.scanner import first_kernel_name
 from minikernels.workbook import exercises
 from minikernels.workbook.exercises import Exercise, KernelExercise, KernelProject
@@ -153,7 +153,7 @@ def main() -> int:
 
     total: Counter[str] = Counter()
     with ProcessPoolExecutor(
-        devices.cores(), initializer=_own_exercises, initargs=(options.exercises,)
+        machine.cores(), initializer=_own_exercises, initargs=(options.exercises,)
     ) as pool:
         for name in names:
             total += _try_mutants(name, listed.get(name, set()), pool)

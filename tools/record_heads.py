@@ -6,8 +6,9 @@ GPT-2 (Apache 2.0 licence).
 
 import numpy as np
 import torch
-from minikernels.workbook.widgets.attention import HEADS, RECORDED
 from transformers import AutoModel, AutoTokenizer
+
+from minikernels.workbook.widgets.attention import HEADS, RECORDED
 
 MODEL = "distilbert/distilgpt2"
 TEXT = "The red fox jumped over the wall, and then the red fox slept"

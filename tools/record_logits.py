@@ -8,8 +8,9 @@ import json
 
 import numpy as np
 import torch
-from minikernels.workbook.prompts import FILE
 from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from minikernels.workbook.prompts import FILE
 
 MODEL = "distilbert/distilgpt2"
 TEXTS = {

@@ -28,11 +28,11 @@ class Report:
     lines: dict[int, Counters] = field(repr=False)
     requests: list[Request] = field(repr=False)
     # To global memory, counted for each thread and not each warp.
-    _thread_stores: int = field(default=0, repr=False)
+    thread_stores: int = field(default=0, repr=False)
     # A thread's global loads before it first reads shared memory.
-    _loads_ahead: int = field(default=-1, repr=False)
+    loads_ahead: int = field(default=-1, repr=False)
     # Its asynchronous copies that are still on their way at that moment.
-    _copies_ahead: int = field(default=0, repr=False)
+    copies_ahead: int = field(default=0, repr=False)
     arrays: dict[str, Traffic] = field(default_factory=dict, repr=False)
     flops: int = 0
     atomics: int = 0  # In global and in shared memory,

@@ -34,7 +34,7 @@ def _add_bias_trial(draw: Draw, n: int, block: int) -> Trial:
 ADD_BIAS = KernelExercise(
     name="add_bias",
     solution=_ADD_BIAS,
-    starter=edited(_ADD_BIAS, f"{_INDEX};", "threadIdx.x;  // Mend this line."),
+    starter=edited(_ADD_BIAS, f"{_INDEX};", "threadIdx.x;  // Fix this line."),
     hints=[
         (
             "Every block has a thread 0. With the line as it stands, they all pick"

@@ -218,7 +218,7 @@ _FEW_AND_MANY_ROUNDS = [{"m": 16, "n": 16, "k": 48}, {"m": 32, "n": 48, "k": 272
 
 
 def _prefetches(report: Report) -> str | None:
-    if report._loads_ahead >= 4:  # An element of each of two tiles, for two rounds.
+    if report.loads_ahead >= 4:  # An element of each of two tiles, for two rounds.
         return None
     return (
         "it does not prefetch both tiles. Load the next round's two elements into"
@@ -298,12 +298,12 @@ __global__ void gemm_async(const float* a, const float* b, float* c, int m, int 
 
 
 def _keeps_two_rounds_in_flight(report: Report) -> str | None:
-    if report._copies_ahead >= 4:  # An element of each of two tiles, for two rounds.
+    if report.copies_ahead >= 4:  # An element of each of two tiles, for two rounds.
         return None
     return (
         "the pipeline is not full. When a thread starts to multiply, the copies of the"
         " next two rounds should be on their way, which makes 4 copies. Here there"
-        f" are {report._copies_ahead}."
+        f" are {report.copies_ahead}."
     )
 
 

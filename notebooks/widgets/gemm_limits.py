@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import ml_dtypes
 import numpy as np
-from minikernels.workbook.ladder import case_of
 
 from anycuda.backend import MAX_THREADS, REGISTERS_PER_SM
 from anycuda.gpu.inspection import SMS
@@ -15,6 +14,7 @@ from minikernels.drawing import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, Picture,
 from minikernels.drawing.charts import WIDTH, Axes, Scale, legend
 from minikernels.gemm import KERNELS, Preset, kernels
 from minikernels.runtime import ceil_div
+from minikernels.workbook.ladder import case_of
 from minikernels.workbook.widgets import Choice, Slider, widget
 
 # What one of Hopper's SMs does in a cycle.

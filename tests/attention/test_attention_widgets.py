@@ -1,9 +1,9 @@
 """The chapter's pictures say what the kernels do."""
 
 import pytest
-from minikernels.workbook.widgets.attention import bytes_moved
 
 from minikernels.workbook import attention_ladder, widgets
+from minikernels.workbook.widgets.attention import bytes_moved
 
 
 @pytest.mark.parametrize("rung", ["tensor_core", "pipelined"])

@@ -10,8 +10,7 @@ import pytest
 
 from minikernels.drawing import WIDGET_VIEW
 from minikernels.workbook import exercises, widgets
-from minikernels.workbook.copies import editions, handout
-from minikernels.workbook.grading import command as grading
+from minikernels.workbook.copies import editions, handout, saved
 
 CHAPTERS = sorted(handout.NOTEBOOKS.glob("[0-9]*.ipynb"))
 every_chapter = pytest.mark.parametrize("path", CHAPTERS, ids=lambda path: path.stem)
@@ -33,7 +32,7 @@ def text(path, kind="markdown"):
 @pytest.mark.parametrize("path", CHAPTERS[:-2], ids=lambda path: path.stem)
 def test_a_chapter_has_a_widget_and_unsolved_exercises(path):
     assert set(re.findall(r"widgets\.(\w+)\(", text(path, "code"))) & set(widgets.ALL)
-    answers = grading.answers_in(path)
+    answers = saved.answers_in(path)
     assert len(answers.keys() - exercises.PROJECTS.keys()) >= 3
     for name, source in answers.items():
         assert source.strip() == exercises.ALL[name].starter.strip()
@@ -58,7 +57,7 @@ def test_the_text_is_true_of_a_copy_without_solutions(path):
 
 def test_every_exercise_and_widget_is_in_the_book():
     assert sorted(
-        name for path in CHAPTERS for name in grading.answers_in(path)
+        name for path in CHAPTERS for name in saved.answers_in(path)
     ) == sorted(exercises.ALL)
     assert len(exercises.ALL) >= 80
     code = "".join(text(path, "code") for path in CHAPTERS)

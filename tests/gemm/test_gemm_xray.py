@@ -6,8 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from minikernels.workbook.widgets.gemm_limits import intensity
-from minikernels.workbook.widgets.gemm_tiling import banks_of
 
 import minikernels as mk
 from minikernels import gemm
@@ -15,6 +13,8 @@ from minikernels.gemm.launch import run
 from minikernels.gemm.tuned import kernels as tuned
 from minikernels.runtime import Call
 from minikernels.workbook import ladder
+from minikernels.workbook.widgets.gemm_limits import intensity
+from minikernels.workbook.widgets.gemm_tiling import banks_of
 from tools import record_gemm_counters
 
 PORTABLE = [rung for rung in gemm.KERNELS if rung != "hopper"]

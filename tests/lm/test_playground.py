@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 import pytest
-from minikernels.workbook.playground import Coloured, Playground
 
 from minikernels.lm import Scheduler, Token, generation
 from minikernels.sampling import SamplingParams
+from minikernels.workbook.playground import Coloured, Playground
 
 
 def written(playground):

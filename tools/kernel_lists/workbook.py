@@ -1,8 +1,7 @@
 """The kernels of `workbook`."""
 
-from minikernels.workbook.kernels import get
-
 from minikernels import Kernel
+from minikernels.workbook.kernels import get
 
 
 def instances() -> list[Kernel]:

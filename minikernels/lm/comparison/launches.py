@@ -1,10 +1,10 @@
 """X-rays the kernels that an override launches."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any
 
-from ...runtime import Kernel, interceptor
+from ...runtime import Kernel, intercepted
 from ...xray import TooLarge, xray
 
 
@@ -15,26 +15,11 @@ class Launches:
         self.finding: str | None = None
         self.too_large: str | None = None  # The name of such a kernel.
 
-    @contextmanager
-    def xrayed(self, run_if_too_large: bool) -> Iterator[None]:
+    def xrayed(self, run_if_too_large: bool) -> AbstractContextManager[None]:
         """Inside the `with`, a launch is X-rayed before it runs."""
+        return intercepted(partial(self._launch, run_if_too_large))
 
-        def intercept(kernel: Kernel, *launch: Any) -> None:
-            token = interceptor.set(None)
-            try:
-                self._launch(kernel, launch, run_if_too_large)
-            finally:
-                interceptor.reset(token)
-
-        token = interceptor.set(intercept)
-        try:
-            yield
-        finally:
-            interceptor.reset(token)
-
-    def _launch(
-        self, kernel: Kernel, launch: tuple[Any, ...], run_if_too_large: bool
-    ) -> None:
+    def _launch(self, run_if_too_large: bool, kernel: Kernel, *launch: Any) -> None:
         try:
             findings = kernel.xray(*launch).findings
         except TooLarge:

@@ -14,7 +14,7 @@ from anycuda.source.unit import tidy
 from anycuda.source.variables import Variables
 
 from ...runtime import Kernel, KernelError, interceptor
-from ...xray import TooLarge
+from ...xray import TooLarge, examine
 from .. import exercises, projects
 from ..copies import saved
 from . import verdicts
@@ -71,7 +71,7 @@ class CheckedKernel(Kernel):
         super().__call__(grid, block, args, shared_mem)
 
     def _refuse_faults(self, *launch: Any) -> None:
-        findings = Kernel.examine(self, *launch, prints_if_faulty=True).findings
+        findings = examine(self, *launch, prints_if_faulty=True).findings
         if not findings:
             return
         lines = [f"{self.name} was not launched."]

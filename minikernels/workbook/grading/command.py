@@ -13,13 +13,10 @@ from anycuda.source.unit import read
 from .. import exercises, projects
 from ..book import NOTEBOOKS
 from ..copies import editions, handout, saved
-from ..copies.saved import answers_in
 from ..projects import kept
 from ..projects.kept_imports import FOLDER
 from .marker import Mark, Marker, Workplace, add_exercises
 from .reports import Grade, print_csv, print_json, print_table
-
-__all__ = ["add_arguments", "answers_in"]
 
 # In seconds. The judge stops an endless loop by counting its steps, so this is only for
 # an answer that hangs in some other way, and a slow machine must not reach it.

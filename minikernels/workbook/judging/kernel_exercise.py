@@ -154,7 +154,7 @@ class LauncherExercise(KernelExercise):
 
 def _over_budget(report: Report, trial: Trial) -> str | None:
     elements = sum(array.size for array in trial.expected.values())
-    may_branch = trial.may_branch and report._thread_stores <= elements
+    may_branch = trial.may_branch and report.thread_stores <= elements
     excesses = []
     for counter, budget in trial.budget.items():
         count = report.counters[counter]

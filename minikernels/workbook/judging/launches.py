@@ -9,7 +9,7 @@ import numpy as np
 
 from anycuda.kernel import Dimensions
 
-from ...runtime import Call, Device, Graph, Kernel, Timer, interceptor, use
+from ...runtime import Call, Device, Graph, Kernel, Timer, intercepted, use
 from ...xray import Estimate
 
 _TIMED_RUNS = 9
@@ -39,21 +39,8 @@ class Launch(NamedTuple):
 @contextmanager
 def handled_by(handle: Callable[[Launch], None]) -> Iterator[None]:
     """Inside the `with`, each launch goes to `handle`, which must run it."""
-    outer = interceptor.get()
-
-    def intercept(*launch: Any) -> None:
-        token = interceptor.set(outer)
-        try:
-            handle(Launch(*launch))
-        finally:
-            interceptor.reset(token)
-
-    token = interceptor.set(intercept)
-    try:
-        with use("cpu"):
-            yield
-    finally:
-        interceptor.reset(token)
+    with intercepted(lambda *launch: handle(Launch(*launch))), use("cpu"):
+        yield
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import platform
 
 import numpy as np
 
-from anycuda import cache, devices
+from anycuda import cache, devices, machine
 
 from ...runtime import Kernel, KernelError, device
 from . import health
@@ -38,8 +38,8 @@ def main() -> int:
     """Prints the findings, and returns 1 if something does not work."""
     chosen = device()
     name = f"{chosen.name}, sm_{chosen.arch}" if chosen.kind == "gpu" else chosen.name
-    machine = f"{platform.system()} {platform.machine()}"
-    print(f"Python   {platform.python_version()} on {machine}")
+    system = f"{platform.system()} {platform.machine()}"
+    print(f"Python   {platform.python_version()} on {system}")
     print(f"Device   {chosen.kind.upper()}: {name}")
     print(f"Why      {chosen.reason}")
     print(f"Cache    {cache.folder()}", flush=True)
@@ -53,8 +53,8 @@ def main() -> int:
             status = 1
     if chosen.kind == "cpu":
         is_forced = chosen.reason == devices.cpu().reason
-        if is_forced and devices.driver_version() is not None:
+        if is_forced and machine.driver_version() is not None:
             print("GPU      To use the GPU, unset MINIKERNELS_DEVICE.")
         else:
-            print(f"GPU      {devices.gpu_advice()}")
+            print(f"GPU      {machine.gpu_advice()}")
     return status
