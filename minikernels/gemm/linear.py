@@ -1,9 +1,9 @@
 """A network's linear layer: `matmul`, or a kernel that suits a layer better."""
 
 from ..runtime import Array, Call
-from .launch import can_write, matmul, run
+from .launch import can_write, is_aligned, matmul, run
 from .presets import Preset
-from .tuned import pick
+from .tuned import few_rows, pick
 
 
 def linear(
@@ -19,16 +19,20 @@ def linear(
     """`x @ weights + bias`, for contiguous device arrays whose shapes and types agree.
 
     `constant_weights` promises that no running kernel writes the weights or the bias.
-    A GEMV may then fetch them while the kernel before it is still making `x`.
+    A kernel may then fetch them while the kernel before it is still making `x`.
     """
-    if preset is None:
-        with Call(x=x) as call:
-            m, k = x.shape
-            n = weights.shape[1]
-            launch = pick.for_linear(
-                m, n, k, x.dtype.name, constant_weights, call.device
-            )
-            if launch and k and n and (out is None or can_write(call, out, x.dtype)):
+    m, k = x.shape
+    n = weights.shape[1]
+    with Call(x=x) as call:
+        is_plain = preset is None and (out is None or can_write(call, out, x.dtype))
+        if is_plain and constant_weights:
+            sizes = few_rows.sizes_for(m, n, k, x.dtype.name, call.device)
+            if sizes and is_aligned(call, x) and is_aligned(call, weights):
+                y = call.empty((m, n), x.dtype) if out is None else out
+                few_rows.launch(sizes, x, weights, y, bias, relu)
+                return y
+        elif is_plain and k and n:
+            if launch := pick.for_linear(m, n, x.dtype.name, call.device):
                 y = call.empty((m, n), x.dtype) if out is None else out
                 run(call, launch, x, weights, y, bias, relu)
                 return y

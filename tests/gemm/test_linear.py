@@ -14,22 +14,15 @@ from minikernels.runtime import Device
 H100 = Device("gpu", "H100", 90, 132, 227 * 1024)
 
 
-def picked(m, n, dtype="float32", constant_weights=False, device=H100):
-    launch = pick.for_linear(m, n, 768, dtype, constant_weights, device)
+def picked(m, n, dtype="float32", device=H100):
+    launch = pick.for_linear(m, n, dtype, device)
     return launch and (launch.kernel.name, launch.block_m, launch.block_n)
-
-
-def test_only_constant_weights_are_prefetched():
-    assert picked(1, 3072, "float16", True) == ("gemv_prefetch", 1, 32)
-    assert picked(1, 3072, "float16", False) is None
-    assert picked(2, 3072, "float16", True) is None
 
 
 def test_a_large_batch_has_sizes_of_its_own():
     assert picked(4096, 10) == ("split_k", 16, 12)
     assert picked(4096, 128) == ("pipelined", 64, 64)
     assert picked(4096, 128, "float16") is None
-    assert picked(4096, 128, constant_weights=True) is None
     assert picked(4096, 128, device=replace(H100, arch=75)) is None
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from minikernels import Kernel
 from minikernels.gemm.kernels import KERNELS, TENSOR, get, launch_of, rung
+from minikernels.gemm.tuned import few_rows
 from minikernels.gemm.tuned import kernels as tuned
 
 
@@ -24,8 +25,6 @@ def _tuned() -> list[Kernel]:
         tuned.split_k("float32", 4, 8, aligned=False),
         tuned.split_k("float16", 1, 4, aligned=True),
         tuned.split_k("bfloat16", 1, 4, aligned=True),
-        tuned.gemv_prefetch("float32", 8, 16, 12),
-        tuned.gemv_prefetch("float16", 1, 16, 6),
         tuned.split_k_tensor_core("float16", 32, 32, 384, 8, aligned=True),
         tuned.split_k_tensor_core("bfloat16", 32, 32, 384, 8, aligned=False),
     ]
@@ -33,4 +32,8 @@ def _tuned() -> list[Kernel]:
         get("repack", FROM=np.dtype(source), TO=np.dtype(target))
         for source, target in (("float16", "float32"), ("float32", "bfloat16"))
     ]
-    return [launch.kernel for launch in launches] + copies
+    for_few_rows = [
+        few_rows.kernel_for(np.dtype("float16"), few_rows.Sizes(16, 64, 4, 2))[0],
+        few_rows.kernel_for(np.dtype("bfloat16"), few_rows.Sizes(192, 128, 1, 1))[0],
+    ]
+    return [launch.kernel for launch in launches] + copies + for_few_rows

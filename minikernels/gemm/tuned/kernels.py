@@ -66,15 +66,6 @@ def split_k_tensor_core(
 
 
 @cache
-def gemv_prefetch(dtype: str, lanes: int, warps: int, depth: int) -> GemmLaunch:
-    """A GEMV that loads its weights while the kernel before it is still running."""
-    kernel = get(
-        "gemv_prefetch", ELEMENT=np.dtype(dtype), LANES=lanes, WARPS=warps, DEPTH=depth
-    )
-    return GemmLaunch(kernel, dtype, 1, lanes * vector_length(dtype), (32 * warps,))
-
-
-@cache
 def cpu_gemm(dtype: str) -> GemmLaunch:
     """A GEMM for the CPU device, with one thread in a block."""
     kernel = get("cpu_gemm", ELEMENT=np.dtype(dtype), BM=32, BN=384)

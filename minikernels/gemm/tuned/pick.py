@@ -1,4 +1,4 @@
-"""Every rule for picking a kernel and its tile sizes, by shape, type and device.
+"""The rules for picking a kernel and its tile sizes, by shape, type and device.
 
 Large tiles reuse more of what they load, but there must be enough of them to keep every
 SM busy. The sizes and thresholds come from measurements on Hopper GPUs.
@@ -25,9 +25,6 @@ _HOPPER_TILES = {
     (64, 64, 12, 1): 0.25,
 }
 
-_GEMV_WARPS = 16
-_GEMV_MAX_DEPTH = 16  # This many rows of B take half of a thread's registers.
-
 
 def for_matmul(
     kernel: str, m: int, n: int, dtype: str, preset: Preset | None, device: Device
@@ -51,12 +48,8 @@ def for_matmul(
     return None
 
 
-def for_linear(
-    m: int, n: int, k: int, dtype: str, constant_weights: bool, device: Device
-) -> GemmLaunch | None:
-    """What `linear` runs, or None where that is what `matmul` would."""
-    if constant_weights:
-        return for_one_token(k, n, dtype, device) if m == 1 else None
+def for_linear(m: int, n: int, dtype: str, device: Device) -> GemmLaunch | None:
+    """What `linear` runs on weights that may change, or None if `matmul` is as good."""
     if dtype == "float32" and device.arch >= 80 and _picks_as_gpu(device):
         return _for_large_batch(m, n, device)
     return None
@@ -81,25 +74,6 @@ def auto(
     if m > 8 and _waves(m, n, 32, 32, device) >= 1:
         return kernels.thread_tiled(rung, Preset(32, 32, 32, 4, 4), stages)
     return _split_k(m, n, dtype, device)
-
-
-@lru_cache(maxsize=256)
-def for_one_token(k: int, n: int, dtype: str, device: Device) -> GemmLaunch | None:
-    """The GEMV that prefetches its weights, or None if it cannot run.
-
-    It needs programmatic dependent launch (PDL), and registers for all the weights. Its
-    strips are the narrowest that give no SM a second block.
-    """
-    vector = vector_length(dtype)
-    if device.arch < 90 or n % vector:
-        return None
-    for lanes in (1, 2, 4, 8):
-        if _waves(1, n, 1, lanes * vector, device) <= 1:
-            depth = ceil_div(k * lanes, 32 * _GEMV_WARPS)
-            if depth > _GEMV_MAX_DEPTH:
-                return None
-            return tuned.gemv_prefetch(dtype, lanes, _GEMV_WARPS, depth)
-    return None
 
 
 def _picks_as_gpu(device: Device) -> bool:
