@@ -65,7 +65,8 @@ def launch_of(rung: str, variant: AttentionVariant, q_len: int) -> AttentionLaun
         threads = THREADS if rung == "flash" else min(THREADS, q_len)
         return AttentionLaunch(variant.kernel(rung), threads, threads)
     if rung == "hopper":
-        return _hopper_launch(variant)
+        # A narrow head leaves the registers and the shared memory for a third consumer.
+        return hopper_launch(rung, variant, 3 if variant.head_dim <= BOX else 2)
     width = tile_width(variant.head_dim)
     if rung == "tensor_core":
         arch, warp_queries, row_length = 75, 16, width + 8
@@ -91,23 +92,26 @@ def tile_width(head_dim: int) -> int:
     return 32 if head_dim <= 32 else 64 * ceil_div(head_dim, 64)
 
 
-def _hopper_launch(variant: AttentionVariant) -> AttentionLaunch:
+def hopper_launch(
+    name: str, variant: AttentionVariant, consumers: int, **macros: int
+) -> AttentionLaunch:
+    """How to launch a kernel that is made of group_queries.cuh."""
     # The TMA pads a head with zeros, to a whole number of boxes.
     width = BOX * ceil_div(variant.head_dim, BOX)
-    # A narrow head leaves the registers and the shared memory for more of both.
-    consumers, stages = (3, 3) if width == BOX else (2, 2)
+    stages = 3 if width == BOX and consumers > 1 else 2
     queries = 64 * consumers
     # A wide head's sums leave registers for fewer scores, and its Q is too large to
     # keep twice.
     keys, q_stages = (128, 2) if width <= 128 else (64, 1)
     kernel = replace(variant, head_dim=width).kernel(
-        "hopper",
+        name,
         90,
         WM=16,
         BN=keys,
         CONSUMERS=consumers,
         STAGES=stages,
         Q_STAGES=q_stages,
+        **macros,
     )
     inputs = (q_stages * queries + 2 * stages * keys) * width
     output = queries * (128 if width % 128 == 0 else 64)  # One SLICE of it.

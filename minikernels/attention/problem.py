@@ -122,7 +122,9 @@ def _run_in_splits(name: str, call: Call, problem: AttentionProblem) -> None:
     sums = call.empty((batch, heads, splits, head_dim), np.float32)
 
     if name == "tuned":
-        launch = pick.decode_launch(problem.variant, group, call.device.shared_memory)
+        blocks_per_sm = ceil_div(blocks * splits, call.device.multiprocessors)
+        room = call.device.shared_memory // blocks_per_sm
+        launch = pick.decode_launch(problem.variant, group, room)
     else:
         launch = kernels.flash_decoding_launch(problem.variant, group)
     args = problem.q, problem.k, problem.v, stats, sums, problem.out, *problem.last_args

@@ -13,6 +13,7 @@ from minikernels.attention.kernels import (
     merge_kernel,
     rung,
 )
+from minikernels.attention.tuned import paged_prefill
 from minikernels.attention.tuned.pick import decode_launch
 
 
@@ -28,4 +29,6 @@ def instances() -> list[Kernel]:
         *map(odd.kernel, ["naive_softmax", "naive_output", "flash"]),
         decode_launch(paged, group=4, shared_memory=64 * 1024).kernel,
         merge_kernel(paged),
+        paged_prefill.launch_for(paged, group=4).kernel,
+        paged_prefill.launch_for(replace(paged, head_dim=64), group=1).kernel,
     ]

@@ -14,9 +14,8 @@ def best_rung(variant: AttentionVariant, device: Device) -> str:
     """The kernel that `auto` means in `prefill`: the highest rung that can run."""
     if device.kind == "cpu":  # A processor gains nothing from threads that cooperate.
         return "online"
-    return [rung for rung in KERNELS if not unsupported_reason(rung, variant, device)][
-        -1
-    ]
+    rungs = [rung for rung in KERNELS if not unsupported_reason(rung, variant, device)]
+    return rungs[-1]
 
 
 def best_decode(variant: AttentionVariant, device: Device) -> str:
@@ -50,7 +49,10 @@ def splits_for(blocks: int, capacity: int, head_dim: int, device: Device) -> int
 def decode_launch(
     variant: AttentionVariant, group: int, shared_memory: int
 ) -> AttentionLaunch:
-    """How to launch decode.cu: a block takes a split, for `group` heads."""
+    """How to launch decode.cu: a block takes a split, for `group` heads.
+
+    `shared_memory` is how much a block can have, if all the blocks are to run at once.
+    """
     width = tile_width(variant.head_dim)
     warps = min(8, 512 // width)  # Two such blocks fit on an H100's SM.
     keys = 16
