@@ -109,7 +109,7 @@ class DecodeStep:
         ]
         prefill = batch_of(Layout(0, tiles_in(prompts), width), [], prompts)
         network.forward(FusedSteps({}), prefill, self.cache.layers)
-        self.batch = batch_of(Layout(rows, 0, width), newest, [])
+        self.batch = batch_of(Layout(rows, 0, width, one_new_key=True), newest, [])
         self.logits = empty((rows, vocab_size))
         self._sampler = Sampler(params, rows, changeable=True)
         self._history = asarray(ids) if params.has_penalties else None

@@ -47,9 +47,10 @@ class Draws(NamedTuple):
 class Batch:
     """Tokens of any sequences, end to end. The arrays are int32.
 
-    `block_table` and `seq_lens` have a row for each of the first `singles` tokens. The
-    other tokens come in tiles, which have a row each, and which only the tuned
-    attention takes: a tile's tokens can share their loads of the keys.
+    `block_table` and `seq_lens` have a row for each of the first `singles` tokens. If
+    there are prompts, all the tokens are also cut into tiles, which have a row each
+    after those. A tile's tokens can share their loads of the keys, but only the tuned
+    attention takes tiles.
     """
 
     ids: Array  # Each token's number in the vocabulary.
@@ -58,6 +59,7 @@ class Batch:
     seq_lens: Array  # How many keys it sees.
     block_table: Array  # The pages that they are in.
     singles: int
+    one_new_key: bool = False  # Whether no two tokens are of the same sequence.
 
 
 class Layout(NamedTuple):
@@ -66,23 +68,34 @@ class Layout(NamedTuple):
     singles: int
     tiles: int
     table_width: int
+    one_new_key: bool = False
+
+    @property
+    def tokens(self) -> int:
+        return TILE * self.tiles if self.tiles else self.singles
 
     @property
     def size(self) -> int:
-        tokens = self.singles + TILE * self.tiles
-        return 3 * tokens + (self.singles + self.tiles) * (1 + self.table_width)
+        return 3 * self.tokens + (self.singles + self.tiles) * (1 + self.table_width)
 
     def batch_in(self, memory: Array) -> Batch:
-        tokens = self.singles + TILE * self.tiles
+        tokens = self.tokens
         rows = self.singles + self.tiles
         ids, positions, slots = memory[: 3 * tokens].reshape(3, tokens)
         seq_lens = memory[3 * tokens : 3 * tokens + rows]
         table = memory[3 * tokens + rows : self.size].reshape(rows, self.table_width)
-        return Batch(ids, positions, slots, seq_lens, table, self.singles)
+        return Batch(
+            ids, positions, slots, seq_lens, table, self.singles, self.one_new_key
+        )
 
 
-def tiles_in(chunks: Sequence[Chunk]) -> int:
-    return sum(ceil_div(len(chunk.ids), TILE) for chunk in chunks)
+def tiles_in(chunks: Sequence[Chunk], singles: int = 0) -> int:
+    """How many tiles these chunks need. The singles go in the first one's padding."""
+    if not chunks:
+        return 0
+    lengths = [len(chunk.ids) for chunk in chunks]
+    lengths[0] += singles
+    return sum(ceil_div(length, TILE) for length in lengths)
 
 
 def fill(
@@ -107,11 +120,9 @@ def fill(
     batch.seq_lens[: len(ids)] = batch.positions[: len(ids)] + 1
 
     # A causal mask is aligned at the end, so a chunk's padding goes before its tokens.
-    row = batch.singles
-    end = batch.singles
-    for chunk_ids, start, pages in tiled:
+    end = len(batch.ids)
+    for chunk_ids, start, pages in reversed(tiled):
         tiles = ceil_div(len(chunk_ids), TILE)
-        end += TILE * tiles
         tokens = slice(end - len(chunk_ids), end)
         at = np.arange(start, start + len(chunk_ids))
         batch.ids[tokens] = chunk_ids
@@ -119,6 +130,8 @@ def fill(
         batch.slots[tokens] = (
             np.take(pages, at // page_size) * page_size + at % page_size
         )
-        batch.seq_lens[row : row + tiles] = at[-1] + 1 - TILE * np.arange(tiles)[::-1]
-        batch.block_table[row : row + tiles, : len(pages)] = pages
-        row += tiles
+        end -= TILE * tiles
+        first_row = batch.singles + end // TILE
+        rows = slice(first_row, first_row + tiles)
+        batch.seq_lens[rows] = at[-1] + 1 - TILE * np.arange(tiles)[::-1]
+        batch.block_table[rows, : len(pages)] = pages

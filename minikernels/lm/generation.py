@@ -11,7 +11,7 @@ from .models import Network
 from .progress import progress
 from .request import Request, draws_for
 from .runner import PAGE_SIZE, Runner
-from .scheduler import Model, Scheduler
+from .scheduler import GPU_PREFILL_TOKENS, Model, Scheduler
 
 # Is given the logits, the history and the count of new tokens, a row for each sequence.
 # It changes the logits in place.
@@ -86,13 +86,13 @@ def tokens(scheduler: Scheduler, request: Request) -> Iterator[Token]:
         yield Token(token, request.take_text(), probability)
         if request.is_finished:
             return
-        _check(scheduler, scheduler.step(), [request])
+        _check(scheduler, scheduler.step(overlap=False), [request])
 
 
 def prefill_tokens(network: Network) -> int:
     """How many tokens of prompts a step takes: few enough to let progress be seen."""
     if network.device.kind == "gpu":
-        return 2048
+        return GPU_PREFILL_TOKENS
     return 8 if "linear" in network.overrides.get({}) else 256
 
 

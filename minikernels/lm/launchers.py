@@ -65,13 +65,13 @@ def attention(
     q: Array, k_cache: Array, v_cache: Array, block_table: Array, seq_lens: Array
 ) -> Array:
     y = empty_beside(q, q.shape, q.dtype)
-    job = attention_job(q[:, None], k_cache, v_cache, y, block_table, seq_lens)
+    job = attention_problem(q[:, None], k_cache, v_cache, y, block_table, seq_lens)
     with Call(q=q) as call:
         run_attention("online", call, job)
     return y
 
 
-def attention_job(
+def attention_problem(
     q: Array,
     k_cache: Array,
     v_cache: Array,
@@ -128,7 +128,7 @@ def restore_logits(x: Array, logits: Array, is_centred: bool) -> None:
     rows, vocab_size = logits.shape
     kernel = kernels.get("restore_logits", x.dtype)
     args = (x, logits, vocab_size, x.shape[1], is_centred)
-    kernel((rows, ceil_div(vocab_size, _BLOCK)), _BLOCK, args)
+    kernel((rows, ceil_div(vocab_size, 8 * _BLOCK)), _BLOCK, args)
 
 
 def rejection_sample(p: Array, q: Array, drafted: Array, uniforms: Array) -> Array:

@@ -61,11 +61,11 @@ OPERATIONS = {
     "attention": Operation(
         reference.attention, launchers.attention, tuned.attention, _like_first
     ),
-    "gelu": Operation(reference.gelu, launchers.gelu, launchers.gelu, _like_first),
+    "gelu": Operation(reference.gelu, launchers.gelu, tuned.gelu, _like_first),
     "swiglu": Operation(
         reference.swiglu,
         launchers.swiglu,
-        launchers.swiglu,
+        tuned.swiglu,
         lambda x: ((len(x), x.shape[1] // 2), x.dtype),
     ),
     "sample": Operation(

@@ -8,7 +8,14 @@ from functools import partial
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..runtime import Array, asnumpy, backend_of, empty_beside, interceptor
+from ..runtime import (
+    Array,
+    asnumpy,
+    backend_of,
+    empty_beside,
+    interceptor,
+    memory_usage,
+)
 from .batch import Batch, Chunk, Draws, Layout, fill
 from .kv_cache import KVCache
 from .models import Network
@@ -20,7 +27,6 @@ from .tuned.steps import FusedSteps
 PAGE_SIZE = 16
 _SHORT_STEP = 8
 _FEWEST_PAGES = 128
-_KEPT_BYTES = 2**30
 
 
 class Runner:
@@ -125,6 +131,8 @@ class SpareRunner:
 
     def __init__(self, network: Network) -> None:
         self._network = network
+        with network.call():
+            self._most_bytes = memory_usage().total // 8
         self._kept: deque[Runner] = deque(maxlen=1)
 
     def __reduce__(self) -> tuple[type, tuple[Network]]:
@@ -133,7 +141,10 @@ class SpareRunner:
 
     @contextmanager
     def borrowed(self) -> Iterator[Runner]:
-        """Lends the runner, or a new one if it is in use. A large cache is not kept."""
+        """Lends the runner, or a new one if it is in use.
+
+        One whose cache has passed an eighth of the device's memory is not kept.
+        """
         try:
             runner = self._kept.pop()
         except IndexError:
@@ -141,5 +152,5 @@ class SpareRunner:
         try:
             yield runner
         finally:
-            if runner.kv_cache.nbytes <= _KEPT_BYTES:
+            if runner.kv_cache.nbytes <= self._most_bytes:
                 self._kept.append(runner)

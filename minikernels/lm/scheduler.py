@@ -3,10 +3,10 @@
 import math
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Protocol
 
-from ..runtime import Array, room_for, use, whole_number
+from ..runtime import Array, Lock, backend_of, room_for, use, whole_number
 from ..sampling import SamplingParams
 from ..sampling.checks import MAX_BATCH
 from .batch import Chunk
@@ -21,6 +21,11 @@ from .tuned.overlap import Overlap
 
 MAX_WAITING = 65_536
 MAX_DRAFT = 16
+# Fewer would leave a large GPU's GEMMs and attention with too few tiles for its SMs.
+GPU_PREFILL_TOKENS = 4096
+# The host's work grows with the batch. With fewer requests there is little to hide, and
+# a new request is better off joining the very next step.
+_OVERLAP_FROM = 8
 
 
 class Model(Protocol):
@@ -50,7 +55,7 @@ class Scheduler:
         speculate: int = 0,
         *,
         draft_model: Model | None = None,
-        prefill_tokens: int = 512,
+        prefill_tokens: int | None = None,
         runner: Runner | None = None,
     ) -> None:
         _check_model("model", model)
@@ -60,18 +65,21 @@ class Scheduler:
         )
         page_size = whole_number("page_size", page_size, 1, 1024)
         cache_tokens = whole_number("cache_tokens", cache_tokens, page_size, 2**31 - 1)
+        is_on_gpu = model.network.device.kind == "gpu"
+        if prefill_tokens is None:
+            prefill_tokens = GPU_PREFILL_TOKENS if is_on_gpu else 512
         prefill_tokens = whole_number("prefill_tokens", prefill_tokens, 1)
         pages = cache_tokens // page_size
 
         self.steps = 0  # Each is one forward pass of the model.
         self.batcher = Batcher(max_batch, pages, page_size, prefill_tokens)
-        if model.network.device.kind == "cpu":
+        if not is_on_gpu:
             self.batcher.shortest_chunk = 1
         # If set, it may change each step's logits in place. It gets their requests too.
         self.edit_logits: Callable[[Array, list[Request]], None] | None = None
         self.logits: Array = None  # The last step's, until the next begins.
         self.model = model
-        self._stepping = threading.RLock()  # Held for the whole of a step.
+        self._stepping = Lock()  # Held for the whole of a step.
         self._lock = threading.RLock()  # Held for bookkeeping, never for the model.
         # Each request, until it is cancelled or a step has returned it as finished.
         self._open: dict[Request, None] = {}
@@ -147,15 +155,23 @@ class Scheduler:
             # since only a later step can give them to another request.
             self.batcher.remove(request)
 
-    def step(self, *, overlap: bool = False) -> list[Request]:
+    def step(self, *, overlap: bool | None = None) -> list[Request]:
         """One forward pass. Returns the requests that it gave tokens, or ended.
 
         Those that ended in an interrupted step come with the next. With `overlap`, a
-        GPU is left working on this pass, and its tokens come with the next step.
+        GPU has already begun the next pass when this returns. By default that starts
+        once the batch is large.
         """
         with self._guarded():
+            if overlap is None:
+                is_large = len(self.batcher.running) >= _OVERLAP_FROM
+                overlap = is_large or bool(self._overlap.in_flight)
+            advanced: list[Request] = []
             if overlap and self._can_overlap():
-                advanced = self._overlapped_step()
+                if not self._overlap.in_flight:
+                    self._overlapped_step()
+                if self._overlap.in_flight:
+                    advanced = self._overlapped_step()
             elif self._overlap.in_flight:
                 advanced = self._overlap.collect()
             else:
@@ -164,11 +180,7 @@ class Scheduler:
 
     def run(self) -> None:
         """Steps until every request has finished."""
-        with (
-            progress("Writing", len(self._open), unit="request", miniters=0) as bar,
-            # Another thread's steps could be on another stream, and not wait for ours.
-            self._guarded() if self._can_overlap() else nullcontext(),
-        ):
+        with progress("Writing", len(self._open), unit="request", miniters=0) as bar:
             while not self.is_idle:
                 advanced = self.step(overlap=True)
                 finished = sum(request.is_finished for request in advanced)
@@ -255,11 +267,12 @@ class Scheduler:
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
-        """Lets one thread step.
+        """Lets one thread step, and has its stream wait for the last step's.
 
         After an error or an interruption, the requests go on from their tokens.
         """
-        with self._stepping, use(self.model.network.device):
+        device = self.model.network.device
+        with use(device), self._stepping.on(backend_of(device)):
             # A reader's operations may give other keys and values than ours.
             has_overrides = self.model.network.overrides.get(None)
             self.batcher.prefix_cache = self._prefix_cache and not has_overrides

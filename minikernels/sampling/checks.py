@@ -214,4 +214,8 @@ def checked_end_ids(value: object) -> tuple[int, ...]:
 
 def end_table(end_ids: Sequence[tuple[int, ...]]) -> np.ndarray:
     """The rows' end tokens for the kernels: in rising order, and padded with -1."""
-    return _padded("end_ids", [sorted(set(ids)) for ids in end_ids]).astype(np.int32)
+    rows = [sorted(set(ids)) for ids in end_ids]
+    longest = max(map(len, rows), default=0)
+    _check_length("end_ids", longest)
+    padded = [row + [-1] * (longest - len(row)) for row in rows]
+    return np.array(padded, np.int32).reshape(len(rows), longest)

@@ -221,10 +221,11 @@ def test_a_models_step_with_huge_scores_and_minus_infinity(rng, queries, head_di
     q, k, v = extreme_qkv(rng, queries, 528, "float16", head_dim)
     k_cache, v_cache, table, lengths = in_pages(rng, k, v)
     numbers = (mk.asarray(each, np.int32) for each in (lengths, table))
-    batch = Batch(None, None, None, *numbers, singles=len(q) if queries == 1 else 0)
+    singles = len(q) if queries == 1 else 0
+    batch = Batch(None, None, None, *numbers, singles, one_new_key=queries == 1)
     by_token = q.swapaxes(1, 2).reshape(-1, 3, head_dim)
     arrays = map(mk.asarray, (by_token, k_cache, v_cache))
-    found = mk.asnumpy(attend(*arrays, batch, one_new_key=queries == 1))
+    found = mk.asnumpy(attend(*arrays, batch))
     found = found.reshape(len(q), queries, 3, head_dim).swapaxes(1, 2)
     assert_close(found, reference.prefill(q, k, v), q)
 

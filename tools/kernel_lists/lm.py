@@ -17,7 +17,8 @@ _TEMPLATES = (
     "swiglu",
     "restore_logits",
     "fused_add_layer_norm",
-    "rope_and_store",
+    "gelu_packed",
+    "swiglu_packed",
 )
 
 
@@ -32,6 +33,10 @@ def _plain() -> list[Kernel]:
     kernels += [
         get("rms_norm", float32, float16),
         get("fused_add_rms_norm", float16, 2),
+    ]
+    kernels += [
+        get("rope_and_store", bfloat16, 4, 16),
+        get("rope_and_store", float32, 1, 32),
     ]
     return [*kernels, get("rejection_sample"), get("newest_ids")]
 

@@ -36,6 +36,18 @@ def padded(count: int) -> int:
     return max(count, min(size, MAX_BATCH))
 
 
+def _padded_tiles(count: int) -> int:
+    """The next of 0 to 8, 10, 12, 14, 16, 20, 24 and so on.
+
+    These lie close together, since a prompt's time grows in step with its tokens. Four
+    tiles are the rows that the largest GEMM's cluster takes anyway.
+    """
+    if count <= 8:
+        return count
+    step = 2 if count <= 16 else 4
+    return step * ceil_div(count, step)
+
+
 def _widened(needed: int, width: int) -> int:
     while width < needed:
         width *= 4
@@ -112,7 +124,9 @@ class Graphs:
         pages = max(len(chunk.pages) for chunk in (*decodes, *prefills))
         # Attention splits its keys by the block table's width, so that has sizes too.
         width = _widened(pages, ceil_div(256, self._page_size))
-        layout = Layout(padded(count), padded(tiles_in(prefills)), width)
+        singles = padded(count)
+        tiles = _padded_tiles(tiles_in(prefills, singles))
+        layout = Layout(singles, tiles, width, not prefills and count == len(decodes))
         numbers = np.zeros(layout.size, np.int32)
         fill(layout.batch_in(numbers), decodes, prefills, self._page_size)
         if layout.singles not in self._rows:

@@ -1,5 +1,6 @@
 """The tuned operations, and the kernels that fuse several."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from ... import quant
 from ...attention import kernels as attention_kernels
 from ...attention.problem import AttentionProblem, run_attention
+from ...attention.tuned import paged_prefill
 from ...attention.tuned.pick import best_decode
 from ...gemm.linear import linear as gemm_linear
 from ...runtime import Array, Call, ceil_div, empty_beside
@@ -15,8 +17,6 @@ from .. import kernels, launchers
 from ..batch import TILE, Batch
 from ..kv_cache import LayerCache
 from ..layers import Rotary
-
-_HEADS_IN_A_BLOCK = 4
 
 
 def layer_norm(x: Array, gain: Array, bias: Array, epsilon: float = 1e-5) -> Array:
@@ -33,6 +33,31 @@ def linear(x: Array, weight: Array, bias: Array | None = None) -> Array:
     if isinstance(weight, quant.Quantized):
         return quant.matmul(x, weight, bias=bias)
     return gemm_linear(x, weight, bias, constant_weights=True)
+
+
+def gelu(x: Array) -> Array:
+    if not _is_worth_packing(x):
+        return launchers.gelu(x)
+    y = empty_beside(x, x.shape, x.dtype)
+    kernel = kernels.get("gelu_packed", x.dtype)
+    kernel(ceil_div(y.nbytes, 16 * 128), 128, (x, y, x.size))
+    return y
+
+
+def swiglu(gate_up: Array) -> Array:
+    if not _is_worth_packing(gate_up):
+        return launchers.swiglu(gate_up)
+    tokens = len(gate_up)
+    inner = gate_up.shape[1] // 2
+    y = empty_beside(gate_up, (tokens, inner), gate_up.dtype)
+    kernel = kernels.get("swiglu_packed", gate_up.dtype)
+    kernel((tokens, ceil_div(inner * y.itemsize, 16 * 128)), 128, (gate_up, y, inner))
+    return y
+
+
+def _is_worth_packing(x: Array) -> bool:
+    """On the CPU device one kernel does all, so a token's bits are always the same."""
+    return not isinstance(x, np.ndarray) and x.shape[1] % 16 == 0 and x.size >= 2**16
 
 
 def attention(
@@ -97,32 +122,44 @@ def rope_and_store(
     q = empty_beside(qkv, (tokens, heads, head_dim), qkv.dtype)
     arrays = (qkv, q, *cache, batch.positions, batch.slots, frequencies)
     args = (*arrays, q_gain, k_gain, heads, kv_heads, head_dim, page_size, epsilon)
-    grid = (tokens, ceil_div(all_heads, _HEADS_IN_A_BLOCK))
-    kernels.get("rope_and_store", qkv.dtype)(grid, (32, _HEADS_IN_A_BLOCK), args)
+    pack = math.gcd(head_dim // 2, 4)
+    team = 1  # A power of two of lanes.
+    while team < 32 and team * pack < head_dim // 2:
+        team *= 2
+    heads_in_a_block = 128 // team
+    grid = (tokens, ceil_div(all_heads, heads_in_a_block))
+    kernel = kernels.get("rope_and_store", qkv.dtype, pack, team)
+    kernel(grid, (team, heads_in_a_block), args)
     return q
 
 
-def attend(
-    q: Array, k_cache: Array, v_cache: Array, batch: Batch, one_new_key: bool = False
-) -> Array:
-    """Attention for a batch's single tokens, and then for its tiles."""
+def attend(q: Array, k_cache: Array, v_cache: Array, batch: Batch) -> Array:
+    """Attention for a batch's tiles, and then for its single tokens.
+
+    It goes in that order since the tiles also write to the single tokens' rows.
+    """
     tokens, heads, head_dim = q.shape
     y = empty_beside(q, (tokens, heads * head_dim), q.dtype)
-    parts = (slice(0, batch.singles), 1), (slice(batch.singles, None), TILE)
+    singles = slice(0, batch.singles)
+    tiles = slice(batch.singles, None)
     with Call(q=q) as call:
-        for part, queries in parts:
-            if not len(batch.seq_lens[part]):
+        for rows, queries in (tiles, TILE), (singles, 1):
+            count = len(batch.seq_lens[rows])
+            if not count:
                 continue
-            job = launchers.attention_job(
-                q[part].reshape(-1, queries, heads, head_dim),
+            problem = launchers.attention_problem(
+                q[: count * queries].reshape(count, queries, heads, head_dim),
                 k_cache,
                 v_cache,
-                y[part],
-                batch.block_table[part],
-                batch.seq_lens[part],
-                one_new_key,
+                y[: count * queries],
+                batch.block_table[rows],
+                batch.seq_lens[rows],
+                batch.one_new_key,
             )
-            run_attention(_attention_kernel(job, call), call, job)
+            if queries == TILE and paged_prefill.can_run(problem.variant, call.device):
+                paged_prefill.run(problem, call.device)
+            else:
+                run_attention(_attention_kernel(problem, call), call, problem)
     return y
 
 

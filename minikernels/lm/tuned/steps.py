@@ -76,7 +76,7 @@ class FusedSteps(Steps):
     def attend(self, q: Array, cache: LayerCache, batch: Batch) -> Array:
         if self._overrides_any("attention"):
             return super().attend(q, cache, batch)
-        return launchers.attend(q, *cache, batch, one_new_key=len(q) == 1)
+        return launchers.attend(q, *cache, batch)
 
     def project_and_add(self, x: Array, proj: Linear, residual: Array) -> Array:
         """Adds in place, and perhaps only when `normalize` is next called."""
