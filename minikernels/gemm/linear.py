@@ -32,7 +32,8 @@ def linear(
                 few_rows.launch(sizes, x, weights, y, bias, relu)
                 return y
         elif is_plain and k and n:
-            if launch := pick.for_linear(m, n, x.dtype.name, call.device):
+            launch = pick.for_linear(m, n, x.dtype.name, call.device)
+            if launch:
                 y = call.empty((m, n), x.dtype) if out is None else out
                 run(call, launch, x, weights, y, bias, relu)
                 return y

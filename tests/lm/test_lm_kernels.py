@@ -7,6 +7,7 @@ import pytest
 
 import minikernels as mk
 from minikernels.lm import OPERATIONS, LanguageModel, launchers, reference
+from minikernels.lm.layers import LayerNorm, Linear
 from minikernels.lm.tuned import launchers as tuned
 from minikernels.lm.tuned import one_token
 from minikernels.sampling import SamplingParams
@@ -160,11 +161,12 @@ def test_every_kernel_of_a_decode_loop_is_clean(make_folder, make_llama, kind):
         ),
     ],
 )
+@pytest.mark.parametrize("bits", [None, 4, pytest.param(8, marks=pytest.mark.slow)])
 def test_the_fused_gemvs_of_one_token(
-    make_folder, make_llama, monkeypatch, dtype, settings
+    make_folder, make_llama, monkeypatch, dtype, settings, bits
 ):
     folder = make_llama(num_hidden_layers=1, **settings) if settings else make_folder()
-    model = LanguageModel.load(folder, dtype)
+    model = LanguageModel.load(folder, dtype, bits)
     with model.using(**{name: each.plain for name, each in OPERATIONS.items()}):
         expected = list(model.stream("abc", GREEDY, 2))
     monkeypatch.setattr(one_token, "pays_on", lambda _: True)
@@ -190,8 +192,8 @@ def test_the_fused_layer_norm_keeps_its_precision(rng, width, mean, spread, firs
     residual[0, 0] += first
     gain, shift = rng.normal(1, 1, (2, width)).astype(np.float32)
     weights = rng.normal(0, width**-0.5, (width, 32)).astype(np.float32)
-    gemv = one_token.sized("gemv_gelu", width, 32, residual.dtype, True, mk.device())
     y = np.zeros((1, 32), np.float32)
-    run_clean(gemv, residual, gain, shift, 1e-5, weights, None, y)
+    norm = LayerNorm(gain, shift, 1e-5)
+    run_clean(one_token.launch, "gemv_gelu", residual, norm, Linear(weights, None), y)
     normed = reference.layer_norm(residual.astype(float), gain, shift, 1e-5)
     np.testing.assert_allclose(y, reference.gelu(normed @ weights), atol=3e-4)

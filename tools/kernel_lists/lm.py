@@ -4,7 +4,7 @@ import numpy as np
 
 from minikernels import Kernel
 from minikernels.lm.kernels import DTYPES, get
-from minikernels.lm.tuned.one_token import sized
+from minikernels.lm.tuned.one_token import Matrix, gemv_for
 from minikernels.runtime import Device
 
 _TEMPLATES = (
@@ -49,11 +49,16 @@ def _fused_gemvs() -> list[Kernel]:
     gpt2_heads = {"HEADS": 12, "KV_HEADS": 12, "HEAD_DIM": 64}
     llama_heads = {"HEADS": 32, "KV_HEADS": 8, "HEAD_DIM": 64}
     gemvs = [
-        sized("gemv_qkv", 768, 2304, float16, True, turing, **gpt2_heads),
-        sized("gemv_gelu", 768, 3072, float16, True, turing),
-        sized("gemv_add", 3072, 768, float16, False, turing),
-        sized("gemv_qkv", 2048, 3072, bfloat16, False, hopper, **llama_heads),
-        sized("gemv_swiglu", 2048, 16_384, bfloat16, False, hopper),
-        sized("gemv_add", 8192, 2048, bfloat16, False, hopper),
+        gemv_for("gemv_qkv", Matrix(768, 2304, float16), True, turing, **gpt2_heads),
+        gemv_for("gemv_gelu", Matrix(768, 3072, float16), True, turing),
+        gemv_for("gemv_add", Matrix(3072, 768, float16), False, turing),
+        gemv_for(
+            "gemv_qkv", Matrix(2048, 3072, bfloat16), False, hopper, **llama_heads
+        ),
+        gemv_for("gemv_swiglu", Matrix(2048, 16_384, bfloat16), False, hopper),
+        gemv_for("gemv_add", Matrix(8192, 2048, bfloat16), False, hopper),
+        gemv_for("gemv_swiglu", Matrix(576, 3072, bfloat16, 4, 64), False, hopper),
+        gemv_for("gemv_add", Matrix(1536, 576, float16, 8, 64), False, turing),
+        gemv_for("gemv_linear", Matrix(1024, 4096, bfloat16), False, hopper),
     ]
     return [gemv.kernel for gemv in gemvs]

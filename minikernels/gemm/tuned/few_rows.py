@@ -29,7 +29,7 @@ def sizes_for(m: int, n: int, k: int, dtype: str, device: Device) -> Sizes | Non
     """None if the kernel cannot take this product, or another is better."""
     if device.arch != 90 or dtype == "float32" or n % 8 or k % 8:
         return None
-    if not 1 <= m <= MOST_ROWS or not n or not k:
+    if not 2 <= m <= MOST_ROWS or not n or not k:
         return None
     sms = device.multiprocessors
     block_m = next(rows for rows in (16, 32, 64, 128, 192, 256) if rows >= m)
@@ -48,8 +48,6 @@ def sizes_for(m: int, n: int, k: int, dtype: str, device: Device) -> Sizes | Non
     if k >= 512 and 4 * strips <= (1.5 if is_short else 0.9) * sms:
         splits = 4
 
-    if m == 1 and strips > sms:
-        return None  # A plain GEMV has blocks enough.
     if m > 192 and (splits == 1 or k < 4096):
         return None  # The tensor cores are the limit, and hopper.cu's tiles suit them.
     return Sizes(block_m, block_n, splits, blocks_per_sm)

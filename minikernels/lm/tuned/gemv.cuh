@@ -4,9 +4,9 @@
 // With PDL a kernel starts while earlier ones still run, and fills its registers with
 // weights before it waits for its input.
 //
-// The weights are [IN_FEATURES, OUT_FEATURES]. A cluster of blocks takes a strip of BN
-// columns, and each of its blocks a SHARE of the rows. LANES threads read one row of
-// the strip, 16 bytes each, and every thread has DEPTH such loads on their way.
+// A cluster of blocks takes a strip of BN columns, and each of its blocks a SHARE of
+// the rows. LANES threads lie across the strip, with TN columns each. BITS is 0 unless
+// the weights are quantised.
 #pragma once
 #include "pack.cuh"
 #include "pdl.cuh"
@@ -18,29 +18,18 @@
 #define CLUSTER_DIMS
 #endif
 
-using T = ELEMENT;
-constexpr int TN = 16 / sizeof(T);
-constexpr int BN = LANES * TN;
 constexpr int WARPS = THREADS / 32;
 constexpr int SHARE = IN_FEATURES / CLUSTER;
 constexpr int SPLITS = THREADS / LANES;
-constexpr int ROWS = (SHARE + SPLITS - 1) / SPLITS;  // A thread's.
+#if BITS
+#include "gemv_codes.cuh"
+#else
+#include "gemv_weights.cuh"
+#endif
+constexpr int BN = LANES * TN;
 
 // Each warp's sums. The last column is for the squares of a norm's input.
 __shared__ float partial[CLUSTER * WARPS][BN + 1];
-
-// Each weight is read once, so it would only push something useful out of the L1 cache.
-__device__ inline uint4 load_once(const T* address) {
-#if __CUDA_ARCH__ >= 900
-  uint4 bits;
-  asm volatile("ld.global.nc.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
-               : "=r"(bits.x), "=r"(bits.y), "=r"(bits.z), "=r"(bits.w)
-               : "l"(address));
-  return bits;
-#else
-  return *(const uint4*)address;
-#endif
-}
 
 __device__ inline int strip() {
   return blockIdx.x / CLUSTER;
@@ -81,32 +70,17 @@ __device__ inline Moments block_moments(float sum, float squares, float pivot) {
 
 struct Gemv {
   int rank = blockIdx.x % CLUSTER;
-  int split = threadIdx.x / LANES;
-  const T* first;  // This thread's first weight.
-  uint4 loaded[DEPTH];
+  MyWeights my_weights;
 
   // This thread's first column in the strip.
   __device__ static int thread_col() { return threadIdx.x % LANES * TN; }
 
-  __device__ Gemv(const T* weights, int column) {
+  __device__ Gemv(const Word* weights, const Range* ranges, int column) {
     pdl_launch_dependents();
-    first = weights + size_t(rank * SHARE + split) * OUT_FEATURES + column;
-#pragma unroll
-    for (int i = 0; i < DEPTH; i++) {
-      load(i, i);
-    }
+    my_weights.fetch(weights, ranges, rank * SHARE, column);
 #if CLUSTER > 1
     cluster_sync();  // A block must have started before another writes to it.
 #endif
-  }
-
-  __device__ bool has_row(int i) const {
-    return i < ROWS - 1 || split + i * SPLITS < SHARE;
-  }
-
-  __device__ void load(int place, int i) {
-    if (has_row(i))
-      loaded[place] = load_once(first + size_t(i) * SPLITS * OUT_FEATURES);
   }
 
   // `x` is the block's share of the input, in shared memory.
@@ -114,21 +88,7 @@ struct Gemv {
   __device__ void multiply(const Input* x, float squares = 0) {
     __syncthreads();
     float sum[TN] = {};
-#pragma unroll 1
-    for (int start = 0; start < ROWS; start += DEPTH) {
-#pragma unroll
-      for (int place = 0; place < DEPTH; place++) {
-        int i = start + place;
-        if (has_row(i)) {
-          float input = x[split + i * SPLITS];
-          const T* row = (const T*)&loaded[place];
-          for (int j = 0; j < TN; j++) {
-            sum[j] += input * float(row[j]);
-          }
-        }
-        load(place, i + DEPTH);
-      }
-    }
+    my_weights.multiply(x, sum);
 
     float* mine = partial[rank * WARPS + threadIdx.x / 32];
 #if CLUSTER > 1

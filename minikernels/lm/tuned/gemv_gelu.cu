@@ -4,8 +4,8 @@
 
 __global__ void __launch_bounds__(THREADS, 2) CLUSTER_DIMS
     gemv_gelu(const float* residual, const T* gain, const T* shift, float epsilon,
-              const T* weights, const T* bias, T* y) {
-  Gemv gemv(weights, strip() * BN + Gemv::thread_col());
+              const Word* weights, const Range* ranges, const T* bias, T* y) {
+  Gemv gemv(weights, ranges, strip() * BN + Gemv::thread_col());
   int column = strip() * BN + threadIdx.x % BN;
   float value = bias_at(bias, column);
 

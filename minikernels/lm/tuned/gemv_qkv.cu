@@ -7,10 +7,10 @@ constexpr int PAIRS = HEAD_DIM / 2;
 
 __global__ void __launch_bounds__(THREADS, 2) CLUSTER_DIMS
     gemv_qkv(const float* residual, const T* gain, const T* shift, float epsilon,
-             const T* weights, const T* bias, T* q, T* k_cache, T* v_cache,
-             const int* position, const int* slot, const float* frequencies,
+             const Word* weights, const Range* ranges, const T* bias, T* q, T* k_cache,
+             T* v_cache, const int* position, const int* slot, const float* frequencies,
              int page_size) {
-  Gemv gemv(weights, paired_column(Gemv::thread_col(), PAIRS));
+  Gemv gemv(weights, ranges, paired_column(Gemv::thread_col(), PAIRS));
   int col = threadIdx.x % (BN / 2);
   int column = paired_column(col, PAIRS);
   float first = bias_at(bias, column);

@@ -4,8 +4,8 @@
 
 __global__ void __launch_bounds__(THREADS, 2) CLUSTER_DIMS
     gemv_swiglu(const float* residual, const T* gain, const T* shift, float epsilon,
-                const T* weights, const T* bias, T* y) {
-  Gemv gemv(weights, paired_column(Gemv::thread_col(), OUT_FEATURES / 2));
+                const Word* weights, const Range* ranges, const T* bias, T* y) {
+  Gemv gemv(weights, ranges, paired_column(Gemv::thread_col(), OUT_FEATURES / 2));
   int col = threadIdx.x % (BN / 2);
   int column = paired_column(col, OUT_FEATURES / 2);
   float gate = bias_at(bias, column);

@@ -1,7 +1,7 @@
 """The fused GEMVs of gemv.cuh, and their sizes, which were measured on an H200."""
 
-from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,18 +11,26 @@ from .. import kernels
 from ..layers import LayerNorm, Linear, Norm
 
 _MOST_SHARED_INPUT = 36 * 1024
+_THREADS = 256
+_MOST_UNPACKED = 96  # The quantised weights that a thread has registers for.
 
 
-@dataclass(frozen=True)
-class Gemv:
-    """A kernel and its launch's size. Calling it launches it."""
+class Gemv(NamedTuple):
+    """A kernel and its launch's size."""
 
     kernel: Kernel
     blocks: int
     threads: int
 
-    def __call__(self, *args: object) -> None:
-        self.kernel(self.blocks, self.threads, args)
+
+class Matrix(NamedTuple):
+    """What a kernel is compiled for. `bits` is 0 unless the weights are quantised."""
+
+    k: int
+    n: int
+    dtype: np.dtype
+    bits: int = 0
+    group_size: int = 0
 
 
 def pays_on(device: Device) -> bool:
@@ -31,52 +39,86 @@ def pays_on(device: Device) -> bool:
 
 def can_take(x: Array, proj: Linear) -> bool:
     """Whether `x` is one row that fits in shared memory, and no load is partial."""
-    if len(x) > 1 or isinstance(proj.weight, Quantized):
+    k, n = proj.weight.shape
+    if len(x) > 1 or x.nbytes > _MOST_SHARED_INPUT or k % 16 or n % 16:
         return False
-    k, n = proj.weight.shape
-    return x.nbytes <= _MOST_SHARED_INPUT and k % 16 == 0 and n % 16 == 0
+    if not isinstance(proj.weight, Quantized):
+        return True
+    return k * _lanes_for_codes(n, device()) <= _THREADS * _MOST_UNPACKED
 
 
-def gemv_for(name: str, proj: Linear, norm: Norm | None = None, **macros: int) -> Gemv:
-    """The kernel of this name, for a projection and the norm before it."""
-    k, n = proj.weight.shape
-    is_layer_norm = isinstance(norm, LayerNorm)
-    return sized(name, k, n, proj.weight.dtype, is_layer_norm, device(), **macros)
+def launch(
+    name: str,
+    x: Array,
+    norm: Norm | None,
+    proj: Linear,
+    *others: object,
+    **macros: int,
+) -> None:
+    """Launches the kernel of this name. `others` are its arguments after the bias."""
+    weight = proj.weight
+    k, n = weight.shape
+    matrix = Matrix(k, n, weight.dtype)
+    weights = weight, None
+    if isinstance(weight, Quantized):
+        matrix = Matrix(k, n, weight.dtype, weight.bits, weight.group_size)
+        weights = weight.packed, weight.ranges
+    norm_args: tuple[object, ...] = ()
+    if norm:
+        shift = norm.bias if isinstance(norm, LayerNorm) else None
+        norm_args = norm.gain, shift, norm.epsilon
+    gemv = gemv_for(name, matrix, isinstance(norm, LayerNorm), device(), **macros)
+    args = (x, *norm_args, *weights, proj.bias, *others)
+    gemv.kernel(gemv.blocks, gemv.threads, args)
 
 
 @cache
-def sized(
-    name: str,
-    k: int,
-    n: int,
-    dtype: np.dtype,
-    is_layer_norm: bool,
-    device: Device,
-    **macros: int,
+def gemv_for(
+    name: str, matrix: Matrix, is_layer_norm: bool, device: Device, **macros: int
 ) -> Gemv:
-    """The kernel of this name, for a matrix of [k, n]."""
-    row_bytes = n * dtype.itemsize
-    # A layer norm needs the whole of its input in one block.
-    has_clusters = device.arch == 90 and not is_layer_norm
-    lanes, cluster = _sizes(k, row_bytes, has_clusters, device.multiprocessors)
-    if name == "gemv_add" and k * row_bytes < 2**21 and row_bytes % 64 == 0:
-        lanes = max(lanes, 4)  # So small a matrix needs few blocks.
-    threads = 128 if name == "gemv_qkv" and k <= 1024 and lanes == 2 else 256
-    rows = ceil_div(k // cluster * lanes, threads)
+    k, n, dtype, bits, group_size = matrix
+    threads = _THREADS
+    if bits:
+        lanes = _lanes_for_codes(n, device)
+        cluster = 1
+        depth = ceil_div(k * bits // 32 * lanes, threads)
+        blocks = n // lanes
+    else:
+        row_bytes = n * dtype.itemsize
+        # A layer norm needs the whole of its input in one block.
+        has_clusters = device.arch == 90 and not is_layer_norm
+        lanes, cluster = _sizes(k, row_bytes, has_clusters, device.multiprocessors)
+        if name == "gemv_add" and k * row_bytes < 2**21 and row_bytes % 64 == 0:
+            lanes = max(lanes, 4)  # So small a matrix needs few blocks.
+        if name == "gemv_qkv" and k <= 1024 and lanes == 2:
+            threads = 128
+        rows = ceil_div(k // cluster * lanes, threads)
+        depth = rows if rows <= 24 else 16  # All of them, if they fit in registers.
+        blocks = cluster * row_bytes // (16 * lanes)
     kernel = kernels.get(
         name,
         arch=90 if cluster > 1 else 0,
         ELEMENT=dtype,
+        BITS=bits,
+        GROUP_SIZE=group_size,
         IN_FEATURES=k,
         OUT_FEATURES=n,
         LAYER_NORM=is_layer_norm,
         LANES=lanes,
         CLUSTER=cluster,
         THREADS=threads,
-        DEPTH=rows if rows <= 24 else 16,  # All of them, if they fit in registers.
+        DEPTH=depth,
         **macros,
     )
-    return Gemv(kernel, cluster * row_bytes // (16 * lanes), threads)
+    return Gemv(kernel, blocks, threads)
+
+
+def _lanes_for_codes(n: int, device: Device) -> int:
+    """The fewest columns in a strip that leave no SM with more than one block."""
+    lanes = 2
+    while lanes < 32 and n % (2 * lanes) == 0 and n > lanes * device.multiprocessors:
+        lanes *= 2
+    return lanes
 
 
 def _sizes(k: int, row_bytes: int, has_clusters: bool, sms: int) -> tuple[int, int]:

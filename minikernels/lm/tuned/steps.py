@@ -45,24 +45,23 @@ class FusedSteps(Steps):
         batch: Batch,
         rotary: Rotary | None = None,
     ) -> Array:
-        _, kv_heads, page_size, head_dim = cache.keys.shape
-        heads = qkv_proj.weight.shape[1] // head_dim - 2 * kv_heads
-        # Qwen3's norm needs a whole head in one block, and a head needs whole loads.
-        suits_gemv = not (rotary and rotary.q_norm) and head_dim % 16 == 0
-        if not suits_gemv or not self._uses_gemv(residual, qkv_proj, "rope", *_NORMS):
+        if not self._uses_gemv(residual, qkv_proj, *_NORMS):
             return super().norm_and_qkv(residual, norm, qkv_proj, cache, batch, rotary)
-        gemv = one_token.gemv_for(
-            "gemv_qkv",
-            qkv_proj,
-            norm,
-            HEADS=heads,
-            KV_HEADS=kv_heads,
-            HEAD_DIM=head_dim,
-        )
+        _, kv_heads, page_size, head_dim = cache.keys.shape
+        outputs = qkv_proj.weight.shape[1]
+        # Qwen3's norm needs a whole head in one block, and RoPE needs whole loads.
+        if (rotary and rotary.q_norm) or head_dim % 16 or self._overrides_any("rope"):
+            qkv = empty_beside(residual, (1, outputs), norm.gain.dtype)
+            one_token.launch("gemv_linear", residual, norm, qkv_proj, qkv)
+            return self.rotate_and_store(qkv, cache, batch, rotary)
+        heads = outputs // head_dim - 2 * kv_heads
         q = empty_beside(residual, (1, heads, head_dim), norm.gain.dtype)
         frequencies = rotary.frequencies if rotary else None
         where = batch.positions, batch.slots, frequencies, page_size
-        gemv(residual, *_arguments_of(norm), *qkv_proj, q, *cache, *where)
+        sizes = {"HEADS": heads, "KV_HEADS": kv_heads, "HEAD_DIM": head_dim}
+        one_token.launch(
+            "gemv_qkv", residual, norm, qkv_proj, q, *cache, *where, **sizes
+        )
         return q
 
     def rotate_and_store(
@@ -81,7 +80,7 @@ class FusedSteps(Steps):
     def project_and_add(self, x: Array, proj: Linear, residual: Array) -> Array:
         """Adds in place, and perhaps only when `normalize` is next called."""
         if self._uses_gemv(x, proj, "add"):
-            one_token.gemv_for("gemv_add", proj)(x, *proj, residual)
+            one_token.launch("gemv_add", x, None, proj, residual)
         elif self._fuses_add_and_norm(residual):
             self._to_add = self.linear(x, *proj)
         else:
@@ -92,16 +91,14 @@ class FusedSteps(Steps):
         if not self._uses_gemv(residual, up_proj, "gelu", *_NORMS):
             return super().norm_and_gelu(residual, norm, up_proj)
         y = empty_beside(residual, (1, up_proj.weight.shape[1]), norm.gain.dtype)
-        gemv = one_token.gemv_for("gemv_gelu", up_proj, norm)
-        gemv(residual, *_arguments_of(norm), *up_proj, y)
+        one_token.launch("gemv_gelu", residual, norm, up_proj, y)
         return y
 
     def norm_and_swiglu(self, residual: Array, norm: Norm, gate_up: Linear) -> Array:
         if not self._uses_gemv(residual, gate_up, "swiglu", *_NORMS):
             return super().norm_and_swiglu(residual, norm, gate_up)
         y = empty_beside(residual, (1, gate_up.weight.shape[1] // 2), norm.gain.dtype)
-        gemv = one_token.gemv_for("gemv_swiglu", gate_up, norm)
-        gemv(residual, *_arguments_of(norm), *gate_up, y)
+        one_token.launch("gemv_swiglu", residual, norm, gate_up, y)
         return y
 
     def _overrides_any(self, *operations: str) -> bool:
@@ -116,8 +113,3 @@ class FusedSteps(Steps):
         if self._to_add is not None or self._overrides_any("linear", *others):
             return False
         return one_token.pays_on(device()) and one_token.can_take(x, proj)
-
-
-def _arguments_of(norm: Norm) -> tuple[Array, Array | None, float]:
-    bias = norm.bias if isinstance(norm, LayerNorm) else None
-    return norm.gain, bias, norm.epsilon
