@@ -21,7 +21,11 @@ _WORKSPACE_BYTES = 32 << 20  # What the manual recommends for an H100.
 
 @lru_cache(maxsize=1024)
 def tensor_map(
-    address: int, shape: tuple[int, ...], box_rows: int, box_cols: int
+    address: int,
+    shape: tuple[int, ...],
+    box_rows: int,
+    box_cols: int,
+    box_matrices: int = 1,
 ) -> bytes:
     """The TMA's description of a contiguous 16-bit matrix, or of a stack of them.
 
@@ -33,7 +37,7 @@ def tensor_map(
 
     sizes = shape[::-1]  # The driver lists the axes from the last.
     strides = [2 * math.prod(sizes[:axis]) for axis in range(1, len(sizes))]
-    box = (box_cols, box_rows, 1)[: len(sizes)]
+    box = (box_cols, box_rows, box_matrices)[: len(sizes)]
     result = driver.cuTensorMapEncodeTiled(
         driver.CUtensorMapDataType.CU_TENSOR_MAP_DATA_TYPE_UINT16,
         len(sizes),

@@ -102,9 +102,9 @@ struct GroupQueries : FastWarpQueries {
   }
 
   // A warp puts a slice of its 16 rows in shared memory, swizzled, and the TMA takes
-  // it on, to a `matrix` in which the head begins at `first_col`.
+  // it on, to (matrix, row) of `out`.
   __device__ void store_slice(Tile<16, SLICE>& buffer, const TensorMap& out, int matrix,
-                              int row, int first_dim, int first_col = 0) {
+                              int row, int first_dim) {
     if (lane == 0) tma_store_wait<0>();
     __syncwarp();
 #pragma unroll
@@ -117,7 +117,7 @@ struct GroupQueries : FastWarpQueries {
     tma_store_fence();
     __syncwarp();
     for (int box = 0; box < SLICE / BOX; box++) {
-      int col = first_col + first_dim + box * BOX;
+      int col = first_dim + box * BOX;
       if (lane == 0) tma_store(out, matrix, row, col, buffer.boxes[box]);
     }
   }

@@ -78,6 +78,8 @@ def test_a_prompt_s_last_token_takes_no_tile_of_its_own():
         ("float16", 3, 1, 192, 16),
         ("float16", 4, 2, 256, 32),
         ("float16", 4, 2, 80, 16),
+        ("float16", 3, 3, 8, 16),
+        ("float16", 4, 1, 136, 16),
         ("float16", 4, 2, 64, 5),
         pytest.param("bfloat16", 9, 3, 64, 16, marks=pytest.mark.bfloat16),
         pytest.param("bfloat16", 14, 2, 128, 16, marks=pytest.mark.bfloat16),

@@ -63,10 +63,10 @@ __device__ inline void produce_queries(Pipeline<BM, Q_STAGES>& pipeline,
     pipeline.empty[stage].wait(n / Q_STAGES % 2 ^ 1);
     pipeline.full[stage].arrive_and_expect(sizeof(Tile<BM>));
     for (int consumer = 0; consumer < CONSUMERS; consumer++) {
-      int col = (head.number % p.heads + min(consumer, count - 1)) * HEAD_DIM;
+      int row = head.number % p.heads + min(consumer, count - 1);
       for (int box = 0; box < HEAD_DIM / BOX; box++) {
         void* to = pipeline.tiles[stage].boxes[box][64 * consumer];
-        tma_load(to, q, head.seq, 0, col + box * BOX, pipeline.full[stage]);
+        tma_load(to, q, 64 * head.seq, row, box * BOX, pipeline.full[stage]);
       }
     }
   });
@@ -139,16 +139,19 @@ __device__ inline void consume(Shared& shared, const TensorMap& out, int warp,
     }
     if (consumer >= count) return;
     mine.finish();
-    int col = (head.number % p.heads + consumer) * HEAD_DIM;
+    int token = 64 * head.seq + mine.first_row;
+    int row = head.number % p.heads + consumer;
 #pragma unroll
     for (int dim = 0; dim < HEAD_DIM; dim += SLICE) {
-      mine.store_slice(shared.out[warp], out, head.seq, mine.first_row, dim, col);
+      mine.store_slice(shared.out[warp], out, token, row, dim);
     }
   });
   tma_store_wait<0>();
 }
 
-// q and out are [tiles, 64, heads * HEAD_DIM], and k and v have a row for each key.
+// q and out have a matrix for each token, with a row for each head, and a box takes one
+// row from each of many matrices. k and v have a row for each key. The TMA pads a head
+// with zeros, to HEAD_DIM.
 __global__ void __launch_bounds__(THREADS, CONSUMERS == 1 ? 2 : 1)
     paged_prefill(const __grid_constant__ TensorMap q,
                   const __grid_constant__ TensorMap k,
