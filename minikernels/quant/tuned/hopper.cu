@@ -83,9 +83,13 @@ __device__ inline void produce_weights(Shared& shared, const TensorMap& packed,
   }
 }
 
-__device__ inline void produce_inputs(Shared& shared, const TensorMap& x, int tiles) {
+// The TMA is slow to fill in zeros, so a box of x has at most its m rows. Whatever lies
+// below them is multiplied too, into sums that nobody reads.
+__device__ inline void produce_inputs(Shared& shared, const TensorMap& x, int m,
+                                      int tiles) {
+  int bytes = min(m, BM) * sizeof(Inputs::x[0]);
   for (int step = 0; step < tiles * BK / STEP; step++) {
-    shared.inputs.fill(step, sizeof(Inputs), [&](Inputs& tile, MBarrier& landed) {
+    shared.inputs.fill(step, bytes, [&](Inputs& tile, MBarrier& landed) {
       tma_load(tile.x, x, blockIdx.y * BM, step * STEP, landed);
     });
   }
@@ -212,7 +216,7 @@ __global__ void __launch_bounds__(THREADS, 1)
     } else if (threadIdx.x == 32 * (CONSUMER_WARPS + 1)) {
       prefetch(x);
       pdl_wait();
-      produce_inputs(shared, x, tiles);
+      produce_inputs(shared, x, m, tiles);
     }
   } else {
     if constexpr (IS_TIGHT) raise_registers_to<232>();

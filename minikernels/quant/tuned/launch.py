@@ -41,7 +41,7 @@ def _tensor_maps(
     """Describes the arrays to the TMA, as 16-bit elements in boxes 64 wide."""
     n, words = packed.shape
     return (
-        tensor_map(address_of(x), x.shape, launch.rows, 64),
+        tensor_map(address_of(x), x.shape, min(len(x), launch.rows), 64),
         tensor_map(address_of(packed), (n, 2 * words), launch.cols, 64),
         tensor_map(address_of(ranges), (len(ranges), 2 * n), launch.groups, 64),
     )

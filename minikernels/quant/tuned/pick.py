@@ -68,9 +68,9 @@ def _suits_hopper(m: int, w: Quantized, device: Device) -> bool:
     if m > min(k, n, 4096):
         return False
     # tensor_core.cu unpacks each tile of 16 outputs again for every 16 rows. Until that
-    # is a few tiles an SM, it gains more by spreading the work over all the SMs.
+    # is about a tile an SM, it gains more by spreading the work over all the SMs.
     repeated_tiles = (ceil_div(m, 16) - 1) * ceil_div(n, 16)
-    return repeated_tiles > w.bits // 2 * device.multiprocessors
+    return repeated_tiles > w.bits * device.multiprocessors // 8
 
 
 def _arch_for(dtype: np.dtype) -> int:
