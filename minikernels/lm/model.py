@@ -168,10 +168,7 @@ class LanguageModel:
                 f"not {len(prompt):,}"
             )
         limit = _checked_limit(max_new_tokens, processor)
-        prompts = []
-        for index, text in enumerate(prompt):
-            which = "the prompt" if len(prompt) == 1 else f"prompt {index}"
-            prompts.append(self.text.prompt(text, limit, which))
+        prompts = self.text.prompts(prompt, limit) if prompt else []
         return self._texts(prompts, params, limit, processor)
 
     def stream(

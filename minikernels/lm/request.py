@@ -4,7 +4,6 @@ import copy
 import secrets
 import threading
 from array import array
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -108,11 +107,12 @@ class Request:
             self.tokens.pop()
 
     def check_finished(self) -> None:
-        if self.is_finished or not self.generated:
+        generated = self.generated
+        if self.is_finished or not generated:
             return
         if self.tokens[-1] in self.params.end_ids:
             self.finish_reason = "stop"
-        elif self.generated >= self.max_new_tokens:
+        elif generated >= self.max_new_tokens:
             self.finish_reason = "length"
 
     def chunk(self, start: int, count: int) -> Chunk:
@@ -134,12 +134,13 @@ def draws_for(requests: list[Request], drafts: list[list[int]] | None = None) ->
     """A row for each request, and one more after each token of its draft."""
     draws = Draws([], [], [])
     for index, request in enumerate(requests):
-        draft = drafts[index] if drafts else []
-        for count in range(len(draft) + 1):
-            history: Sequence[int] = (
-                [*request.tokens, *draft[:count]] if count else request.tokens
-            )
+        draws.params.append(request.params)
+        draws.histories.append(request.tokens)
+        draws.steps.append(request.generated)
+        if not drafts:
+            continue
+        for count in range(1, len(drafts[index]) + 1):
             draws.params.append(request.params)
-            draws.histories.append(history)
+            draws.histories.append([*request.tokens, *drafts[index][:count]])
             draws.steps.append(request.generated + count)
     return draws

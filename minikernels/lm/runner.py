@@ -32,7 +32,8 @@ _FEWEST_PAGES = 128
 class Runner:
     """Runs the forward pass. It keeps the KV cache, and graphs for later steps.
 
-    It knows nothing of requests: each step is told all that it needs.
+    It knows nothing of requests: each step is told all that it needs. A step is made
+    inside `network.call()`.
     """
 
     def __init__(self, network: Network, page_size: int = PAGE_SIZE) -> None:
@@ -85,17 +86,16 @@ class Runner:
         chunks = [*decodes, *prefills]
         tokens = sum(len(chunk.ids) for chunk in chunks)
         rows = sum(len(chunk.ids) for chunk in decodes)
-        with network.call():
-            if is_all_ours and self.has_graph(rows, tokens - rows):
-                self._graph_logits = self._graphs.forward(forward, decodes, prefills)
-                return self._graph_logits
-            layout = Layout(tokens, 0, max(len(chunk.pages) for chunk in chunks))
-            numbers = np.zeros(layout.size, np.int32)
-            fill(layout.batch_in(numbers), chunks, [], self.kv_cache.page_size)
-            shape = rows, network.shape.vocab_size
-            logits = empty_beside(network.head, shape, np.float32)
-            forward(layout.batch_in(self.upload(numbers)), logits)
-            return logits
+        if is_all_ours and self.has_graph(rows, tokens - rows):
+            self._graph_logits = self._graphs.forward(forward, decodes, prefills)
+            return self._graph_logits
+        layout = Layout(tokens, 0, max(len(chunk.pages) for chunk in chunks))
+        numbers = np.zeros(layout.size, np.int32)
+        fill(layout.batch_in(numbers), chunks, [], self.kv_cache.page_size)
+        shape = rows, network.shape.vocab_size
+        logits = empty_beside(network.head, shape, np.float32)
+        forward(layout.batch_in(self.upload(numbers)), logits)
+        return logits
 
     def sample(self, logits: Array, draws: Draws) -> list[int]:
         """A token for each row, or -1 where there is nothing to draw."""
@@ -103,14 +103,12 @@ class Runner:
         if logits is self._graph_logits and not ops.overrides:
             return self.start_draw(draws)()
         history = self.upload(draws.history_table())
-        with self.network.call():
-            tokens = ops.sample(logits, draws.params, history, self.upload(draws.steps))
+        tokens = ops.sample(logits, draws.params, history, self.upload(draws.steps))
         return asnumpy(tokens).tolist()
 
     def start_draw(self, draws: Draws) -> Callable[[], list[int]]:
         """Starts a draw from the last graph's logits. The result waits for it."""
-        with self.network.call():
-            return self._graphs.start_draw(draws)
+        return self._graphs.start_draw(draws)
 
     def upload(self, numbers: ArrayLike) -> Array:
         with self.network.call() as call:

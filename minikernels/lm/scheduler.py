@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Protocol
 
-from ..runtime import Array, Lock, backend_of, room_for, use, whole_number
+from ..runtime import Array, Lock, room_for, whole_number
 from ..sampling import SamplingParams
 from ..sampling.checks import MAX_BATCH
 from .batch import Chunk
@@ -271,8 +271,7 @@ class Scheduler:
 
         After an error or an interruption, the requests go on from their tokens.
         """
-        device = self.model.network.device
-        with use(device), self._stepping.on(backend_of(device)):
+        with self.model.network.call() as call, self._stepping.on(call.backend):
             # A reader's operations may give other keys and values than ours.
             has_overrides = self.model.network.overrides.get(None)
             self.batcher.prefix_cache = self._prefix_cache and not has_overrides

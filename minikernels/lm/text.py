@@ -35,16 +35,16 @@ class Text:
 
     def encode(self, text: str, as_prompt: bool = False) -> list[int]:
         """A text's tokens. A prompt also gets those that the tokenizer adds."""
-        if not isinstance(text, str):
-            raise TypeError(f"text must be a str, not {type(text).__name__}")
-        try:
-            text.encode()
-        except UnicodeEncodeError as error:
-            raise ValueError(
-                f"the text is not valid Unicode at character {error.start}: "
-                "save it as UTF-8"
-            ) from None
-        return self._tokenizer().encode(text, add_special_tokens=as_prompt).ids
+        return self._encode_all([text], as_prompt)[0]
+
+    def _encode_all(self, texts: Sequence[str], as_prompts: bool) -> list[list[int]]:
+        for text in texts:
+            _check_text(text)
+        # This call uses every core, and does not note where each token was.
+        encodings = self._tokenizer().encode_batch_fast(
+            texts, add_special_tokens=as_prompts
+        )
+        return [encoding.ids for encoding in encodings]
 
     def decode(self, ids: list[int]) -> str:
         return self._tokenizer().decode(ids, skip_special_tokens=True)
@@ -73,25 +73,24 @@ class Text:
             )
         return ids.tolist()
 
-    def prompt(
-        self, prompt: Prompt, max_new_tokens: int, which: str = "the prompt"
-    ) -> list[int]:
-        """The tokens of a text, or a copy of a list of them. Errors call it `which`."""
+    def prompt(self, prompt: Prompt, max_new_tokens: int) -> list[int]:
+        """The tokens of a text, or a copy of a list of them."""
         if isinstance(prompt, str):
-            ids = self._fitting(prompt, which, "shorten the prompt", as_prompt=True)
-        else:
-            ids = self.checked_ids(prompt, "a prompt that is no str")
-        if not ids:
-            shape = self.shape
-            start_id = shape.end_id if shape.start_id is None else shape.start_id
-            if start_id is None:
-                raise ValueError(
-                    f"{which} is empty, "
-                    f"and {self.name} has no end-of-text token to start from"
-                )
-            ids = [start_id]
-        self._check_room(ids, max_new_tokens, which, "shorten the prompt")
-        return ids
+            return self.prompts([prompt], max_new_tokens)[0]
+        ids = self.checked_ids(prompt, "a prompt that is no str")
+        return self._checked_prompt(ids, max_new_tokens, "the prompt")
+
+    def prompts(self, texts: Sequence[str], max_new_tokens: int) -> list[list[int]]:
+        """Each text's tokens. An error says which text is at fault."""
+        names = [f"prompt {index}" for index in range(len(texts))]
+        if len(texts) == 1:
+            names = ["the prompt"]
+        for text, which in zip(texts, names, strict=True):
+            self._refuse_if_far_too_long(text, which, "shorten the prompt")
+        pairs = zip(self._encode_all(texts, as_prompts=True), names, strict=True)
+        return [
+            self._checked_prompt(ids, max_new_tokens, which) for ids, which in pairs
+        ]
 
     def conversation(
         self, messages: Messages, max_new_tokens: int | None
@@ -102,14 +101,16 @@ class Text:
         """
         which = "the conversation"
         advice = "leave out its oldest messages, or shorten them"
-        ids = self._fitting(self.render(messages), which, advice, as_prompt=False)
+        text = self.render(messages)
+        self._refuse_if_far_too_long(text, which, advice)
+        ids = self.encode(text)
         if not ids:
             raise ValueError(f"the chat template of {self.name} wrote nothing")
         if max_new_tokens is None:
             room = self.shape.context - len(ids)
             max_new_tokens = max(1, min(self.defaults.reply_tokens, room))
         limit = whole_number("max_new_tokens", max_new_tokens, 0, 2**31 - 1)
-        self._check_room(ids, limit, which, advice)
+        self._check_fits(ids, limit, which, advice)
         return ids, limit
 
     def render(self, messages: Messages) -> str:
@@ -136,32 +137,44 @@ class Text:
             )
         return self.tokenizer
 
-    def _fitting(
-        self, text: str, which: str, advice: str, as_prompt: bool
+    def _checked_prompt(
+        self, ids: list[int], max_new_tokens: int, which: str
     ) -> list[int]:
-        shape = self.shape
+        """The ids, or a start token if there are none. Errors call them `which`."""
+        if not ids:
+            shape = self.shape
+            start_id = shape.end_id if shape.start_id is None else shape.start_id
+            if start_id is None:
+                raise ValueError(
+                    f"{which} is empty, "
+                    f"and {self.name} has no end-of-text token to start from"
+                )
+            ids = [start_id]
+        self._check_fits(ids, max_new_tokens, which, "shorten the prompt")
+        return ids
+
+    def _refuse_if_far_too_long(self, text: str, which: str, advice: str) -> None:
+        context = self.shape.context
         # The tokenizer takes over 100 bytes of memory for each character, so it gets
         # ever longer beginnings before it gets the whole text.
-        length = 16 * shape.context
+        length = 16 * context
         while length < len(text):
-            if len(self.encode(text[:length])) > 2 * shape.context:
+            if len(self.encode(text[:length])) > 2 * context:
                 raise ValueError(
                     f"{which} has {len(text):,} characters, and the context holds only "
-                    f"{shape.context:,} tokens: {advice}"
+                    f"{context:,} tokens: {advice}"
                 )
             length *= 2
-        ids = self.encode(text, as_prompt)
-        if max(ids, default=0) >= shape.vocab_size:
+
+    def _check_fits(
+        self, ids: list[int], max_new_tokens: int, which: str, advice: str
+    ) -> None:
+        if max(ids) >= self.shape.vocab_size:
             raise ValueError(
                 f"the tokenizer of {self.name} does not fit its weights: "
                 f"it gives {which} the token {max(ids)}, "
-                f"and they know {shape.vocab_size:,} tokens"
+                f"and they know {self.shape.vocab_size:,} tokens"
             )
-        return ids
-
-    def _check_room(
-        self, ids: list[int], max_new_tokens: int, which: str, advice: str
-    ) -> None:
         context = self.shape.context
         room = context - len(ids)
         if max_new_tokens > room:
@@ -172,6 +185,18 @@ class Text:
                 f"{max_new_tokens:,}, but the context holds {context:,} in all:"
                 f" {advice}"
             )
+
+
+def _check_text(text: object) -> None:
+    if not isinstance(text, str):
+        raise TypeError(f"text must be a str, not {type(text).__name__}")
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise ValueError(
+            f"the text is not valid Unicode at character {error.start}:"
+            " save it as UTF-8"
+        ) from None
 
 
 def _check_messages(messages: object) -> None:

@@ -96,6 +96,7 @@ class _Rows:
     def give(self, params: list[SamplingParams]) -> None:
         params = params + [_FILLER] * (len(self.logits) - len(params))
         if params == self.params:
+            self.params = params  # The very same objects are quicker to compare.
             return
         self.params = []  # Until the sampler has all of them.
         if any(len(each.end_ids) > self.sampler.max_end_ids for each in params):
