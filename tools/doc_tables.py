@@ -6,6 +6,7 @@ the function of that name in BLOCKS. It needs no GPU.
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
 from pathlib import Path
 
 from minikernels import bench
@@ -36,7 +37,7 @@ READING = {
     "NPU models": ("npu", "aclnn.py programs.py"),
     "The language model": (
         "lm",
-        "reference.py models/llama.py rope.cu batcher.py pages.py scheduler.py",
+        "reference.py models/llama.py steps.py rope.cu batcher.py pages.py scheduler.py",
     ),
     "Attention": (
         "attention",
@@ -319,6 +320,19 @@ def serving() -> list[str]:
     ]
 
 
+def sweep() -> list[str]:
+    result = bench.recorded("sweep")
+    rows = []
+    for series, group in groupby(result.rows, lambda row: row.details["series"]):
+        cases = list(group)
+        ends = cases[0], cases[-1]
+        sizes = " to ".join(f"{row.details['size']:,}" for row in ends)
+        times = " to ".join(_device_us(row.ours) for row in ends)
+        cliffs = [f"{row.details['size']:,}" for row in cases if "note" in row.details]
+        rows.append([series, sizes, times, "; ".join(cliffs) or "none"])
+    return [_origin(result), _table(["Series", "Sizes", "µs", "Cliffs at"], rows)]
+
+
 # Each returns its paragraphs.
 BLOCKS: dict[str, Callable[[], list[str]]] = {
     block.__name__: block
@@ -334,6 +348,7 @@ BLOCKS: dict[str, Callable[[], list[str]]] = {
         llama,
         quant,
         serving,
+        sweep,
         reading,
     )
 }

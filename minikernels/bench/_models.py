@@ -1,6 +1,8 @@
 """Models of real shapes with random weights, and one decode step of each."""
 
+from dataclasses import replace
 from functools import cache
+from typing import Any
 
 import cupy
 import numpy as np
@@ -9,10 +11,12 @@ from ..lm import LanguageModel
 from ..lm.batch import Batch, Chunk, Layout, fill, tiles_in
 from ..lm.checkpoints import Shape
 from ..lm.kv_cache import KVCache
+from ..lm.layers import Linear
 from ..lm.models import GPT2, Llama
 from ..lm.steps import Steps
 from ..lm.tuned.steps import FusedSteps
-from ..runtime import Kernel, asarray, asnumpy, ceil_div, device, empty
+from ..quant import Quantized
+from ..runtime import Array, Call, Kernel, asarray, asnumpy, ceil_div, device, empty
 from ..sampling import Sampler, SamplingParams
 from ._cases import Work
 
@@ -22,7 +26,7 @@ PAGE_SIZE = 16
 def _llama(
     layers: int, width: int, heads: int, kv_heads: int, inner: int, vocab_size: int
 ) -> Shape:
-    sizes = layers, width, heads, inner, 8192, vocab_size
+    sizes = layers, width, heads, inner, 32_768, vocab_size
     return Shape(*sizes, end_id=None, model_type="llama", kv_heads=kv_heads)
 
 
@@ -55,8 +59,8 @@ def _noise() -> np.ndarray:
     return np.random.default_rng(0).normal(0, 0.02, 1_000_003)
 
 
-def random_model(name: str, dtype: str) -> LanguageModel:
-    """Speed does not depend on the weights, so all layers have copies of the same."""
+def random_model(name: str, dtype: str, bits: int | None = None) -> LanguageModel:
+    """Speed does not depend on the weights, so all layers are copies of the first."""
     noise = _noise().astype(dtype)
 
     @cache
@@ -68,7 +72,28 @@ def random_model(name: str, dtype: str) -> LanguageModel:
 
     shape = SHAPES[name]
     kind = GPT2 if shape.model_type == "gpt2" else Llama
-    return LanguageModel(name, kind(shape, read, np.dtype(dtype)))
+    network = kind(replace(shape, layers=1), read, np.dtype(dtype), bits)
+    [first] = network.layers
+    network.layers = [_copy_of_layer(first) for _ in range(shape.layers)]
+    network.shape = shape
+    return LanguageModel(name, network)
+
+
+def _copy_of_layer(layer: Any) -> Any:
+    copies = {
+        name: Linear(copy_of(part.weight), part.bias)
+        for name, part in vars(layer).items()
+        if isinstance(part, Linear)
+    }
+    return replace(layer, **copies)
+
+
+def copy_of(weight: Array | Quantized) -> Array | Quantized:
+    if isinstance(weight, Quantized):
+        packed = copy_of(weight.packed)
+        return replace(weight, packed=packed, ranges=copy_of(weight.ranges))
+    with Call(weight=weight) as call:
+        return call.result(call.copy(weight))
 
 
 def reading(size: int) -> Work:

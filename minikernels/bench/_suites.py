@@ -28,6 +28,8 @@ def run(suite: str) -> Result:
     for case in module.cases():
         print(f"{suite}: {case.name}", file=sys.stderr, flush=True)
         rows.append(compare(case))
+    if hasattr(module, "review"):
+        rows = module.review(rows)
     versions = _versions()
     if hasattr(module, "versions"):
         versions |= module.versions()

@@ -3,7 +3,6 @@
 import itertools
 import sys
 from collections.abc import Iterator
-from dataclasses import replace
 
 import cupy
 import numpy as np
@@ -12,12 +11,10 @@ from anycuda.arrays import as_tensor
 from anycuda.memory import clear_cache, memory_usage
 
 from .. import gemm, quant
-from ..lm import LanguageModel
-from ..lm.models.weights import GROUP_SIZE, Linear
 from ..runtime import asnumpy
 from ..sampling import SamplingParams
 from ._cases import Case, Work, cold_copies, random_normal
-from ._models import SHAPES, DecodeStep, narrow_type, random_model
+from ._models import SHAPES, DecodeStep, copy_of, narrow_type, random_model
 from ._peers import on_our_stream, pytorch, versions
 
 __all__ = ["cases", "versions"]
@@ -35,22 +32,18 @@ def cases() -> Iterator[Case]:
         yield _matmul(w, m)
     for m in (32, 64, 128, 512, 4096):
         yield _matmul(four, m)
+    yield _decode_step("SmolLM2-135M")
     clear_cache()
     if memory_usage().free > 5 * SHAPES[_MODEL].layer_weights:
-        yield _decode_step()
+        yield _decode_step(_MODEL)
     else:
         print(f"quant: {_MODEL} does not fit here twice", file=sys.stderr)
-
-
-def _copy_of(w: quant.Quantized) -> quant.Quantized:
-    ranges = w.ranges.view(np.uint16).copy().view(w.dtype)
-    return replace(w, packed=w.packed.copy(), ranges=ranges)
 
 
 def _matmul(w: quant.Quantized, m: int) -> Case:
     x = random_normal((m, _INPUTS), narrow_type())
     unpacked = w.dequantize()
-    copies = [_copy_of(w) for _ in range(8)]
+    copies = [copy_of(w) for _ in range(8)]
     ours = itertools.cycle(copies)
     dense = itertools.cycle(cold_copies(unpacked))
     peers: dict[str, Work] = {
@@ -84,27 +77,11 @@ def _matmul(w: quant.Quantized, m: int) -> Case:
     )
 
 
-def _decode_step() -> Case:
+def _decode_step(name: str) -> Case:
     greedy = SamplingParams(temperature=0)
-    full = DecodeStep(random_model(_MODEL, narrow_type()), 1, 201, greedy)
-    small = DecodeStep(_quantised(random_model(_MODEL, narrow_type())), 1, 201, greedy)
+    full = DecodeStep(random_model(name, narrow_type()), 1, 201, greedy)
+    small = DecodeStep(random_model(name, narrow_type(), bits=4), 1, 201, greedy)
     size = sum(matrix.nbytes for matrix in small.network.matrices)
     return Case(
-        f"{_MODEL} token, 4 bits", small, {"16 bits": full}, small.check, bytes=size
+        f"{name} token, 4 bits", small, {"16 bits": full}, small.check, bytes=size
     )
-
-
-def _quantised(model: LanguageModel) -> LanguageModel:
-    """As `bits=4` would load it. All layers are alike, so only the first is rounded."""
-    network = model.network
-    first = {
-        name: quant.quantize(part.weight, 4, GROUP_SIZE)
-        for name, part in vars(network.layers[0]).items()
-        if isinstance(part, Linear)
-    }
-    network.bits = 4
-    network.layers = [
-        replace(layer, **{name: Linear(_copy_of(w), None) for name, w in first.items()})
-        for layer in network.layers
-    ]
-    return model
