@@ -37,7 +37,7 @@ READING = {
     "NPU models": ("npu", "aclnn.py programs.py"),
     "The language model": (
         "lm",
-        "reference.py models/llama.py steps.py rope.cu batcher.py pages.py scheduler.py",
+        "reference.py models/llama.py steps.py rope.cu scheduler.py batcher.py",
     ),
     "Attention": (
         "attention",

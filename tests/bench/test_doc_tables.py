@@ -29,6 +29,7 @@ def test_a_page_agrees_with_the_recording(name):
 @pytest.mark.parametrize("name", PAGES)
 def test_no_speed_of_a_gpu_is_written_by_hand(name):
     by_hand = doc_tables.BLOCK.sub("", PAGES[name])
+    by_hand = re.sub(r"Estimate for .*", "", by_hand)  # An example's checked output.
     assert re.findall(r".*\d\s(?:µs|[GT]FLOP/s|[GT]B/s).*", by_hand) == []
 
 
