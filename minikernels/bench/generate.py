@@ -4,7 +4,7 @@ Whole calls are timed beside transformers' `generate`.
 """
 
 import sys
-import time
+import timeit
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -96,7 +96,7 @@ def _parts(step: DecodeStep, batch: int) -> dict[str, float]:
 
 
 def _from_python(model: LanguageModel, batch: int) -> dict[str, Any]:
-    """Whole calls by the clock, from the prefill to the last token."""
+    """Whole calls by the clock, from the prefill to the last token: the best of five."""
     rng = np.random.default_rng(0)
     prompts = rng.integers(0, model.shape.vocab_size, (batch, _PROMPT_TOKENS)).tolist()
     scheduler = Scheduler(model, batch, 256 * batch, prefix_cache=False)
@@ -118,9 +118,8 @@ def _from_python(model: LanguageModel, batch: int) -> dict[str, Any]:
     for name, work in sides.items():
         work()
         synchronize()
-        start = time.perf_counter()
-        work()
-        rates[name] = round(batch * _NEW_TOKENS / (time.perf_counter() - start))
+        seconds = min(timeit.repeat(work, number=1, repeat=5))
+        rates[name] = round(batch * _NEW_TOKENS / seconds)
     figures = ", ".join(f"{name} {rate:,}" for name, rate in rates.items())
     note = (
         f"Tokens a second at batch {batch}, for a whole call that writes"

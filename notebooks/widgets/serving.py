@@ -1,7 +1,10 @@
 """Chapter 16: the scheduler's own `Batcher`, with made-up tokens for a model's."""
 
+import json
 from collections.abc import Iterator, Sequence
 from functools import cache
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -180,3 +183,67 @@ def throughput(max_batch: int, requests_a_second: int) -> Picture:
         axes.dot(x, y, GREY)
     axes.dot(rate, wait, ORANGE, f"max_batch {max_batch}")
     return picture
+
+
+# By tools/record_timeline.py.
+_TIMELINES = Path(__file__).parents[1] / "data" / "timeline.json"
+_PROJECTIONS = ("qkv", "o", "gate_up", "down")
+
+
+@widget(fixed=Toggle())
+def layer_timeline(fixed: bool) -> Picture:
+    """The recorded kernels of one layer of a decode step, at two sizes of batch."""
+    recorded = json.loads(_TIMELINES.read_bytes())
+    names = "batch 64", "batch 8, fixed" if fixed else "batch 8"
+    timelines = {name: _bars_of(recorded["timelines"][name]) for name in names}
+    totals = {name: sum(bar.time for bar in bars) for name, bars in timelines.items()}
+    parts = [f"{total:.0f} µs at {name}" for name, total in totals.items()]
+    title = f"A layer takes {' and '.join(parts)}"
+    lines = []
+    for name, bars in timelines.items():
+        gemms = [f"{bar.label} {bar.time:.0f} µs" for bar in bars if bar.label]
+        lines.append(f"{name}: {', '.join(gemms)}")
+    picture = Picture(WIDTH, 250, "\n".join([f"{title}.", *lines]))
+    picture.text(4, 20, f"{title}.", bold=True)
+    caption = f"Llama-3.1-8B's shape in bfloat16. Recorded on an {recorded['card']}."
+    picture.text(4, 40, caption, size=12)
+    legend(picture, 110, 64, {"GEMM": BLUE, "attention": GREEN, "the rest": ORANGE})
+
+    def x_of(time: float) -> float:
+        return 110 + 2.8 * time
+
+    for row, (name, bars) in enumerate(timelines.items()):
+        top = 98 + 62 * row
+        picture.text(102, top + 17, name, "end")
+        start = 0.0
+        for bar in bars:
+            width = x_of(start + bar.time) - x_of(start) - 1
+            tip = f"{bar.kernel}: {bar.time:.1f} µs"
+            picture.box(x_of(start), top, width, 24, bar.colour, tip=tip)
+            if bar.label:
+                middle = x_of(start + bar.time / 2)
+                picture.text(middle, top - 5, bar.label, "middle", size=11)
+                picture.text(middle, top + 37, f"{bar.time:.0f}", "middle", size=11)
+            start += bar.time
+    for time in range(0, 250, 50):
+        picture.text(x_of(time), 222, time, "middle", size=12, colour=GREY)
+    picture.text(x_of(112), 242, "µs from the start of the layer", "middle", size=12)
+    return picture
+
+
+class _Bar(NamedTuple):
+    kernel: str
+    time: float
+    colour: str
+    label: str = ""
+
+
+def _bars_of(kernels: list[tuple[str, float]]) -> list[_Bar]:
+    projections = iter(_PROJECTIONS)
+    bars = []
+    for kernel, time in kernels:
+        if kernel in ("hopper", "split_k_tensor_core", "few_rows"):
+            bars.append(_Bar(kernel, time, BLUE, next(projections)))
+        else:
+            bars.append(_Bar(kernel, time, GREEN if "decode" in kernel else ORANGE))
+    return bars
