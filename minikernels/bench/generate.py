@@ -96,7 +96,7 @@ def _parts(step: DecodeStep, batch: int) -> dict[str, float]:
 
 
 def _from_python(model: LanguageModel, batch: int) -> dict[str, Any]:
-    """Whole calls by the clock, from the prefill to the last token: the best of five."""
+    """Whole calls by the clock, prefill included: the best of five."""
     rng = np.random.default_rng(0)
     prompts = rng.integers(0, model.shape.vocab_size, (batch, _PROMPT_TOKENS)).tolist()
     scheduler = Scheduler(model, batch, 256 * batch, prefix_cache=False)
