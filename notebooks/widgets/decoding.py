@@ -12,7 +12,7 @@ _WORDS = _SENTENCE.split()
 _PROMPT = 3
 
 
-@widget(new_tokens=Slider(1, len(_WORDS) - _PROMPT, 1, start=6), cache=Toggle())
+@widget(new_tokens=Slider(1, len(_WORDS) - _PROMPT, 1, start=5), cache=Toggle())
 def kv_cache(new_tokens: int, cache: bool) -> Picture:
     """Which tokens go through the model at each step."""
     colours = {"goes through the model": ORANGE}

@@ -190,11 +190,11 @@ _TIMELINES = Path(__file__).parents[1] / "data" / "timeline.json"
 _PROJECTIONS = ("qkv", "o", "gate_up", "down")
 
 
-@widget(fixed=Toggle())
-def layer_timeline(fixed: bool) -> Picture:
+@widget(after_the_fix=Toggle())
+def layer_timeline(after_the_fix: bool) -> Picture:
     """The recorded kernels of one layer of a decode step, at two sizes of batch."""
     recorded = json.loads(_TIMELINES.read_bytes())
-    names = "batch 64", "batch 8, fixed" if fixed else "batch 8"
+    names = "batch 64", "batch 8, fixed" if after_the_fix else "batch 8"
     timelines = {name: _bars_of(recorded["timelines"][name]) for name in names}
     totals = {name: sum(bar.time for bar in bars) for name, bars in timelines.items()}
     parts = [f"{total:.0f} µs at {name}" for name, total in totals.items()]
