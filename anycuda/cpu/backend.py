@@ -196,6 +196,8 @@ class CpuProgram:
 
     def raise_if_stopped(self, outcome: dict[str, Any], geometry: Geometry) -> None:
         why, block, thread, line, text = outcome["stop"]
+        if not why:
+            return
         who = (
             f"thread {index_text(thread, geometry.block)} of block"
             f" {index_text(block, geometry.grid)}"

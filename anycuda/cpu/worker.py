@@ -119,6 +119,7 @@ class Worker:
         self.connection = connection
         self.cores = cores
         self.segments: dict[int, mmap.mmap] = {}
+        self.starts: dict[int, int] = {}  # Each segment's address.
         self.kernels: dict[str, Loaded] = {}
         self.arenas: list[arena.Arena] = []
         self.threads = ThreadPoolExecutor(cores)
@@ -127,7 +128,7 @@ class Worker:
         while True:
             dropped, added, jobs = self.connection.recv()
             for number in dropped:
-                del self.segments[number]
+                del self.segments[number], self.starts[number]
             for number, size, name in added:
                 if sys.platform == "win32":
                     self.segments[number] = mmap.mmap(-1, size, tagname=name)
@@ -135,8 +136,12 @@ class Worker:
                     descriptor = reduction.recv_handle(self.connection)
                     self.segments[number] = mmap.mmap(descriptor, size)
                     os.close(descriptor)
+                self.starts[number] = _start_of(self.segments[number])
             try:
-                self.connection.send([self.run(job) for job in jobs])
+                # Python is faster in one go than between kernels, which push it out of
+                # the processor's caches.
+                launches = [self.prepare(job) for job in jobs]
+                self.connection.send(list(map(self.run, jobs, launches)))
             except (OSError, MemoryError, AttributeError) as error:
                 self.connection.send([{"refused": str(error)}] * len(jobs))
 
@@ -144,24 +149,21 @@ class Worker:
         if pool_address == 0:
             return 0
         segment, offset = divmod(pool_address, 1 << _SEGMENT_SHIFT)
-        return _start_of(self.segments[segment]) + offset
+        return self.starts[segment] + offset
 
-    def run(self, job: dict[str, Any]) -> dict[str, Any]:
+    def prepare(self, job: dict[str, Any]) -> Launch:
+        """Loads a job's kernel, and lays out its arguments."""
         if job["library"] not in self.kernels:
             self.kernels[job["library"]] = Loaded(job)
         kernel = self.kernels[job["library"]]
-        kernel.write_variables(job["values"])
-        before = kernel.read_variables()
-
         values = list(job["arguments"])
         for index, start in job["pointers"]:
             value = values[index]
             pool_address = int.from_bytes(value[start : start + 8], "little")
             pointer = self.pointer(pool_address).to_bytes(8, "little")
             values[index] = value[:start] + pointer + value[start + 8 :]
-        arguments, _storage = _laid_out(values)  # Both must outlive the launch.
+        arguments, storage = _laid_out(values)
         watched = (c_void_p * len(job["watcher"]))(*map(self.pointer, job["watcher"]))
-        printed = printing.buffer_in(self.segments[printing.BUFFER_SEGMENT])
         launch = Launch(
             entry=kernel.entry,
             arguments=ctypes.addressof(arguments),
@@ -169,11 +171,18 @@ class Worker:
             block=job["block"],
             dynamic_shared_bytes=job["shared_mem"],
             stack_bytes=job["stack_bytes"],
-            printed=ctypes.addressof(printed),
-            print_capacity=len(printed),
+            printed=self.starts[printing.BUFFER_SEGMENT],
+            print_capacity=printing.BUFFER_WORDS,
             watcher_arguments=ctypes.addressof(watched),
             variables=ctypes.addressof(kernel.addresses),
         )
+        launch.buffers = arguments, storage, watched  # They must live as long as it.
+        return launch
+
+    def run(self, job: dict[str, Any], launch: Launch) -> dict[str, Any]:
+        kernel = self.kernels[job["library"]]
+        kernel.write_variables(job["values"])
+        before = kernel.read_variables()
         if job["scratch_bytes"]:
             scratch = mmap.mmap(-1, job["scratch_bytes"], access=mmap.ACCESS_COPY)
             launch.scratch = _start_of(scratch)
@@ -189,6 +198,10 @@ class Worker:
         changes = {name: data for name, data in after.items() if data != before[name]}
         # The jobs of a graph that share variables have one dict.
         job["values"] |= changes
+        printed = ""
+        if launch.print_words:
+            buffer = printing.buffer_in(self.segments[printing.BUFFER_SEGMENT])
+            printed = printing.take_text(buffer, launch.print_words)
         return {
             "stop": (
                 launch.stop,
@@ -197,7 +210,7 @@ class Worker:
                 launch.stop_line,
                 launch.stop_text,
             ),
-            "printed": printing.take_text(printed, launch.print_words),
+            "printed": printed,
             "values": changes,
         }
 
@@ -217,7 +230,8 @@ class Worker:
         others = [self.threads.submit(run, address) for address in rest]
         run(first)
         for other in others:
-            other.result()
+            if not other.cancel():  # One that has not woken yet has nothing left to do.
+                other.result()
 
     @contextmanager
     def shared_memory_guarded(self, static: int, launch: Launch) -> Iterator[None]:
