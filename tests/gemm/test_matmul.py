@@ -268,3 +268,14 @@ def test_random_init_refuses_what_it_cannot_fill():
         gemm.random_init(np.broadcast_to(1.0, 4))
     with pytest.raises(ValueError, match="seed"):
         gemm.random_init(np.zeros(4), seed=-1)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+def test_on_the_cpu_a_row_has_the_same_bits_among_any_others(on_cpu, problem, dtype):
+    """Few rows are streamed, many go in tiles, and 101 make a block of each kind."""
+    case = problem(101, 107, 405, dtype)
+    c = gemm.matmul(case.a, case.b, bias=case.bias)
+    case.check(c, bias=True)
+    for rows in 1, 12, 13, 95:
+        last = gemm.matmul(case.a[-rows:], case.b, bias=case.bias)
+        np.testing.assert_array_equal(last, c[-rows:])

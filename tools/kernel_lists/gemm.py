@@ -22,6 +22,7 @@ def _ladder() -> list[Kernel]:
 def _tuned() -> list[Kernel]:
     launches = [
         tuned.cpu_gemm("float32"),
+        tuned.cpu_gemm("float16"),
         tuned.split_k("float32", 4, 8, aligned=False),
         tuned.split_k("float16", 1, 4, aligned=True),
         tuned.split_k("bfloat16", 1, 4, aligned=True),

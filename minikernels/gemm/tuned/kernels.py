@@ -67,6 +67,21 @@ def split_k_tensor_core(
 
 @cache
 def cpu_gemm(dtype: str) -> GemmLaunch:
-    """A GEMM for the CPU device, with one thread in a block."""
-    kernel = get("cpu_gemm", ELEMENT=np.dtype(dtype), BM=32, BN=384)
-    return GemmLaunch(kernel, dtype, 32, 384, (1,))
+    """A GEMM for the CPU device, with one thread in a block.
+
+    A wide strip lets few rows stream B, and the other sizes fill the shared memory.
+    """
+    block_m, block_n, block_k = 96, 384, 48
+    # A tile's sums fill 12 of AVX2's 16 registers, or 24 of Arm's 32.
+    tile_m, tile_n = 6, 16
+    kernel = get(
+        "cpu_gemm",
+        ELEMENT=np.dtype(dtype),
+        BM=block_m,
+        BN=block_n,
+        BK=block_k,
+        TM=tile_m,
+        TN=tile_n,
+    )
+    shared = 4 * (block_m * block_n + tile_m * block_k + block_k * block_n)
+    return GemmLaunch(kernel, dtype, block_m, block_n, (1,), shared)
