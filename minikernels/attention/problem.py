@@ -54,11 +54,13 @@ class AttentionProblem:
 
 
 def run_attention(kernel: str, call: Call, problem: AttentionProblem) -> None:
-    """Fills `problem.out`, with a kernel from `KERNELS` or `DECODE_KERNELS`."""
+    """Fills `problem.out`, with one of `KERNELS` or `DECODE_KERNELS`, or "cpu"."""
     if kernel == "naive":
         _run_naive(call, problem)
     elif kernel == "hopper":
         _run_hopper(call, problem)
+    elif kernel == "cpu":
+        _run_on_cpu(problem)
     elif kernel in kernels.KERNELS:
         _run_rung(kernel, problem)
     else:
@@ -87,6 +89,12 @@ def _run_rung(rung: str, problem: AttentionProblem) -> None:
     blocks = batch * heads * ceil_div(q_len, launch.queries)
     args = problem.q, problem.k, problem.v, problem.out, *problem.last_args
     launch.kernel(blocks, launch.threads, args, launch.shared_mem)
+
+
+def _run_on_cpu(problem: AttentionProblem) -> None:
+    batch, heads, q_len = problem.sizes
+    args = problem.q, problem.k, problem.v, problem.out, *problem.last_args
+    problem.variant.kernel("cpu_attention")(batch * heads * q_len, 1, args)
 
 
 def _run_hopper(call: Call, problem: AttentionProblem) -> None:

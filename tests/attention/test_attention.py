@@ -9,8 +9,10 @@ from ml_dtypes import bfloat16
 import minikernels as mk
 from minikernels import attention
 from minikernels.attention import kernels, reference
+from minikernels.attention.problem import run_attention
 from minikernels.attention.tuned import pick
 from minikernels.lm.batch import TILE, Batch
+from minikernels.lm.launchers import attention_problem
 from minikernels.lm.tuned.launchers import attend
 
 TOLERANCE = {"float32": 2e-5, "float16": 3e-3, "bfloat16": 2.5e-2}
@@ -522,3 +524,33 @@ def test_on_the_cpu_prefill_and_decode_give_the_same_bits(rng):
     several = attention.prefill(q, k, v, block_table=table, seq_lens=lengths)
     one = attention.decode(q[:, :, 3], k, v, table, lengths - 2)
     np.testing.assert_array_equal(one, several[:, :, 3])
+
+
+def cpu_attention(q, k, v, table, lengths):
+    """A model's kernel for the CPU device. `q` is [batch, q_len, heads, head_dim]."""
+    out = np.zeros_like(q)
+    with mk.runtime.Call() as call:
+        run_attention("cpu", call, attention_problem(q, k, v, out, table, lengths))
+    return out
+
+
+@pytest.mark.usefixtures("on_cpu")
+@pytest.mark.parametrize(
+    ("dtype", "head_dim", "page_size"),
+    [("float32", 20, 5), slow("bfloat16", 256, 16), slow("float16", 6, 1)],
+)
+def test_a_models_kernel_for_the_cpu(rng, dtype, head_dim, page_size):
+    k, v, table, lengths = random_cache(
+        rng, [130, 0, 64, 3], 2, dtype, head_dim, page_size
+    )
+    q = rng.standard_normal((4, 5, 6, head_dim)).astype(dtype)
+    several = cpu_attention(q, k, v, table, lengths)
+    for query in range(5):
+        seen = np.maximum(lengths - 4 + query, 0)
+        one = cpu_attention(q[:, query, None].copy(), k, v, table, seen)[:, 0]
+        assert_close(one, reference.decode(q[:, query], k, v, table, seen), one)
+        np.testing.assert_array_equal(one, several[:, query])
+    with mk.xray() as reports:
+        cpu_attention(q, k, v, table, lengths)
+    (report,) = reports
+    assert (report.findings, report.warnings, report.first_nan) == ([], [], None)

@@ -26,9 +26,10 @@ def instances() -> list[Kernel]:
         *(launch_of(name, paged, 1).kernel for name in TENSOR[:2]),
         launch_of("hopper", replace(paged, page_size=0), 1).kernel,
         launch_of("hopper", AttentionVariant(paged.dtype, 256), 1).kernel,
-        *map(odd.kernel, ["naive_softmax", "naive_output", "flash"]),
+        *map(odd.kernel, ["naive_softmax", "naive_output", "flash", "cpu_attention"]),
         decode_launch(paged, group=4, shared_memory=64 * 1024).kernel,
         merge_kernel(paged),
+        paged.kernel("cpu_attention"),
         paged_prefill.launch_for(paged, group=4).kernel,
         paged_prefill.launch_for(replace(paged, head_dim=64), group=1).kernel,
     ]

@@ -11,7 +11,7 @@ from ...attention.problem import AttentionProblem, run_attention
 from ...attention.tuned import paged_prefill
 from ...attention.tuned.pick import best_decode
 from ...gemm.linear import linear as gemm_linear
-from ...runtime import Array, Call, ceil_div, empty_beside
+from ...runtime import Array, Call, ceil_div, device, empty_beside, interceptor
 from ...sampling import Sampler, SamplingParams
 from .. import kernels, launchers
 from ..batch import TILE, Batch
@@ -36,6 +36,8 @@ def linear(x: Array, weight: Array, bias: Array | None = None) -> Array:
 
 
 def gelu(x: Array) -> Array:
+    if _picks_for_cpu(x):
+        return _activate_on_cpu("cpu_gelu", x, x.shape[1])
     if not _is_worth_packing(x):
         return launchers.gelu(x)
     y = empty_beside(x, x.shape, x.dtype)
@@ -45,6 +47,8 @@ def gelu(x: Array) -> Array:
 
 
 def swiglu(gate_up: Array) -> Array:
+    if _picks_for_cpu(gate_up):
+        return _activate_on_cpu("cpu_swiglu", gate_up, gate_up.shape[1] // 2)
     if not _is_worth_packing(gate_up):
         return launchers.swiglu(gate_up)
     tokens = len(gate_up)
@@ -55,8 +59,24 @@ def swiglu(gate_up: Array) -> Array:
     return y
 
 
+def _picks_for_cpu(x: Array) -> bool:
+    """Whether to run the CPU device's own kernels. The X-ray shows those of a GPU.
+
+    The size of `x` has no say, so a token's bits are the same in any batch.
+    """
+    if not isinstance(x, np.ndarray) or interceptor.get():
+        return False
+    return device().kind == "cpu"
+
+
+def _activate_on_cpu(name: str, x: Array, width: int) -> Array:
+    y = empty_beside(x, (len(x), width), x.dtype)
+    kernels.get(name, x.dtype)(len(x), 1, (x, y, width))
+    return y
+
+
 def _is_worth_packing(x: Array) -> bool:
-    """On the CPU device one kernel does all, so a token's bits are always the same."""
+    """Whether `x` is on a GPU, and so large that memory sets the speed."""
     return not isinstance(x, np.ndarray) and x.shape[1] % 16 == 0 and x.size >= 2**16
 
 
@@ -83,8 +103,11 @@ def add_layer_norm(
     tokens, width = residual.shape
     warps = ceil_div(width, 4 * 32)  # A thread takes four columns.
     y = empty_beside(residual, residual.shape, gain.dtype)
-    kernel = kernels.get("fused_add_layer_norm", gain.dtype)
-    kernel(tokens, 32 * warps, (residual, x, gain, bias, y, width, epsilon))
+    args = residual, x, gain, bias, y, width, epsilon
+    if _picks_for_cpu(residual):
+        kernels.get("cpu_add_norm", gain.dtype)(tokens, 1, args)
+    else:
+        kernels.get("fused_add_layer_norm", gain.dtype)(tokens, 32 * warps, args)
     return y
 
 
@@ -93,11 +116,15 @@ def add_rms_norm(
 ) -> Array:
     """The same for RMSNorm, with any width that is a multiple of 4."""
     tokens, width = residual.shape
-    # On the CPU device, threads that wait for each other are slow.
+    y = empty_beside(residual, residual.shape, gain.dtype)
+    if _picks_for_cpu(residual):
+        kernel = kernels.get("cpu_add_norm", gain.dtype)
+        kernel(tokens, 1, (residual, x, gain, None, y, width, epsilon))
+        return y
+    # Under the X-ray, threads that wait for each other are slow.
     most_threads = 32 if isinstance(residual, np.ndarray) else 512
     packs = ceil_div(width, 4 * most_threads)
     warps = ceil_div(width, 4 * 32 * packs)
-    y = empty_beside(residual, residual.shape, gain.dtype)
     kernel = kernels.get("fused_add_rms_norm", gain.dtype, packs)
     kernel(tokens, 32 * warps, (residual, x, gain, y, width, epsilon))
     return y
@@ -127,6 +154,9 @@ def rope_and_store(
     while team < 32 and team * pack < head_dim // 2:
         team *= 2
     heads_in_a_block = 128 // team
+    if _picks_for_cpu(qkv):  # There a thread is expensive, so it takes a whole head.
+        team = 1
+        heads_in_a_block = min(all_heads, 128)
     grid = (tokens, ceil_div(all_heads, heads_in_a_block))
     kernel = kernels.get("rope_and_store", qkv.dtype, pack, team)
     kernel(grid, (team, heads_in_a_block), args)
@@ -164,7 +194,9 @@ def attend(q: Array, k_cache: Array, v_cache: Array, batch: Batch) -> Array:
 
 
 def _attention_kernel(job: AttentionProblem, call: Call) -> str:
-    """On the CPU device one kernel does all, so a token's bits are always the same."""
+    """On the CPU device the batch has no say, so a token's bits are always the same."""
+    if _picks_for_cpu(job.q):
+        return "cpu"
     if call.device.kind == "cpu" or job.variant.head_dim % 8:
         return "online"
     if job.q.shape[1] == 1:
