@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from ctypes import c_char_p, c_int, c_uint, c_uint64, c_void_p
-from functools import partial
+from functools import lru_cache, partial
 from multiprocessing import reduction
 from typing import TYPE_CHECKING, Any
 
@@ -123,6 +123,9 @@ class Worker:
         self.kernels: dict[str, Loaded] = {}
         self.arenas: list[arena.Arena] = []
         self.threads = ThreadPoolExecutor(cores)
+        # A graph's launches come again and again. An entry never goes stale, since no
+        # two segments get the same number.
+        self.arguments = lru_cache(maxsize=4096)(self._arguments)
 
     def serve(self) -> None:
         while True:
@@ -151,18 +154,26 @@ class Worker:
         segment, offset = divmod(pool_address, 1 << _SEGMENT_SHIFT)
         return self.starts[segment] + offset
 
-    def prepare(self, job: dict[str, Any]) -> Launch:
-        """Loads a job's kernel, and lays out its arguments."""
-        if job["library"] not in self.kernels:
-            self.kernels[job["library"]] = Loaded(job)
-        kernel = self.kernels[job["library"]]
-        values = list(job["arguments"])
-        for index, start in job["pointers"]:
+    def _arguments(
+        self, given: tuple[bytes, ...], pointers: tuple[tuple[int, int], ...]
+    ) -> tuple[Any, Any]:
+        """Lays out arguments, with their pointers as this process has them."""
+        values = list(given)
+        for index, start in pointers:
             value = values[index]
             pool_address = int.from_bytes(value[start : start + 8], "little")
             pointer = self.pointer(pool_address).to_bytes(8, "little")
             values[index] = value[:start] + pointer + value[start + 8 :]
-        arguments, storage = _laid_out(values)
+        return _laid_out(values)
+
+    def prepare(self, job: dict[str, Any]) -> Launch:
+        """Loads a job's kernel, and describes its launch to the scheduler."""
+        if job["library"] not in self.kernels:
+            self.kernels[job["library"]] = Loaded(job)
+        kernel = self.kernels[job["library"]]
+        arguments, storage = self.arguments(
+            tuple(job["arguments"]), tuple(job["pointers"])
+        )
         watched = (c_void_p * len(job["watcher"]))(*map(self.pointer, job["watcher"]))
         launch = Launch(
             entry=kernel.entry,
