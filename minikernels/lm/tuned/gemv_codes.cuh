@@ -30,10 +30,6 @@ struct MyWeights {
       for (int j = 0; j < PER_WORD; j++) {
         float code = (words[i] >> (j * BITS)) & MASK;
         weights[i][j] = code * float(my_ranges[i].scale) + float(my_ranges[i].offset);
-#if __CUDA_ARCH__ >= 900
-        // Without this, the compiler would put off the unpacking until after the wait.
-        asm volatile("" : "+f"(weights[i][j]));
-#endif
         total += weights[i][j];
       }
     }
