@@ -18,6 +18,9 @@ _TEMPLATES = (
     "restore_logits",
     "fused_add_layer_norm",
     "gelu_packed",
+    "cpu_add_norm",
+    "cpu_gelu",
+    "cpu_swiglu",
     "swiglu_packed",
 )
 
