@@ -450,6 +450,7 @@ def test_a_step_does_no_more_work_behind_a_long_queue(cpu_llama):
         for _ in range(queued):
             scheduler.add([5], GREEDY, 9)
         scheduler.step()
+        gc.collect()  # Or the finalisers of earlier tests' garbage might be counted.
         lines = []
 
         def trace(frame, *_):
