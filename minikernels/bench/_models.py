@@ -13,14 +13,13 @@ from ..lm.checkpoints import Shape
 from ..lm.kv_cache import KVCache
 from ..lm.layers import Linear
 from ..lm.models import GPT2, Llama
+from ..lm.runner import PAGE_SIZE
 from ..lm.steps import Steps
 from ..lm.tuned.steps import FusedSteps
 from ..quant import Quantized
 from ..runtime import Array, Call, Kernel, asarray, asnumpy, ceil_div, device, empty
 from ..sampling import Sampler, SamplingParams
 from ._cases import Work
-
-PAGE_SIZE = 16
 
 
 def _llama(

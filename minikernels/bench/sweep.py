@@ -15,13 +15,14 @@ from ..gemm.launch import run
 from ..gemm.linear import linear
 from ..lm import LanguageModel, Scheduler, reference
 from ..lm.batch import Chunk, Layout, fill, tiles_in
+from ..lm.runner import PAGE_SIZE
 from ..lm.tuned.graphs import padded
 from ..lm.tuned.launchers import attend
 from ..runtime import Call, asarray, asnumpy, device
 from ..sampling import SamplingParams
 from ._cases import Case, Work, cold_copies, random_normal
 from ._cliffs import with_notes as review
-from ._models import PAGE_SIZE, DecodeStep, narrow_type, random_model
+from ._models import DecodeStep, narrow_type, random_model
 
 __all__ = ["cases", "review"]
 
