@@ -3,7 +3,7 @@
 `xray` runs a launch on the CPU, and reports its races and its memory traffic.
 """
 
-from .arrays import Call, asarray, asnumpy, empty, synchronize
+from .arrays import Call, asarray, asnumpy, empty, synchronize, zeros
 from .backend import Array, Device
 from .devices import device, use
 from .errors import KernelError
@@ -36,4 +36,5 @@ __all__ = [
     "synchronize",
     "use",
     "xray",
+    "zeros",
 ]

@@ -161,6 +161,12 @@ class Call:
         native = np.dtype(dtype).newbyteorder("=")
         return self.backend.empty(tuple(map(int, sizes)), native)
 
+    def zeros(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> Array:
+        array = self.empty(shape, dtype)
+        # As bytes, since not every version of CuPy can fill an array of bfloat16.
+        array.reshape(-1).view(np.uint8).fill(0)
+        return array
+
     def copy(self, value: Array, dtype: DTypeLike | None = None) -> Array:
         """A new contiguous device array with these values."""
         source = view(value)
@@ -251,6 +257,12 @@ def empty(shape: int | tuple[int, ...], dtype: DTypeLike = np.float32) -> Array:
     """
     with Call() as call:
         return call.empty(shape, dtype)
+
+
+def zeros(shape: int | tuple[int, ...], dtype: DTypeLike = np.float32) -> Array:
+    """A device array full of zeros, such as one that kernels will add to."""
+    with Call() as call:
+        return call.zeros(shape, dtype)
 
 
 def synchronize() -> None:

@@ -1,6 +1,16 @@
 """The GPU kernels inside an inference engine, to read, run and X-ray, on any laptop."""
 
-from .runtime import Kernel, KernelError, asarray, asnumpy, ceil_div, device, empty, use
+from .runtime import (
+    Kernel,
+    KernelError,
+    asarray,
+    asnumpy,
+    ceil_div,
+    device,
+    empty,
+    use,
+    zeros,
+)
 from .xray import xray
 
 __all__ = [
@@ -13,4 +23,5 @@ __all__ = [
     "empty",
     "use",
     "xray",
+    "zeros",
 ]

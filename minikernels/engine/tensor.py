@@ -29,8 +29,7 @@ class Tensor:
             )
         sizes = tuple(shape) if isinstance(shape, tuple | list) else (shape,)
         with Call() as call, room_for(f"a tensor of shape {shape}"):
-            self.data = call.empty(sizes, np.float32)
-            self.data.fill(0)
+            self.data = call.zeros(sizes, np.float32)
 
     @classmethod
     def from_host(cls, values: Array) -> "Tensor":

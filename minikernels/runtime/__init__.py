@@ -20,6 +20,7 @@ from anycuda.arrays import (
     library_of,
     synchronize,
     view,
+    zeros,
 )
 from anycuda.backend import (
     MAX_STATIC_SHARED,
@@ -98,6 +99,7 @@ __all__ = [
     "use",
     "view",
     "whole_number",
+    "zeros",
 ]
 
 include_folders.append(Path(__file__).with_name("include"))

@@ -39,6 +39,33 @@ def test_there_and_back(dtype, shape, rng):
     assert back is not on_device and back.shape == x.shape and (back == x).all()
 
 
+@pytest.mark.parametrize("dtype", [np.float32, ml_dtypes.bfloat16, np.uint8, bool])
+@pytest.mark.parametrize("shape", [(), 3, (0, 3), (5, 7)])
+def test_zeros_are_on_the_device(dtype, shape):
+    mk.asarray(np.ones(shape, dtype))  # Its memory is the next to be handed out.
+    x = mk.zeros(shape, dtype)
+    assert mk.asarray(x) is x and x.dtype == dtype
+    assert np.array_equal(mk.asnumpy(x), np.zeros(shape, dtype))
+
+
+def test_a_kernel_may_add_to_zeros_but_not_to_an_empty_array():
+    count = mk.Kernel("__global__ void count(float* x) { atomicAdd(x, 1); }", "count")
+    total = mk.zeros(1)
+    assert not count.xray(2, 32, (total,)).findings
+    count(2, 32, (total,))
+    assert mk.asnumpy(total).tolist() == [64]
+    with mk.use("cpu"):
+        [finding] = count.xray(2, 32, (mk.empty(1),)).findings
+    assert finding.kind == "uninitialized"
+
+
+def test_zeros_refuses_what_empty_does():
+    with pytest.raises(ValueError, match="shape"):
+        mk.zeros((2, -1))
+    with pytest.raises(TypeError, match="one tuple"):
+        mk.zeros(2, 3)
+
+
 def test_what_is_not_numbers_is_refused():
     with pytest.raises(TypeError, match="numbers"):
         mk.asarray(["a"])
