@@ -24,6 +24,7 @@ from .judging.rules import (
     no_warning,
     through_shared_memory,
 )
+from .judging.speed import Section
 from .judging.tiles import TileExercise, TileProject, tile_case
 from .judging.values import LOWEST, Draw, Floats
 
@@ -41,6 +42,7 @@ __all__ = [
     "LauncherExercise",
     "OneOf",
     "Project",
+    "Section",
     "Size",
     "TileExercise",
     "TileProject",

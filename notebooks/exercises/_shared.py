@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from minikernels.workbook.exercises import BLOCK, Draw, Floats, OneOf, Size
+from minikernels.workbook.exercises import BLOCK, Draw, Floats, OneOf, Section, Size
 
 SMALL_BLOCK = replace(BLOCK, usual=4)  # For verdicts that a beginner can trace.
 WARPS = replace(BLOCK, step=32)
@@ -18,6 +18,18 @@ ANY = Floats(1e30, also=(-np.inf, np.inf))
 LOGITS = Floats(also=(-np.inf,))
 HALVES = Floats(60_000)  # Nearly all that float16 can hold.
 TERMS = Floats(also=(-np.inf, np.inf))  # Of a sum, which must not overflow by itself.
+
+# Where the book first teaches how to lift each of the estimate's limits.
+SECTIONS = {
+    "DRAM": Section("06_gemm_memory", "The roofline"),
+    "L2": Section("06_gemm_memory", "Rung 3: load once, and share"),
+    "L1 and shared memory": Section(
+        "07_gemm_registers", "Rung 4: a tile for each thread"
+    ),
+    "arithmetic": Section("07_gemm_registers", "Rung 5: 16 bytes at a time"),
+    "atomics": Section("01_inside_a_kernel", "Shuffles and atomics"),
+    "too little parallelism": Section("08_tensor_cores", "One token at a time"),
+}
 
 
 def padded_history(

@@ -165,6 +165,7 @@ def test_the_books_own_sizes_are_within_its_statements(name):
         *exercise.inputs.together,
         *([budgets] if isinstance(budgets, dict) else budgets),
         *getattr(exercise, "timed_sizes", []),
+        *getattr(exercise, "tuned_sizes", []),
     ]:
         for axis, size in sizes.items():
             assert size in exercise.inputs.axes[axis].values

@@ -107,7 +107,9 @@ def test_a_function_comes_from_an_answer_as_it_was_saved(rng):
 def test_real_times_are_taken_on_copies_of_the_arrays():
     """Or a kernel that works in place would then be judged wrong."""
     project = exercises.PROJECTS["my_penalties"]
-    [line] = project.timed_on(mk.device(), project.function(project.solution))
+    [line] = project.plain_goal.timed_on(
+        mk.device(), project.function(project.solution)
+    )
     assert f"timed on this {mk.device().name}" in line
 
 

@@ -64,7 +64,7 @@ def bundle(exercise: Exercise, verdict: Verdict) -> dict[str, str]:
         parts.append(_folded("The inputs of this task", _as_hint(str(exercise.inputs))))
     solution = ""
     if not hides_solutions(Path()):
-        listing = listing_of(exercise.solution, exercise.language)
+        listing = listing_of(exercise.solution_for(verdict), exercise.language)
         solution = _folded("Solution", listing.html())
     hints = exercise.hints_for(verdict)
     if verdict.tier is None:

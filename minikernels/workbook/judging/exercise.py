@@ -18,7 +18,7 @@ class Verdict:
     """Whether an answer has passed, and why.
 
     `report` is the X-ray of the launch that failed, when it helps to see one. A
-    project's verdict has a `tier`, from 0 to 3. It has passed from tier 1 on.
+    project's verdict has a `tier`, from 0 to 4. It has passed from tier 1 on.
     """
 
     passed: bool
@@ -62,6 +62,10 @@ class Exercise(ABC):
 
     def hints_for(self, verdict: Verdict) -> Sequence[str]:
         return () if verdict.passed else self.hints
+
+    def solution_for(self, verdict: Verdict) -> str:
+        """The solution to show under this verdict."""
+        return self.solution
 
     @abstractmethod
     def judge(self, source: str) -> Verdict:

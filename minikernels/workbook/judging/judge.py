@@ -18,6 +18,7 @@ from ...xray import Report, TooLarge, xray
 from .explaining import TOO_MUCH_WORK, Wrong, clues_in, excerpt, fault_of, right_but
 from .inputs import Choice, Inputs, Size
 from .launches import Launch, handled_by
+from .progress import now_doing
 from .rules import no_warning
 from .shrinking import Shrinker
 
@@ -103,7 +104,9 @@ class Judge(Generic[Input]):
 
     def try_inputs(self, inputs: Inputs[Input]) -> None:
         """Tries every input that is drawn from the statement."""
-        for choice in inputs.choices():
+        choices = list(inputs.choices())
+        for number, choice in enumerate(choices, 1):
+            now_doing(f"input {number} of {len(choices)}")
             if failure := self._attempt(inputs, choice):
                 raise self._shrunk(inputs, choice, failure).explained()
             self.count += 1
@@ -248,6 +251,7 @@ class Judge(Generic[Input]):
 
         def fails(plainer: Choice) -> bool:
             nonlocal failure
+            now_doing("shrinking an input that fails")
             found = self._attempt(inputs, plainer)
             failure = found or failure
             return found is not None

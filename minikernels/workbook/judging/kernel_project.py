@@ -3,29 +3,23 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
-from anycuda.xray.gpus import gpu_named
-from anycuda.xray.views.estimate_picture import written_time
-
-from ...drawing import counted
-from ...runtime import Device, device, use
-from ...xray import Estimate, Report
+from ...runtime import use
+from ...xray import Report
 from .case import Case, Function
 from .exercise import Verdict
 from .explaining import Wrong
 from .inputs import Sizes
-from .judge import Judge
-from .launches import Launch, estimates, times_on
-from .project import SLOWEST, Project, in_words, time_verdict, traffic_verdict
+from .progress import now_doing
+from .project import SLOWEST, SLOWEST_IF_TUNED, Project, time_verdict, traffic_verdict
 from .python_answers import IMPORTS, defined_in
 from .rules import coalesced, over_budget
+from .speed import Section, SpeedGoal, judge_of
 from .witness import check_witnessed
-
-_BLOCKS_ON_AN_SM = 32
 
 
 @dataclass(kw_only=True)
@@ -34,7 +28,9 @@ class KernelProject(Project):
 
     Tier 1 is the calls that `cases` makes, and those drawn from the `inputs`. Tier 2 is
     a call of the `budget_sizes`, whose counters `budget` caps, summed over its
-    launches. Tier 3 is a call of each of the `timed_sizes`.
+    launches. Tier 3 is a call of each of the `timed_sizes`, and tier 4 of each of the
+    `tuned_sizes`. `sections` has, for each limit of the estimate, the part of the book
+    that an answer which misses tier 4 is sent to.
     """
 
     cases: Callable[[np.random.Generator], Iterable[Case]] = field(
@@ -43,7 +39,14 @@ class KernelProject(Project):
     budget_sizes: Sizes = field(repr=False)
     budget: Mapping[str, int] = field(repr=False)
     timed_sizes: tuple[Sizes, ...] = field(repr=False)
+    tuned_sizes: tuple[Sizes, ...] = field(default=(), repr=False)
+    sections: Mapping[str, Section] = field(default_factory=dict, repr=False)
     imports: ClassVar[str] = IMPORTS
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.tuned_solution and not self.tuned_sizes:
+            raise ValueError(f"{self.name} has a tuned_solution, but no tuned_sizes")
 
     def load(self, source: str) -> Function:
         function = defined_in(source, self.name)
@@ -56,11 +59,14 @@ class KernelProject(Project):
         function = self.load(source)
         yield self._judge_results(function)
         yield self._judge_traffic(function)
-        yield self._judge_time(function)
+        yield time_verdict(*self.plain_goal.judge(function))
+        if self.tuned_solution:
+            yield self._judge_tuning(function)
 
     def _judge_results(self, function: Function) -> Verdict:
-        judge = _judge_of(function)
-        for case in self.cases(np.random.default_rng(0)):
+        judge = judge_of(function)
+        for number, case in enumerate(self.cases(np.random.default_rng(0)), 1):
+            now_doing(f"case {number}")
             judge.xray(case)
         judge.try_inputs(self.inputs)
         with use("cpu"):
@@ -93,7 +99,8 @@ class KernelProject(Project):
 
     def _judge_traffic(self, function: Function) -> Verdict:
         sizes = self.budget_sizes
-        reports = _judge_of(function).xray(self.inputs.at(sizes))
+        now_doing("counting traffic")
+        reports = judge_of(function).xray(self.inputs.at(sizes))
         for counter, budget in self.budget.items():
             count = sum(report.counters[counter] for report in reports)
             if over := over_budget(counter, count, budget):
@@ -102,55 +109,29 @@ class KernelProject(Project):
                 return traffic_verdict(f"{over}. {where}", sizes, worst)
         return traffic_verdict(None, sizes)
 
-    def _judge_time(self, function: Function) -> Verdict:
-        is_fast = True
-        lines = []
-        for sizes, ours in zip(self.timed_sizes, self._our_estimates, strict=True):
-            found = self._estimates(function, sizes)
-            theirs = sum(estimate.microseconds for _, estimate in found)
-            beside = _beside(theirs, ours)
-            lines.append(f"  {in_words(sizes)}: {beside}, estimated for an H100.")
-            if theirs > SLOWEST * ours:
-                is_fast = False
-                lines += [f"    {_limit_of(*each)}" for each in found]
-        if device().kind == "gpu":
-            lines += self.timed_on(device(), function)
-        return time_verdict(is_fast, lines)
-
-    def timed_on(self, where: Device, function: Function) -> list[str]:
-        """Times the answer beside the solution, and gives lines for the verdict.
-
-        These times do not count towards the tier.
-        """
-        lines = []
-        for sizes in self.timed_sizes:
-            totals = []
-            for each in function, self.function(self.solution):
-                with times_on(where) as times:
-                    _judge_of(each).run(self.inputs.at(sizes))
-                totals.append(sum(times))
-            timed = f"timed on this {where.name}"
-            lines.append(f"  {in_words(sizes)}: {_beside(*totals)}, {timed}.")
-        return lines
+    def _judge_tuning(self, function: Function) -> Verdict:
+        try:
+            is_fast, lines = self.tuned_goal.judge(function)
+        except Wrong as wrong:
+            # The lower tiers ask nothing at these sizes, so the answer keeps them.
+            return Verdict(False, f"it fails at this tier's sizes. {wrong}")
+        goal = f"{SLOWEST_IF_TUNED} times the tuned solution's time."
+        return time_verdict(is_fast, lines, goal)
 
     @cached_property
-    def _our_estimates(self) -> list[float]:
+    def plain_goal(self) -> SpeedGoal:
+        """What tier 3 asks."""
         solution = self.function(self.solution)
-        return [
-            sum(each.microseconds for _, each in self._estimates(solution, sizes))
-            for sizes in self.timed_sizes
-        ]
+        return SpeedGoal(solution, SLOWEST, self.inputs, self.timed_sizes)
 
-    def _estimates(
-        self, function: Function, sizes: Sizes
-    ) -> list[tuple[Launch, Estimate]]:
-        with estimates() as found:
-            _judge_of(function).run(self.inputs.at(sizes))
-        return found
-
-
-def _judge_of(function: Function) -> Judge[Case]:
-    return Judge(partial(check_witnessed, function))
+    @cached_property
+    def tuned_goal(self) -> SpeedGoal:
+        """What tier 4 asks."""
+        if self.tuned_solution is None:
+            raise ValueError(f"{self.name} has no tuned solution")
+        solution = self.function(self.tuned_solution)
+        sizes = self.tuned_sizes
+        return SpeedGoal(solution, SLOWEST_IF_TUNED, self.inputs, sizes, self.sections)
 
 
 def _worst_line(report: Report, counter: str) -> str:
@@ -161,29 +142,3 @@ def _worst_line(report: Report, counter: str) -> str:
     is_scattered = coalesced(replace(report, requests=requests))
     why = "it is not coalesced" if is_scattered else "it makes too many requests"
     return f"Line {line} takes {share:,} of them: {why}."
-
-
-def _limit_of(launch: Launch, estimate: Estimate) -> str:
-    """Says what limits a launch's speed, by its estimate."""
-    time = written_time(estimate.microseconds)
-    said = f"{estimate.name} takes {time}, limited by {estimate.bound}"
-    if estimate.bound != "too little parallelism":
-        return f"{said}."
-    blocks = (
-        f"{counted(estimate.blocks, 'block')} of {counted(launch.threads, 'thread')}"
-    )
-    sms = gpu_named(estimate.card).sms
-    if estimate.blocks > _BLOCKS_ON_AN_SM * sms and launch.threads <= 64:
-        return (
-            f"{said}: it has {blocks}. An SM holds at most {_BLOCKS_ON_AN_SM} blocks,"
-            " and each takes time to start, so make them larger."
-        )
-    return (
-        f"{said}: it has {blocks} for {sms} SMs, and lasts as long as one thread takes"
-        " to wait for its loads in turn. Divide a long loop among more threads."
-    )
-
-
-def _beside(theirs: float, ours: float) -> str:
-    times = f"{written_time(theirs)} against {written_time(ours)}"
-    return f"{times} ({theirs / ours:.2f} times)"

@@ -1,5 +1,6 @@
 """What every project has: an empty cell, and tiers to climb."""
 
+import textwrap
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -12,8 +13,10 @@ from .case import Function
 from .exercise import Exercise, Verdict
 from .explaining import Wrong
 from .inputs import Inputs, Sizes
+from .progress import bar_of_tiers
 
-SLOWEST = 1.5  # Tier 3 takes at most this many times as long as the solution.
+SLOWEST = 1.5  # Tier 3 takes at most this many times as long as the solution,
+SLOWEST_IF_TUNED = 1.25  # and tier 4 as the tuned solution.
 
 
 @dataclass(kw_only=True)
@@ -24,6 +27,9 @@ class Project(Exercise):
     `hints` help with the first, `traffic_hints` with the second and `speed_hints` with
     the third. `operation` names the model's operation that the function can do, if any.
     `adapter` wraps the function, if it does only a part of that operation.
+
+    A project with a `tuned_solution` has a fourth tier, which is to be nearly as fast
+    as that. `tuning_hints` help with it.
     """
 
     starter: str = field(default="# Your answer here.", repr=False)
@@ -33,14 +39,24 @@ class Project(Exercise):
     adapter: Callable[[Function], Function] | None = field(default=None, repr=False)
     traffic_hints: Sequence[str] = field(repr=False)
     speed_hints: Sequence[str] = field(repr=False)
+    tuned_solution: str | None = field(default=None, repr=False)
+    tuning_hints: Sequence[str] = field(default=(), repr=False)
     language: ClassVar[str] = "python"
     tier_if_wrong: ClassVar[int] = 0
     imports: ClassVar[str]  # What an answer may use without importing it.
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.tuned_solution:
+            self.tuned_solution = (
+                textwrap.dedent(self.tuned_solution).strip("\n") + "\n"
+            )
+
     @property
     def hints_by_tier(self) -> list[Sequence[str]]:
         """The hints that help to reach tier 1, tier 2 and so on."""
-        return [self.hints, self.traffic_hints, self.speed_hints]
+        hints = [self.hints, self.traffic_hints, self.speed_hints]
+        return [*hints, self.tuning_hints] if self.tuned_solution else hints
 
     @property
     def top_tier(self) -> int:
@@ -49,6 +65,11 @@ class Project(Exercise):
     def hints_for(self, verdict: Verdict) -> Sequence[str]:
         tier = verdict.tier or 0
         return self.hints_by_tier[tier] if tier < self.top_tier else ()
+
+    def solution_for(self, verdict: Verdict) -> str:
+        if self.tuned_solution and (verdict.tier or 0) >= 3:
+            return self.tuned_solution
+        return self.solution
 
     def function(self, source: str) -> Function:
         """The function that an answer defines. `ValueError` says why there is none."""
@@ -60,11 +81,13 @@ class Project(Exercise):
 
     def judge(self, source: str) -> Verdict:
         lines = []
-        for tier, verdict in enumerate(self.tiers(source), 1):
-            if not verdict.passed:
-                lines.append(f"For tier {tier}: {verdict.message}")
-                return Verdict(True, "\n".join(lines), verdict.report, tier - 1)
-            lines.append(f"Tier {tier}: {verdict.message}")
+        with bar_of_tiers(self.name, self.top_tier) as bar:
+            for tier, verdict in enumerate(self.tiers(source), 1):
+                if not verdict.passed:
+                    lines.append(f"For tier {tier}: {verdict.message}")
+                    return Verdict(True, "\n".join(lines), verdict.report, tier - 1)
+                lines.append(f"Tier {tier}: {verdict.message}")
+                bar.update()
         return Verdict(True, "\n".join(lines), tier=self.top_tier)
 
     @abstractmethod
@@ -75,7 +98,7 @@ class Project(Exercise):
     def tiers(self, source: str) -> Iterator[Verdict]:
         """Yields a verdict for each tier in turn. None is asked for after a failure.
 
-        A wrong result raises `Wrong` at any tier, so the first verdict always passes.
+        A wrong result up to tier 3 raises `Wrong`, so the first verdict always passes.
         """
 
 
@@ -88,10 +111,12 @@ def traffic_verdict(
     return Verdict(True, "within its budget of traffic.")
 
 
-def time_verdict(is_fast: bool, times: Sequence[str]) -> Verdict:
-    """The verdict for tier 3, with lines that give the times."""
-    goal = f"{'within' if is_fast else 'take at most'} {SLOWEST} times the book's time."
-    return Verdict(is_fast, "\n".join([goal, *times]))
+def time_verdict(
+    is_fast: bool, times: Sequence[str], goal: str = f"{SLOWEST} times the book's time."
+) -> Verdict:
+    """The verdict for tier 3 or 4, with lines that give the times."""
+    first_line = f"{'within' if is_fast else 'take at most'} {goal}"
+    return Verdict(is_fast, "\n".join([first_line, *times]))
 
 
 def in_words(sizes: Sizes) -> str:
