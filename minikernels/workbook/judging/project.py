@@ -36,6 +36,7 @@ class Project(Exercise):
     inputs: Inputs[Any] = field(repr=False)
     chapter: str  # The notebook that sets it.
     operation: str | None = None
+    dtype: str = "float32"  # The type of the floats that the function takes.
     adapter: Callable[[Function], Function] | None = field(default=None, repr=False)
     traffic_hints: Sequence[str] = field(repr=False)
     speed_hints: Sequence[str] = field(repr=False)

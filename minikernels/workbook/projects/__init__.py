@@ -124,7 +124,7 @@ def _state(project: Project) -> str:
 
 
 def _operations() -> dict[str, Project]:
-    projects = exercises.PROJECTS.values()
+    projects = [each for each in exercises.PROJECTS.values() if each.dtype == "float32"]
     return {each.operation: each for each in projects if each.operation}
 
 
