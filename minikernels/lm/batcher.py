@@ -35,14 +35,19 @@ class Batcher:
         self.waiting: OrderedDict[Request, None] = OrderedDict()
         self.running: list[Request] = []  # The oldest is first.
         self.preemptions = 0
+        self._draft_pages: set[int] = set()  # Those taken for this step's drafts.
 
     @property
     def is_idle(self) -> bool:
         return not self.running and not self.waiting
 
     def plan(self) -> ScheduledBatch:
-        self._make_room()
-        prefills = self._plan_prefills()
+        """Each running request that catches up in this step gets a token from it."""
+        self._draft_pages.clear()
+        prefills = {
+            request: request.chunk(request.computed, count)
+            for request, count in self.schedule().items()
+        }
         ready = []
         for request in self.running:
             computed = (
@@ -53,6 +58,14 @@ class Batcher:
         if self.is_fixed_batch and (self.waiting or len(ready) < len(self.running)):
             ready = []
         return ScheduledBatch(prefills, ready)
+
+    def schedule(self) -> dict[Request, int]:
+        """Our planner: first come, first served.
+
+        A planner hands out pages, and returns how many tokens each request prefills.
+        """
+        self._make_room()
+        return self._plan_prefills()
 
     def _make_room(self) -> None:
         """Gives each running request a slot for its newest token, oldest first."""
@@ -71,7 +84,7 @@ class Batcher:
         self._release(request)
         self.preemptions += 1
 
-    def _plan_prefills(self) -> dict[Request, Chunk]:
+    def _plan_prefills(self) -> dict[Request, int]:
         """Divides up the step's prefill tokens, and admits requests while any are left.
 
         A prompt's last token is no part of its prefill. Its logits are wanted, so it
@@ -85,7 +98,7 @@ class Batcher:
             index += 1
             count = min(len(request.tokens) - 1 - request.computed, budget)
             if count > 0:
-                prefills[request] = request.chunk(request.computed, count)
+                prefills[request] = count
                 budget -= max(count, self.shortest_chunk)
         return prefills
 
@@ -94,7 +107,7 @@ class Batcher:
         if not self.waiting or len(self.running) == self.max_batch:
             return False
         request = next(iter(self.waiting))
-        cached = self._cached_prefix(request)
+        cached = self.cached_prefix(request)
         fresh = ceil_div(len(request.tokens), self.page_size) - len(cached)
         idle = sum(page not in self.pool.holders for page in cached)
         if fresh + idle > self.pool.free:
@@ -107,7 +120,7 @@ class Batcher:
         del self.waiting[request]
         return True
 
-    def _cached_prefix(self, request: Request) -> list[int]:
+    def cached_prefix(self, request: Request) -> list[int]:
         """The pages that already hold a request's first tokens, short of its last."""
         pages: list[int] = []
         if self.prefix_cache:
@@ -124,6 +137,7 @@ class Batcher:
         pages = ceil_div(len(request.tokens) + wanted, self.page_size)
         while len(request.pages) < pages and self.pool.free:
             request.pages.append(self.pool.allocate())
+            self._draft_pages.add(request.pages[-1])
         return min(wanted, len(request.pages) * self.page_size - len(request.tokens))
 
     def advance(self, request: Request, computed: int) -> None:
@@ -143,10 +157,16 @@ class Batcher:
                 break
         # To roll the cache back is only to count fewer of its tokens.
         self.advance(request, len(request.tokens) - 1)
-        while (len(request.pages) - 1) * self.page_size >= len(request.tokens):
-            self.pool.release(request.pages.pop())
+        if self._draft_pages:
+            self._release_unused_draft_pages(request)
         if request.is_finished:
             self.remove(request)
+
+    def _release_unused_draft_pages(self, request: Request) -> None:
+        """The pages that a planner has set aside for the request stay with it."""
+        needed = ceil_div(len(request.tokens), self.page_size)
+        while len(request.pages) > needed and request.pages[-1] in self._draft_pages:
+            self.pool.release(request.pages.pop())
 
     def remove(self, request: Request) -> None:
         if request in self.waiting:

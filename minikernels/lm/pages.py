@@ -33,17 +33,23 @@ class PagePool:
         elif self.touched < self.pages:
             page = self.touched
             self.touched += 1
-        else:
+        elif self._idle:
             page, _ = self._idle.popitem(last=False)
             self.forget(page)
+        else:
+            raise ValueError(f"all {self.pages:,} pages are held, so none is free")
         self.holders[page] = 1
         return page
 
     def share(self, page: int) -> None:
+        if page not in self.holders and page not in self._idle:
+            raise ValueError(f"page {page} is empty, so it cannot be shared")
         self._idle.pop(page, None)
         self.holders[page] = self.holders.get(page, 0) + 1
 
     def release(self, page: int) -> None:
+        if page not in self.holders:
+            raise ValueError(f"page {page} is already free")
         self.holders[page] -= 1
         if self.holders[page] > 0:
             return

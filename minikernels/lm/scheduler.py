@@ -12,12 +12,14 @@ from ..sampling.checks import MAX_BATCH
 from .batch import Chunk
 from .batcher import Batcher
 from .models import Network
+from .planner import CheckedBatcher, Planner
 from .progress import progress
 from .request import Request, draws_for
 from .runner import PAGE_SIZE, Runner
 from .speculation import Drafter, DraftModel, LookBack
 from .text import Prompt, Text
 from .tuned.overlap import Overlap
+from .verifier import Verifier
 
 MAX_WAITING = 65_536
 MAX_DRAFT = 16
@@ -41,6 +43,9 @@ class Scheduler:
     for a request in each step: by looking back in its text, or from `draft_model`.
     Given a `runner`, the scheduler uses its graphs and its cache, which grows with use.
 
+    A `planner` decides who goes into each step, and a `verifier` how much of a draft to
+    accept. Each is a reader's function in place of ours, and its work is checked.
+
     Threads may share a scheduler. One of them steps at a time, and the others can add
     and cancel while the model runs.
     """
@@ -56,6 +61,8 @@ class Scheduler:
         *,
         draft_model: Model | None = None,
         prefill_tokens: int | None = None,
+        planner: Planner | None = None,
+        verifier: Verifier | None = None,
         runner: Runner | None = None,
     ) -> None:
         _check_model("model", model)
@@ -70,9 +77,15 @@ class Scheduler:
             prefill_tokens = GPU_PREFILL_TOKENS if is_on_gpu else 512
         prefill_tokens = whole_number("prefill_tokens", prefill_tokens, 1)
         pages = cache_tokens // page_size
+        for name, function in ("planner", planner), ("verifier", verifier):
+            if function is not None and not callable(function):
+                raise TypeError(f"{name} must be a function, not {function!r:.60}")
+        if verifier and not speculate:
+            raise ValueError("a verifier needs speculate, of 1 or more")
 
         self.steps = 0  # Each is one forward pass of the model.
-        self.batcher = Batcher(max_batch, pages, page_size, prefill_tokens)
+        limits = max_batch, pages, page_size, prefill_tokens
+        self.batcher = CheckedBatcher(planner, *limits) if planner else Batcher(*limits)
         if not is_on_gpu:
             self.batcher.shortest_chunk = 1
         # If set, it may change each step's logits in place. It gets their requests too.
@@ -86,6 +99,8 @@ class Scheduler:
         self._missed: list[Request] = []  # They finished in an interrupted step.
         self._prefix_cache = bool(prefix_cache)
         self._speculate = speculate
+        self._has_planner = planner is not None
+        self._verifier = verifier
         self._drafter = LookBack() if speculate else Drafter()
         if draft_model is not None:
             _check_model("draft_model", draft_model)
@@ -230,7 +245,7 @@ class Scheduler:
 
     def _can_overlap(self) -> bool:
         has_overrides = self.model.network.overrides.get(None)
-        if has_overrides or self._speculate or self.edit_logits:
+        if has_overrides or self._has_planner or self._speculate or self.edit_logits:
             return False
         return self._runner.has_graph(self.batcher.max_batch, prefills=1)
 
@@ -253,7 +268,8 @@ class Scheduler:
             return []
         if self.edit_logits:
             self.edit_logits(logits, ready)
-        return self._drafter.verify(self._runner, logits, draws_for(ready, drafts))
+        draws = draws_for(ready, drafts)
+        return self._drafter.verify(self._runner, logits, draws, drafts, self._verifier)
 
     def _hand_over(self, advanced: list[Request]) -> list[Request]:
         """Makes the list that a step returns, and forgets those that have finished."""

@@ -6,6 +6,7 @@ that differs from the draft, since the rows after that followed a wrong guess.
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from .batch import Chunk, Draws
 from .models import Network
 from .request import Request
 from .runner import Runner
+from .verifier import Verifier, checked_tokens
 
 _NGRAMS = (3, 2)
 
@@ -42,9 +44,43 @@ class Drafter:
     ) -> list[list[int]]:
         return [[] for _ in requests]
 
-    def verify(self, runner: Runner, logits: Array, draws: Draws) -> list[int]:
-        """An ordinary draw, so the text is the very one that no draft would give."""
-        return runner.sample(logits, draws)
+    def verify(
+        self,
+        runner: Runner,
+        logits: Array,
+        draws: Draws,
+        drafts: list[list[int]],
+        verifier: Verifier | None,
+    ) -> list[int]:
+        """A token for each row of the logits, by a reader's `verifier` or by ours."""
+        if not verifier and not self._uses_rejection(runner):
+            # An ordinary draw, so the text is the very one that no draft would give.
+            return runner.sample(logits, draws)
+        # A request's last row has no drafted token to check.
+        tokens = [token for draft in drafts for token in (*draft, -1)]
+        starts = np.cumsum([0, *(len(draft) + 1 for draft in drafts)]).tolist()
+        p = _probabilities(runner, logits, draws)
+        q = self._chances(tokens, p)
+        drafted = runner.upload(tokens)
+        with Call(p=p) as call:
+            uniforms = call.result(call.copy(_uniforms(draws, starts)))
+        # A row with nothing to draw is NaN, which a reader's verifier need not handle.
+        if verifier and not np.isnan(asnumpy(p[:, 0])).any():
+            args = p, q, drafted, runner.upload(starts), uniforms
+            return checked_tokens(verifier, *args)
+        return asnumpy(launchers.rejection_sample(p, q, drafted, uniforms)).tolist()
+
+    def _uses_rejection(self, runner: Runner) -> bool:
+        return False
+
+    def _chances(self, tokens: list[int], p: Array) -> Array:
+        """The distributions that the drafted tokens came from: here, each was sure."""
+        q = empty_beside(p, p.shape, np.float32)
+        q[...] = 0
+        for row, token in enumerate(tokens):
+            if token >= 0:
+                q[row, token] = 1
+        return q
 
 
 class LookBack(Drafter):
@@ -115,27 +151,28 @@ class DraftModel(Drafter):
                 else:
                     drafts[i].append(tokens[row])
                     chances[i].append(q[row])
-        # A request's last row has no drafted token to check.
-        self._tokens = [token for draft in drafts for token in (*draft, -1)]
-        self._chances = [row for rows in chances for row in (*rows, None)]
+        self._rows_of_q = [row for rows in chances for row in (*rows, None)]
         return drafts
 
-    def verify(self, runner: Runner, logits: Array, draws: Draws) -> list[int]:
-        if "sample" in runner.network.overrides.get({}):  # It has no probabilities.
-            return super().verify(runner, logits, draws)
-        p = _probabilities(runner, logits, draws)
+    def _uses_rejection(self, runner: Runner) -> bool:
+        """A reader's sampler has no probabilities."""
+        return "sample" not in runner.network.overrides.get({})
+
+    def _chances(self, tokens: list[int], p: Array) -> Array:
         q = empty_beside(p, p.shape, np.float32)
-        for row, chances in enumerate(self._chances):
+        for row, chances in enumerate(self._rows_of_q):
             q[row] = 0 if chances is None else chances
-        # These must have nothing to do with the numbers that drew the draft.
-        uniforms = [
-            np.random.default_rng([(params.seed or 0) % 2**64, step]).random(2, "f4")
-            for params, step in zip(draws.params, draws.steps, strict=True)
-        ]
-        with Call(p=p) as call:
-            uniforms = call.result(call.copy(uniforms))
-        drafted = runner.upload(self._tokens)
-        return asnumpy(launchers.rejection_sample(p, q, drafted, uniforms)).tolist()
+        return q
+
+
+def _uniforms(draws: Draws, starts: list[int]) -> np.ndarray:
+    """Two random numbers for each row, which no draft and no other step has used."""
+    numbers = []
+    for start, end in pairwise(starts):
+        seed = (draws.params[start].seed or 0) % 2**64
+        rng = np.random.default_rng([seed, draws.steps[start]])
+        numbers.append(rng.random((end - start, 2), np.float32))
+    return np.concatenate(numbers)
 
 
 def _probabilities(runner: Runner, logits: Array, draws: Draws) -> Array:

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -6,7 +7,13 @@ from scipy import stats
 
 import minikernels as mk
 from minikernels import sampling
-from minikernels.lm import LanguageModel, Scheduler, launchers, speculation
+from minikernels.lm import (
+    LanguageModel,
+    OverrideError,
+    Scheduler,
+    launchers,
+    speculation,
+)
 from minikernels.sampling import SamplingParams
 
 GREEDY = SamplingParams(temperature=0)
@@ -80,8 +87,74 @@ def test_a_draft_model_that_does_not_fit(llama, make_llama):
         Scheduler(llama, draft_model=llama)
 
 
+def in_numpy(*args):
+    """A verifier. It draws with the number of a row that it may never reach."""
+    p, q, drafted, starts, uniforms = map(mk.asnumpy, args)
+    tokens = np.full(len(p), -1)
+    for row, end in pairwise(starts):
+        while (x := drafted[row]) >= 0 and uniforms[row, 0] * q[row, x] < p[row, x]:
+            tokens[row] = x
+            row += 1
+        sums = np.maximum(p[row] - q[row], 0).cumsum(dtype=float)
+        tokens[row] = sums.searchsorted(uniforms[end - 1, 1] * sums[-1], "right")
+    return tokens
+
+
 @pytest.mark.parametrize("drafter", ["looking back", "a model"])
-def test_the_distribution_is_the_target_model_s(llama, near, monkeypatch, drafter):
+def test_a_verifier_changes_no_greedy_text(llama, near, monkeypatch, drafter):
+    text, _ = written(llama, GREEDY, 20)
+
+    def half_right(tokens, length):
+        return [*text[len(tokens) - len(PROMPT) :][:2], 0][:length]
+
+    monkeypatch.setattr(speculation, "look_back", half_right)
+    options = {"speculate": 3, "draft_model": near if drafter == "a model" else None}
+    found = written(llama, GREEDY, 20, verifier=in_numpy, **options)
+    assert found == written(llama, GREEDY, 20, **options)
+    assert found[0] == text and found[1] < 20
+
+
+@pytest.mark.parametrize(
+    ("spoil", "words"),
+    [
+        (lambda tokens: 1 // 0, "raised ZeroDivisionError"),
+        (lambda tokens: tokens.tolist(), "must return an array of 3 whole numbers"),
+        (lambda tokens: tokens[:1], "must return an array of 3 whole numbers"),
+        (lambda tokens: tokens + 10**6, "should be a token"),
+        (lambda tokens: tokens ^ 1, r"but p\[0, \d+\] is 0"),
+        (lambda tokens: np.append(tokens[:2], -1), "needs the bonus token"),
+    ],
+)
+def test_a_wrong_verifier_is_refused(llama, spoil, words):
+    def verifier(*args):
+        return spoil(in_numpy(*args))
+
+    with pytest.raises(OverrideError, match=words):
+        written(llama, GREEDY, 9, speculate=2, draft_model=llama, verifier=verifier)
+
+
+def test_a_verifier_needs_drafts(llama):
+    with pytest.raises(ValueError, match="verifier needs speculate"):
+        Scheduler(llama, verifier=in_numpy)
+
+
+def test_a_verifier_never_sees_nan(make_llama):
+    model = LanguageModel.load(make_llama(num_hidden_layers=1), "float32")
+    model.network.token_table[200] = np.nan
+    scheduler = Scheduler(model, speculate=2, verifier=in_numpy)
+    bad, good = scheduler.add([200], GREEDY, 5), scheduler.add(PROMPT, GREEDY, 5)
+    scheduler.run()
+    assert bad.finish_reason == "error"
+    assert good.token_ids == written(model, GREEDY, 5)[0]
+
+
+@pytest.mark.parametrize(
+    ("drafter", "verifier"),
+    [("looking back", None), ("a model", None), ("looking back", in_numpy)],
+)
+def test_the_distribution_is_the_target_model_s(
+    llama, near, monkeypatch, drafter, verifier
+):
     def chances_after(ids):
         logits = llama.logits(ids)[-1:]
         step = len(ids) - len(PROMPT)
@@ -99,9 +172,8 @@ def test_the_distribution_is_the_target_model_s(llama, near, monkeypatch, drafte
     likeliest = list(max(exact, key=exact.get))
     monkeypatch.setattr(speculation, "look_back", lambda _, count: likeliest[:count])
     draft_model = near if drafter == "a model" else None
-    scheduler = Scheduler(
-        llama, 400, 3200, 8, speculate=2, draft_model=draft_model, prefill_tokens=10**6
-    )
+    options = {"speculate": 2, "draft_model": draft_model, "verifier": verifier}
+    scheduler = Scheduler(llama, 400, 3200, 8, prefill_tokens=10**6, **options)
     requests = [scheduler.add(PROMPT, replace(PICKY, seed=i), 3) for i in range(400)]
     scheduler.run()
     pairs = [tuple(request.token_ids[:2]) for request in requests]
