@@ -4,7 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from minikernels.workbook.exercises import BLOCK, Draw, Floats, OneOf, Section, Size
+from minikernels.workbook.exercises import (
+    BLOCK,
+    Case,
+    Draw,
+    Floats,
+    OneOf,
+    Section,
+    Size,
+)
 
 SMALL_BLOCK = replace(BLOCK, usual=4)  # For verdicts that a beginner can trace.
 WARPS = replace(BLOCK, step=32)
@@ -55,6 +63,13 @@ def product(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     b = b.astype(np.float64)
     a_size, b_size = (np.abs(np.nan_to_num(x, posinf=0, neginf=0)) for x in (a, b))
     return (a @ b).astype(np.float32), 4e-6 * (a_size @ b_size)
+
+
+def in_float16(case: Case) -> Case:
+    """The case with its result rounded to float16. A neighbour of that is right too."""
+    result = np.asarray(case.result).astype(np.float16)
+    smallest_step = float(np.finfo(np.float16).smallest_subnormal)
+    return replace(case, result=result, rtol=1e-3, atol=case.atol + smallest_step)
 
 
 def attention_rounding(q: np.ndarray, k: np.ndarray, v: np.ndarray) -> float:

@@ -1,3 +1,4 @@
+import ast
 import itertools
 import os
 import re
@@ -11,6 +12,7 @@ import pytest
 from minikernels.drawing import WIDGET_VIEW
 from minikernels.workbook import exercises, widgets
 from minikernels.workbook.copies import editions, handout, saved
+from tools.folds import folds_in
 
 CHAPTERS = sorted(handout.NOTEBOOKS.glob("[0-9]*.ipynb"))
 every_chapter = pytest.mark.parametrize("path", CHAPTERS, ids=lambda path: path.stem)
@@ -53,6 +55,31 @@ def test_each_task_ends_with_the_inputs_that_its_judge_draws_from(path):
 @every_chapter
 def test_the_text_is_true_of_a_copy_without_solutions(path):
     assert not re.search(r"\bsolutions?\b", text(path))
+
+
+def names_in(cells, context):
+    """The variables that Python cells read (`ast.Load`) or assign (`ast.Store`)."""
+    return {
+        node.id
+        for cell in cells
+        if cell.cell_type == "code" and not cell.source.startswith("%%")
+        for node in ast.walk(ast.parse(cell.source))
+        if isinstance(node, ast.Name) and isinstance(node.ctx, context)
+    }
+
+
+@every_chapter
+def test_a_reader_can_skip_each_folded_section(path):
+    chapter = nbformat.read(path, as_version=4).cells
+    folds = folds_in(chapter)
+    folded = [cell for fold in folds for cell in chapter[fold]]
+    for fold in folds:
+        assert re.fullmatch(r"##+ .* \(optional\)", chapter[fold.start - 1].source)
+        later = [cell for cell in chapter[fold.stop :] if cell not in folded]
+        needed = names_in(later, ast.Load) - names_in(later, ast.Store)
+        assert not needed & names_in(chapter[fold], ast.Store)
+    # The site cannot fold a section that has sections of its own.
+    assert not any(re.search(r"^(##|%%exercise)", c.source, re.M) for c in folded)
 
 
 def test_every_exercise_and_widget_is_in_the_book():

@@ -20,6 +20,7 @@ from minikernels.workbook import exercises, widgets
 from minikernels.workbook.cells import verdicts
 from minikernels.workbook.copies import saved
 from minikernels.workbook.widgets import Choice, Slider, Toggle
+from tools.folds import folds_in
 from tools.site import chapters, figures, frames, reference, reports, states
 
 expect = pytest.importorskip("playwright.sync_api").expect
@@ -269,7 +270,7 @@ def test_a_coarse_slider_keeps_each_chapters_start():
 
 
 def page_of(cell, *, solutions=True):
-    title = {"cell_type": "markdown", "source": "# A chapter"}
+    title = {"cell_type": "markdown", "metadata": {}, "source": "# A chapter"}
     notebook = {"cells": [title, cell], "metadata": {}}
     return chapters.for_the_site(notebook, {}, {}, solutions=solutions)["cells"]
 
@@ -355,6 +356,10 @@ def test_nothing_on_a_page_is_cut_off_on_a_laptop(page, site, name):
 @pytest.mark.parametrize("path", BOOK, ids=lambda path: path.stem)
 def test_every_control_brings_up_the_notebooks_picture(page, site, path):
     page.goto(f"{site}notebooks/{path.stem}.html")
+    folds = page.locator("details.fold:not([open]) > summary")
+    assert folds.count() == len(folds_in(BOOK[path]["cells"]))
+    while folds.count():
+        folds.first.click()
     cells = BOOK[path]["cells"]
     with_reports = reports.cells_with_reports(BOOK[path])
     code = [number for number, cell in enumerate(cells) if cell["cell_type"] == "code"]

@@ -9,6 +9,7 @@ import pytest
 
 from minikernels.workbook import exercises
 from minikernels.workbook.exercises import edited
+from tools.ranked_answers import my_hgemm, my_int4_gemv
 
 A_THREAD_A_ROW = '''
 from minikernels.sampling.reference import uniform
@@ -128,6 +129,8 @@ LOWER_TIERS = {
         ),
         solution("my_linear", "WARPS = 8", "WARPS = 1", "(32, 8)", "(32, 1)"),
     ),
+    "my_hgemm": (my_hgemm.A_FRAGMENT_A_WARP, my_hgemm.ANSWERS["no padding"]),
+    "my_int4_gemv": (my_int4_gemv.LISTING, my_int4_gemv.THREADS),
     "my_tiles": (
         solution("my_tiles", "ROWS = 64", "ROWS = 8"),
         solution("my_tiles", "[0, 1]", "[0]", "[2, 3]", "[2]", "[4, 5]", "[4]"),
@@ -175,6 +178,12 @@ def test_wasted_traffic_is_told_apart_by_its_cause():
         for name in ("my_linear", "my_penalties")
     )
     assert "is not coalesced" in scattered and "too many requests" in repeated
+
+
+@pytest.mark.slow
+def test_a_gemm_with_no_tensor_cores_stops_at_tier_1():
+    verdict = exercises.PROJECTS["my_hgemm"].check(my_hgemm.THREAD_TILES)
+    assert verdict.tier == 1 and "multiply on the tensor cores" in verdict.message
 
 
 @pytest.mark.slow

@@ -9,6 +9,7 @@ from minikernels.workbook.cells.verdicts import without_solution
 from minikernels.workbook.copies import saved
 from minikernels.workbook.widgets import Widget
 
+from ..folds import folds_in
 from . import figures
 from .states import Settings, Stops
 
@@ -66,12 +67,31 @@ def for_the_site(
             look = {"mystnb": {"number_source_lines": cell["source"].startswith("%%")}}
             cell = cell | {"outputs": outputs, "metadata": look}
         cells.append(cell)
+    cells = _with_folds(cells)
     if any(cell["cell_type"] == "code" for cell in cells):
         title, _, opening = cells[0]["source"].partition("\n")
         source = f"{title}\n\n{_note(_ABOVE_A_CHAPTER)}\n{opening}"
         cells[0] = cells[0] | {"source": source}
     language = {"language_info": {"name": "python", "pygments_lexer": "book"}}
     return notebook | {"cells": cells, "metadata": notebook["metadata"] | language}
+
+
+def _with_folds(cells: list[saved.Cell]) -> list[saved.Cell]:
+    """Each section that JupyterLab shows folded goes into a `<details>`."""
+    cells = list(cells)
+    for fold in reversed(folds_in(cells)):
+        name = cells[fold.start - 1]["id"]
+        start = '<details class="fold"><summary>Read this section</summary>'
+        cells[fold] = [
+            _markdown(f"{name}-start", start),
+            *cells[fold],
+            _markdown(f"{name}-end", "</details>"),
+        ]
+    return cells
+
+
+def _markdown(name: str, source: str) -> saved.Cell:
+    return {"cell_type": "markdown", "id": name, "metadata": {}, "source": source}
 
 
 def _note(text: str) -> str:
@@ -81,8 +101,7 @@ def _note(text: str) -> str:
 def _notes_above(cell: saved.Cell) -> list[saved.Cell]:
     for pattern, text in _ABOVE_A_CELL.items():
         if re.search(pattern, cell["source"]):
-            note = {"cell_type": "markdown", "id": f"{cell['id']}-note", "metadata": {}}
-            return [note | {"source": _note(text)}]
+            return [_markdown(f"{cell['id']}-note", _note(text))]
     return []
 
 

@@ -20,7 +20,7 @@ EDITION = 3
 
 # The exercises that were added to a chapter after it was first published, and in which
 # edition. An older copy is not marked on them.
-ADDED_IN = {"gemm_async": 2, "gemm_swizzled": 2}
+ADDED_IN = {"gemm_async": 2, "gemm_swizzled": 2, "my_hgemm": 3, "my_int4_gemv": 3}
 
 
 class Stamp(NamedTuple):

@@ -18,7 +18,7 @@ from .progress import now_doing
 from .project import SLOWEST, SLOWEST_IF_TUNED, Project, time_verdict, traffic_verdict
 from .python_answers import IMPORTS, defined_in
 from .rules import coalesced, over_budget
-from .speed import Section, SpeedGoal, judge_of
+from .speed import Section, SpeedGoal, estimated, judge_of
 from .witness import check_witnessed
 
 
@@ -30,7 +30,8 @@ class KernelProject(Project):
     a call of the `budget_sizes`, whose counters `budget` caps, summed over its
     launches. Tier 3 is a call of each of the `timed_sizes`, and tier 4 of each of the
     `tuned_sizes`. `sections` has, for each limit of the estimate, the part of the book
-    that an answer which misses tier 4 is sent to.
+    that an answer which misses tier 4 is sent to. With `needs_tensor_cores`, the call
+    of tier 2 must use them.
     """
 
     cases: Callable[[np.random.Generator], Iterable[Case]] = field(
@@ -38,6 +39,7 @@ class KernelProject(Project):
     )
     budget_sizes: Sizes = field(repr=False)
     budget: Mapping[str, int] = field(repr=False)
+    needs_tensor_cores: bool = field(default=False, repr=False)
     timed_sizes: tuple[Sizes, ...] = field(repr=False)
     tuned_sizes: tuple[Sizes, ...] = field(default=(), repr=False)
     sections: Mapping[str, Section] = field(default_factory=dict, repr=False)
@@ -100,6 +102,10 @@ class KernelProject(Project):
     def _judge_traffic(self, function: Function) -> Verdict:
         sizes = self.budget_sizes
         now_doing("counting traffic")
+        if self.needs_tensor_cores:
+            found = estimated(function, self.inputs.at(sizes))
+            if not any(estimate.uses_tensor_cores for _, estimate in found):
+                return Verdict(False, "multiply on the tensor cores.")
         reports = judge_of(function).xray(self.inputs.at(sizes))
         for counter, budget in self.budget.items():
             count = sum(report.counters[counter] for report in reports)

@@ -6,18 +6,22 @@ from .sample import SAMPLE
 from .penalties import PENALTIES
 from .gemm import GEMM
 from .linear import LINEAR
+from .hgemm import HGEMM
 from .tiles import TILES
 from .embed import EMBED
 from .attention import ATTENTION
 from .rms_norm import RMS_NORM
 from .rope import ROPE
 from .swiglu import SWIGLU
+from .int4_gemv import INT4_GEMV
 
 __all__ = [
     "ADD",
     "ATTENTION",
     "EMBED",
     "GEMM",
+    "HGEMM",
+    "INT4_GEMV",
     "LINEAR",
     "PENALTIES",
     "RMS_NORM",

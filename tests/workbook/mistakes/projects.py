@@ -35,6 +35,18 @@ MISTAKES = {
         ("  __syncthreads();\n", "", "race"),
     ),
     **slips(
+        "my_hgemm",
+        ("row < rows && col < cols", "row < rows", "out-of-bounds"),
+        ("PAD = 8", "PAD = 4", "misaligned"),
+        ("    __syncthreads();\n  }", "  }", "race"),
+    ),
+    **slips(
+        "my_int4_gemv",
+        ("(4 * i)", "(28 - 4 * i)", "one row of weights"),
+        ("group * outputs + col", "col * (inputs / GROUP) + group", "should be"),
+        ("float(values.at[i]);", "float(values.at[i]); sum = half(sum);", "in float32"),
+    ),
+    **slips(
         "my_tiles",
         ("in x_tile, skip_tile,", "in x_tile,", "runs off skip"),
         ("auto_mutex=True", "auto_mutex=False", "hazard"),
