@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .. import sampling
+from .. import quant, sampling
 from ..attention.kernels import AttentionVariant
 from ..attention.problem import AttentionProblem, run_attention
 from ..gemm import matmul
@@ -53,6 +53,13 @@ def linear(x: Array, weight: Array, bias: Array | None = None) -> Array:
     return matmul(x, weight, bias=bias, kernel="coalesced")
 
 
+def int4_linear(
+    x: Array, packed: Array, ranges: Array, group_size: int, bias: Array | None = None
+) -> Array:
+    weight = quant.Quantized((x.shape[1], len(packed)), 4, group_size, packed, ranges)
+    return quant.matmul(x, weight, bias=bias, kernel="plain")
+
+
 def rope(x: Array, positions: Array, frequencies: Array) -> Array:
     tokens, heads, head_dim = x.shape
     y = empty_beside(x, x.shape, x.dtype)
@@ -69,6 +76,22 @@ def attention(
     with Call(q=q) as call:
         run_attention("online", call, job)
     return y
+
+
+def flash_attention(q: Array, k: Array, v: Array) -> Array:
+    with Call(q=q) as call:
+        problem = dense_problem(call, q, k, v)
+        run_attention("online", call, problem)
+        return call.result(problem.out)
+
+
+def dense_problem(call: Call, q: Array, k: Array, v: Array) -> AttentionProblem:
+    """Dense keys and values are a paged cache too, with one token in each page."""
+    block_table = call.copy(np.arange(len(k))[None], np.int32)
+    seq_lens = call.copy([len(k)], np.int32)
+    y = call.empty(q.shape, q.dtype)
+    caches = k[:, :, None], v[:, :, None]
+    return attention_problem(q[None], *caches, y, block_table, seq_lens)
 
 
 def attention_problem(
@@ -122,6 +145,18 @@ def store_kv(k: Array, v: Array, k_cache: Array, v_cache: Array, slots: Array) -
     tokens, kv_heads, head_dim = k.shape
     args = (k, v, k_cache, v_cache, slots, k_cache.shape[2])
     kernels.get("store_kv", k.dtype)((tokens, kv_heads), head_dim, args)
+
+
+def load_kv(
+    k_cache: Array, v_cache: Array, pages: Array, tokens: int
+) -> tuple[Array, Array]:
+    """The keys and the values of a sequence's first tokens, which are in `pages`."""
+    _, kv_heads, page_size, head_dim = k_cache.shape
+    k = empty_beside(k_cache, (tokens, kv_heads, head_dim), k_cache.dtype)
+    v = empty_beside(k_cache, k.shape, k.dtype)
+    args = (k_cache, v_cache, pages, k, v, page_size)
+    kernels.get("load_kv", k.dtype)((tokens, kv_heads), head_dim, args)
+    return k, v
 
 
 def restore_logits(x: Array, logits: Array, is_centred: bool) -> None:

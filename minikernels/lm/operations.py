@@ -57,9 +57,21 @@ OPERATIONS = {
         tuned.linear,
         lambda x, weight, *_: ((len(x), weight.shape[1]), x.dtype),
     ),
+    "int4_linear": Operation(
+        reference.int4_linear,
+        launchers.int4_linear,
+        tuned.int4_linear,
+        lambda x, packed, *_: ((len(x), len(packed)), x.dtype),
+    ),
     "rope": Operation(reference.rope, launchers.rope, launchers.rope, _like_first),
     "attention": Operation(
         reference.attention, launchers.attention, tuned.attention, _like_first
+    ),
+    "flash_attention": Operation(
+        reference.flash_attention,
+        launchers.flash_attention,
+        tuned.flash_attention,
+        _like_first,
     ),
     "gelu": Operation(reference.gelu, launchers.gelu, tuned.gelu, _like_first),
     "swiglu": Operation(
@@ -106,6 +118,18 @@ class Operations:
         if name not in OPERATIONS:
             raise AttributeError(name)
         return partial(self.call, name)
+
+    def linear(self, x: Array, weight: Array, bias: Array | None) -> Array:
+        if self.keeps_packed(weight):
+            packed = weight.packed, weight.ranges, weight.group_size
+            return self.call("int4_linear", x, *packed, bias)
+        return self.call("linear", x, weight, bias)
+
+    def keeps_packed(self, weight: Array) -> bool:
+        """Whether this weight goes to an override of `int4_linear`, not to `linear`."""
+        if "int4_linear" not in self.overrides:
+            return False
+        return isinstance(weight, Quantized) and weight.bits == 4
 
     def call(self, name: str, *args: Any) -> Array:
         if name not in self.overrides:

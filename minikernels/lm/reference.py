@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..attention.reference import decode
+from ..attention.reference import decode, prefill
 from ..sampling import SamplingParams
 from ..sampling import reference as sampling
 
@@ -46,6 +46,24 @@ def linear(
     return y if bias is None else y + bias
 
 
+def int4_linear(
+    x: np.ndarray,
+    packed: np.ndarray,
+    ranges: np.ndarray,
+    group_size: int,
+    bias: np.ndarray | None = None,
+) -> np.ndarray:
+    """`linear`, with a weight of 4 bits as `quant.Quantized` holds it.
+
+    `packed` is [outputs, words], with 8 codes in a word. `ranges` is [groups, outputs,
+    2], with each group's scale and offset.
+    """
+    inputs = np.arange(x.shape[1])
+    codes = (packed[:, inputs // 8] >> 4 * (inputs % 8)) & 15
+    scale, offset = np.moveaxis(wide(ranges)[inputs // group_size], -1, 0)
+    return linear(x, codes.T * scale + offset, bias)
+
+
 def rope(x: np.ndarray, positions: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
     """`x` is [tokens, heads, head_dim], and `frequencies` [head_dim / 2]."""
     angles = positions[:, None, None].astype(np.float32) * frequencies
@@ -75,6 +93,16 @@ def attention(
     lists. Its own is the last of them.
     """
     return decode(q, k_cache, v_cache, block_table, seq_lens)
+
+
+def flash_attention(q: np.ndarray, k: np.ndarray, v: np.ndarray) -> np.ndarray:
+    """One sequence. `q` is [queries, heads, head_dim], and `k` and `v` are [keys,
+    kv_heads, head_dim].
+
+    The queries are those of the last tokens, and each sees the keys up to its own.
+    """
+    by_head = [each.swapaxes(0, 1)[None] for each in (q, k, v)]
+    return prefill(*by_head)[0].swapaxes(0, 1)
 
 
 def gelu(x: np.ndarray) -> np.ndarray:

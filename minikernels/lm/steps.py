@@ -3,10 +3,15 @@
 `tuned/steps.py` gives each step fused kernels, which do the same in fewer launches.
 """
 
-from ..runtime import Array, Call
+from collections.abc import Iterator
+from itertools import groupby, pairwise
+
+import numpy as np
+
+from ..runtime import Array, Call, asnumpy
 from .batch import Batch
 from .kv_cache import LayerCache
-from .launchers import store_kv
+from .launchers import load_kv, store_kv
 from .layers import LayerNorm, Linear, Norm, RMSNorm, Rotary
 from .operations import Operations
 
@@ -46,7 +51,10 @@ class Steps(Operations):
 
     def attend(self, q: Array, cache: LayerCache, batch: Batch) -> Array:
         """Attention, with each token's heads side by side in one row."""
-        x = self.attention(q, *cache, batch.block_table, batch.seq_lens)
+        if "flash_attention" in self.overrides:
+            x = self._attend_by_sequence(q, cache, batch)
+        else:
+            x = self.attention(q, *cache, batch.block_table, batch.seq_lens)
         return x.reshape(len(x), -1)
 
     def project_and_add(self, x: Array, proj: Linear, residual: Array) -> Array:
@@ -57,6 +65,23 @@ class Steps(Operations):
 
     def norm_and_swiglu(self, residual: Array, norm: Norm, gate_up: Linear) -> Array:
         return self.swiglu(self.linear(self.normalize(residual, norm), *gate_up))
+
+    def _attend_by_sequence(self, q: Array, cache: LayerCache, batch: Batch) -> Array:
+        """A chunk of several tokens gets `flash_attention`, on a dense copy of its
+        sequence's keys and values. Lone tokens get `attention`."""
+        seq_lens = asnumpy(batch.seq_lens)
+        chunks = _chunks_in(asnumpy(batch.block_table), seq_lens)
+        with Call(q=q) as call:
+            y = call.empty(q.shape, q.dtype)
+            for rows, is_chunk in _with_lone_tokens_joined(chunks):
+                table = batch.block_table[rows]
+                if is_chunk:
+                    k, v = load_kv(*cache, table[0], int(seq_lens[rows][-1]))
+                    x = self.flash_attention(q[rows], k, v)
+                else:
+                    x = self.attention(q[rows], *cache, table, batch.seq_lens[rows])
+                call.assign(y[rows], x)
+            return call.result(y)
 
     def _norm_each_head(self, x: Array, norm: RMSNorm | None) -> Array:
         if norm is None:
@@ -74,3 +99,21 @@ def split_heads(qkv: Array, cache: LayerCache) -> list[Array]:
     v = heads[:, -kv_heads:]
     with Call(qkv=qkv) as call:
         return [call.result(call.copy(each)) for each in (q, k, v)]
+
+
+def _chunks_in(block_table: np.ndarray, seq_lens: np.ndarray) -> list[range]:
+    """Cuts a batch's rows into runs, each of tokens that follow on in one sequence."""
+    has_other_pages = (block_table[1:] != block_table[:-1]).any(axis=1)
+    starts = 1 + np.flatnonzero(has_other_pages | (np.diff(seq_lens) != 1))
+    return [range(*pair) for pair in pairwise([0, *starts, len(seq_lens)])]
+
+
+def _with_lone_tokens_joined(chunks: list[range]) -> Iterator[tuple[slice, bool]]:
+    """The rows of each call of attention, and whether they are one chunk."""
+    for is_long, group in groupby(chunks, key=lambda rows: len(rows) > 1):
+        neighbours = list(group)
+        if is_long:
+            for rows in neighbours:
+                yield slice(rows.start, rows.stop), True
+        else:
+            yield slice(neighbours[0].start, neighbours[-1].stop), False

@@ -67,7 +67,8 @@ def test_each_override_is_called_wherever_its_operation_is(
         with model.using(**{name: counting(name) for name in names}):
             return np.concatenate([model.logits([5]), model.logits([5, 6, 7])]), calls
 
-    expected, all_calls = logits_and_calls(PLAIN)
+    # This one takes calls from attention, and test_slots.py has its own cases.
+    expected, all_calls = logits_and_calls(PLAIN.keys() - {"flash_attention"})
     for names in [], *([name] for name in set(all_calls)):
         logits, calls = logits_and_calls(names)
         assert calls == [name for name in all_calls if name in names]

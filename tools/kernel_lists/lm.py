@@ -13,6 +13,7 @@ _TEMPLATES = (
     "layer_norm",
     "rope",
     "store_kv",
+    "load_kv",
     "gelu",
     "swiglu",
     "restore_logits",

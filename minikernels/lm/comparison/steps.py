@@ -24,7 +24,9 @@ _OTHER_TOKENS = 71  # More than two warps' worth, and it ends inside a page.
 def compare(network: Network, ids: list[int], overrides: Overrides) -> Comparison:
     """Runs a prompt with the overrides and without, in a KV cache of its own."""
     runner = Runner(network)
-    prompt, other = _two_sequences(runner, ids)
+    # Only several tokens together go to flash_attention.
+    new_tokens = 4 if "flash_attention" in overrides else 2
+    prompt, other = _two_sequences(runner, ids, new_tokens)
     tolerance = _TOLERANCES[network.dtype.name]
     passes = 4 * network.shape.layers
     with progress("Comparing", passes, unit="layer") as bar:
@@ -41,8 +43,10 @@ def compare(network: Network, ids: list[int], overrides: Overrides) -> Compariso
     return _verdict(theirs, ours, len(prompt.ids))
 
 
-def _two_sequences(runner: Runner, ids: Sequence[int]) -> tuple[Chunk, Chunk]:
-    """The prompt, and the last two tokens of another sequence.
+def _two_sequences(
+    runner: Runner, ids: Sequence[int], new_tokens: int
+) -> tuple[Chunk, Chunk]:
+    """The prompt, and the last `new_tokens` of another sequence.
 
     That one's earlier keys and values are random. Every other slot of the cache holds
     NaN, as does the page that pads the block table. The pages are shuffled, and no two
@@ -51,7 +55,7 @@ def _two_sequences(runner: Runner, ids: Sequence[int]) -> tuple[Chunk, Chunk]:
     shape, page_size = runner.network.shape, runner.kv_cache.page_size
     rng = np.random.default_rng(0)
     length = min(_OTHER_TOKENS, shape.context)
-    newest = rng.integers(shape.vocab_size, size=min(2, length)).tolist()
+    newest = rng.integers(shape.vocab_size, size=min(new_tokens, length)).tolist()
     split = ceil_div(len(ids), page_size)
     count = split + ceil_div(length, page_size)
     pages = (2 * rng.permutation(count) + 1).tolist()

@@ -35,6 +35,13 @@ def linear(x: Array, weight: Array, bias: Array | None = None) -> Array:
     return gemm_linear(x, weight, bias, constant_weights=True)
 
 
+def int4_linear(
+    x: Array, packed: Array, ranges: Array, group_size: int, bias: Array | None = None
+) -> Array:
+    weight = quant.Quantized((x.shape[1], len(packed)), 4, group_size, packed, ranges)
+    return quant.matmul(x, weight, bias=bias)
+
+
 def gelu(x: Array) -> Array:
     if _picks_for_cpu(x):
         return _activate_on_cpu("cpu_gelu", x, x.shape[1])
@@ -85,6 +92,13 @@ def attention(
 ) -> Array:
     batch = Batch(None, None, None, seq_lens, block_table, singles=len(q))
     return attend(q, k_cache, v_cache, batch).reshape(q.shape)
+
+
+def flash_attention(q: Array, k: Array, v: Array) -> Array:
+    with Call(q=q) as call:
+        problem = launchers.dense_problem(call, q, k, v)
+        run_attention(_attention_kernel(problem, call), call, problem)
+        return call.result(problem.out)
 
 
 def sample(

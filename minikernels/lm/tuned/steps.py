@@ -73,7 +73,7 @@ class FusedSteps(Steps):
         return launchers.rope_and_store(qkv, cache, batch, rotary)
 
     def attend(self, q: Array, cache: LayerCache, batch: Batch) -> Array:
-        if self._overrides_any("attention"):
+        if "attention" in self.overrides or "flash_attention" in self.overrides:
             return super().attend(q, cache, batch)
         return launchers.attend(q, *cache, batch)
 
@@ -111,5 +111,7 @@ class FusedSteps(Steps):
     def _uses_gemv(self, x: Array, proj: Linear, *others: str) -> bool:
         """Whether one of gemv.cuh's kernels does this projection and the `others`."""
         if self._to_add is not None or self._overrides_any("linear", *others):
+            return False
+        if self.overrides and self.keeps_packed(proj.weight):
             return False
         return one_token.pays_on(device()) and one_token.can_take(x, proj)
