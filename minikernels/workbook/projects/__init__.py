@@ -7,6 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from ...lm import LanguageModel
 from .. import exercises
 from ..book import FIRST_PAGE
 from ..cells.tables import Table
@@ -16,6 +17,7 @@ from ..judging.case import Function
 from . import kept
 from .filters import with_filters
 from .kept_imports import FOLDER, KeptImports
+from .slots import fitted, projects_for
 
 __all__ = ["folder", "missing", "overrides", "progress", "stand_ins", "with_filters"]
 
@@ -123,39 +125,46 @@ def _state(project: Project) -> str:
     return f"✓ tier {found.tier} of {project.top_tier}"
 
 
-def _operations() -> dict[str, Project]:
-    projects = [each for each in exercises.PROJECTS.values() if each.dtype == "float32"]
-    return {each.operation: each for each in projects if each.operation}
-
-
-def overrides() -> Functions:
+def overrides(model: LanguageModel | None = None) -> Functions:
     """Your kept functions, by operation, as `model.using` takes them.
 
+    They are those that suit `model`, fitted to its type, or else those for float32.
     This runs your files. One that does not load is left out, with a word on why.
     """
     if folder().is_dir():
         KeptImports(folder()).install()
     functions = {}
-    for operation, project in _operations().items():
-        try:
-            if found := kept.load(_file_of(project)):
-                functions[operation] = project.function(found.source)
-        except ValueError as error:
-            print(f"{_file_of(project).name} is left out. {error}")
+    for operation, projects in projects_for(model).items():
+        for project in projects:
+            if function := _yours(project, model):
+                functions[operation] = function
+                break
     return functions
 
 
-def stand_ins() -> Functions:
-    """The book's own answers, by operation."""
-    return {name: each.function(each.solution) for name, each in _operations().items()}
+def _yours(project: Project, model: LanguageModel | None = None) -> Function | None:
+    try:
+        if found := kept.load(_file_of(project)):
+            return fitted(project, found.source, model)
+    except ValueError as error:
+        print(f"{_file_of(project).name} is left out. {error}")
+    return None
 
 
-def missing(functions: Functions) -> str:
+def stand_ins(model: LanguageModel | None = None) -> Functions:
+    """As `overrides`, with the book's own answers."""
+    return {
+        operation: fitted(best, best.solution, model)
+        for operation, (best, *_) in projects_for(model).items()
+    }
+
+
+def missing(functions: Functions, model: LanguageModel | None = None) -> str:
     """Says which of the model's operations these lack, and where each is set."""
-    projects = _operations()
+    projects = projects_for(model)
     places = [
-        f"{project.name} (chapter {_chapter_of(project)})"
-        for operation, project in projects.items()
+        f"{best.name} (chapter {_chapter_of(best)})"
+        for operation, (best, *_) in projects.items()
         if operation not in functions
     ]
     if not places:
