@@ -231,7 +231,7 @@ class Tiling:
         self.unaligned = mk.Kernel(SOURCE, "hgemm", sizes | {"ALIGNED": 0})
 
 
-LARGE = Tiling(BM=128, BN=128, BK=32, WM=64, WN=64, SPLITS=1, STAGES=3)
+LARGE = Tiling(BM=128, BN=128, BK=32, WM=64, WN=32, SPLITS=1, STAGES=3)
 SMALL = Tiling(BM=16, BN=16, BK=256, WM=16, WN=16, SPLITS=8, STAGES=3)
 
 
@@ -303,7 +303,7 @@ HGEMM = KernelProject(
         " eight at once. Let the launcher pick a slower path for the other shapes.",
         "Those copies can be `cp.async`, in a pipeline of three stages, as in rung 8."
         " Stages of over 48 KiB need `extern __shared__`.",
-        "For many rows, use tiles of 128 × 128, and warp tiles of 64 × 64. Write the"
+        "For many rows, use tiles of 128 × 128, and warp tiles of 64 × 32. Write the"
         " results 16 bytes at a time too.",
         "For few rows those are too few blocks. Use tiles of 16 × 16 there, with long"
         " rounds, such as 256 steps. `mk.Kernel(source, name, defines)` takes macros.",
