@@ -27,7 +27,8 @@ class Size:
     """A whole number from `least` to `most`, and a multiple of `step`.
 
     It stays at `usual` while another axis grows. By default that is the least. `label`
-    is what readers call it, if that is not its name.
+    is what readers call it, if that is not its name. An answer's work grows with this
+    `power` of it, from which the judge guesses what is small enough to X-ray.
     """
 
     most: int
@@ -35,6 +36,7 @@ class Size:
     step: int = 1
     usual: int = 0
     label: str = ""
+    power: int = 1
 
     def __post_init__(self) -> None:
         if not self.values:

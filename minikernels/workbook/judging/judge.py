@@ -232,12 +232,13 @@ class Judge(Generic[Input]):
         return None
 
     def _likely_work(self, inputs: Inputs[Input], choice: Choice) -> float:
-        """Guesses from the earlier inputs, as if work grew in step with each size."""
-        names = [name for name, axis in inputs.axes.items() if isinstance(axis, Size)]
+        """Guesses from the earlier inputs, and how work grows with each size."""
+        sizes = {name: it for name, it in inputs.axes.items() if isinstance(it, Size)}
         guesses = []
         for earlier, work in self._work_at:
-            for name in names:
-                work *= max(1, choice.sizes[name] / max(1, earlier.sizes[name]))
+            for name, size in sizes.items():
+                growth = max(1, choice.sizes[name] / max(1, earlier.sizes[name]))
+                work *= growth**size.power
             guesses.append(work)
         return min(guesses, default=0)
 
