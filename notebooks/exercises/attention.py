@@ -1,4 +1,4 @@
-"""Chapter 13: online softmax, masks, the lanes of an mma, pages and splits."""
+"""Chapter 13: online softmax, masks, pages and splits."""
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from minikernels.workbook.exercises import (
     edited,
 )
 
-from ._shared import HALVES, LONG, before, product, tenths, up_to
+from ._shared import LONG, before, product, tenths, up_to
 
 _ONE_PASS = """
 // A thread takes a column of scores. It finds the largest, and the sum of
@@ -205,57 +205,6 @@ CAUSAL = KernelExercise(
         {"q_len": 70, "earlier": 33},
         {"q_len": 64, "earlier": 65},
     ],
-)
-
-_MMA = """
-#include "mma.cuh"
-
-// Two neighbours in a row of 16 halves, as one register.
-__device__ unsigned pair_at(const half* matrix, int row, int col) {
-  return *(const unsigned*)&matrix[row * 16 + col];
-}
-
-// One warp works out Q K^T, for 16 queries and 8 keys of 16 dimensions.
-__global__ void mma_scores(const half* q, const half* k, float* scores) {
-  int row = threadIdx.x / 4;
-  int col = threadIdx.x % 4 * 2;
-  uint4 a = {pair_at(q, row, col), pair_at(q, row + 8, col), pair_at(q, row, col + 8),
-             pair_at(q, row + 8, col + 8)};
-  float c[4] = {};
-  mma<half>(c, a, pair_at(k, row, col), pair_at(k, row, col + 8));
-  scores[row * 8 + col] = c[0];
-  scores[row * 8 + col + 1] = c[1];
-  scores[(row + 8) * 8 + col] = c[2];
-  scores[(row + 8) * 8 + col + 1] = c[3];
-}
-"""
-
-
-def _mma_trial(draw: Draw) -> Trial:
-    q = draw.floats("q", 16, 16).astype(np.float16)
-    k = draw.floats("k", 8, 16).astype(np.float16)
-    scores, rounding = product(q, k.T)
-    args = {"q": q, "k": k, "scores": UNWRITTEN}
-    # Each element is loaded once, which leaves no room for a loop of dot products.
-    budget = {"global_load_sectors": 48}
-    return Trial(1, 32, args, {"scores": scores}, budget=budget, rounding=rounding)
-
-
-MMA = KernelExercise(
-    name="mma_scores",
-    solution=_MMA,
-    starter=before(_MMA, "  uint4 a")
-    + "  uint4 a = {pair_at(q, row, col), 0, 0, 0};\n  float c[4] = {};\n"
-    + "  // Finish a, call mma<half>(c, a, b0, b1), and store c.\n}\n",
-    hints=[
-        "In every square of 8 × 8, a lane has the same place: `row`, `col`, `col + 1`.",
-        (
-            "The squares of A go top left, bottom left, top right, bottom right. `b0`"
-            " is dimensions 0 to 7 of the keys, and `b1` is 8 to 15."
-        ),
-    ],
-    inputs=Inputs(_mma_trial, q=HALVES, k=HALVES),
-    budget_sizes=[{}],
 )
 
 _PAGES = """

@@ -1,4 +1,4 @@
-"""The evidence that chapter 13 gives: the X-ray's counts, and recorded times."""
+"""The evidence of chapters 13 and 20: the X-ray's counts, and recorded times."""
 
 import numpy as np
 
@@ -34,11 +34,14 @@ def counts(*rungs: str) -> Table:
     return Table([f"one head, {_XRAY_LENGTH} tokens", *heads], rows)
 
 
-def times() -> Table:
-    """The recorded times, for two sequences of 1,024 tokens with 32 heads."""
+def times(*rungs: str) -> Table:
+    """The recorded times of these rungs, or else of all, and of their peers.
+
+    They are for two sequences of 1,024 tokens with 32 heads.
+    """
     result = bench.recorded("attention")
     timings = {}
-    for rung in attention.KERNELS:
+    for rung in rungs or attention.KERNELS:
         row = result[f"{rung} bfloat16 2×1024, head 64"]
         timings[rung] = row.ours
     timings |= {f"{peer}, in PyTorch": timing for peer, timing in row.peers.items()}

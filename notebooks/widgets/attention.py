@@ -1,4 +1,4 @@
-"""Chapter 13: a real head, online softmax, tiles, traffic and the lanes of an mma."""
+"""Chapter 13: a real head, online softmax, tiles and traffic."""
 
 from functools import cache
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from minikernels.attention import KERNELS, prefill
-from minikernels.drawing import BLUE, GREEN, GREY, ORANGE, Picture, counted
+from minikernels.drawing import BLUE, GREY, ORANGE, Picture, counted
 from minikernels.drawing.charts import WIDTH, Axes, Scale, legend
 from minikernels.runtime import ceil_div
 from minikernels.workbook.widgets import Choice, Slider, Toggle, widget
@@ -188,37 +188,4 @@ def attention_bytes(rung: str, length: int) -> Picture:
             counts = [count(other, each) for each in _LENGTHS]
             axes.line(_LENGTHS, counts, ORANGE if other == rung else GREY)
         axes.dot(length, count(rung, length), ORANGE)
-    return picture
-
-
-@widget(lane=Slider(0, 31, 1, start=5))
-def mma_lanes(lane: int) -> Picture:
-    """What one lane holds of an mma.sync of the shape m16n8k16."""
-    row, col = lane // 4, lane % 4 * 2
-    summary = (
-        f"Lane {lane} holds the scores of queries {row} and {row + 8} for keys {col}"
-        f" and {col + 1}. It shares those queries with lanes {4 * row} to"
-        f" {4 * row + 3}."
-    )
-    picture = Picture(WIDTH, 330, summary)
-    picture.text(8, 16, summary, bold=True)
-    matrices = (
-        (8, "A: 16 queries × 16 dimensions", [["a.x", "a.z"], ["a.y", "a.w"]]),
-        (310, "B, transposed: 8 keys × 16 dimensions", [["b0", "b1"]]),
-        (612, "C: 16 queries × 8 keys", [["c[0], c[1]"], ["c[2], c[3]"]]),
-    )
-    key = "Solid: this lane's. Faint: the other lanes' in the same row."
-    picture.text(310, 250, key, size=12)
-    colours = {"a": BLUE, "b": GREEN, "c": ORANGE}
-    for left, title, squares in matrices:
-        picture.text(left, 42, title, size=12)
-        for (down, along), name in np.ndenumerate(np.array(squares)):
-            x, y = left + 132 * along, 64 + 134 * down
-            picture.text(x, y - 3, name, size=11, mono=True)
-            for r, c in np.ndindex(8, 8):
-                colour, shade = GREY, 0.15
-                if r == row:
-                    is_own = c // 2 == lane % 4
-                    colour, shade = colours[name[0]], 1.0 if is_own else 0.3
-                picture.box(x + 15 * c, y + 14 * r, 14, 13, colour, opacity=shade)
     return picture

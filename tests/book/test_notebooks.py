@@ -30,8 +30,10 @@ def text(path, kind="markdown"):
     return "\n".join(cell.source for cell in cells(path, kind))
 
 
-# The last two chapters put the projects together, and lead out of the book.
-@pytest.mark.parametrize("path", CHAPTERS[:-2], ids=lambda path: path.stem)
+# Chapters 18 and 19 put the projects together, and lead out of the book.
+@pytest.mark.parametrize(
+    "path", CHAPTERS[:18] + CHAPTERS[20:], ids=lambda path: path.stem
+)
 def test_a_chapter_has_a_widget_and_unsolved_exercises(path):
     assert set(re.findall(r"widgets\.(\w+)\(", text(path, "code"))) & set(widgets.ALL)
     answers = saved.answers_in(path)

@@ -139,4 +139,6 @@ def test_an_exercise_that_joins_an_old_chapter_says_when():
     names = set()
     for path in sorted(handout.NOTEBOOKS.glob("[0-9]*.ipynb"))[:20]:
         names |= saved.answers_in(path).keys() - exercises.PROJECTS.keys()
+    for split in editions.SPLITS.values():
+        names |= set(split.exercises)
     assert len(names - editions.ADDED_IN.keys()) == 69

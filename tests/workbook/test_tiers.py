@@ -9,7 +9,7 @@ import pytest
 
 from minikernels.workbook import exercises
 from minikernels.workbook.exercises import edited
-from tools.ranked_answers import my_hgemm, my_int4_gemv
+from tools.ranked_answers import my_flash_attention, my_hgemm, my_int4_gemv
 
 A_THREAD_A_ROW = '''
 from minikernels.sampling.reference import uniform
@@ -147,6 +147,10 @@ LOWER_TIERS = {
             "dot",
         ),
         solution("my_attention", *FOUR_WARPS),
+    ),
+    "my_flash_attention": (
+        my_flash_attention.TILES,
+        my_flash_attention.TILES_AND_PACKS,
     ),
     "my_rms_norm": (
         solution(

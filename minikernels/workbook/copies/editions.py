@@ -14,13 +14,40 @@ from typing import NamedTuple
 from anycuda.source.unit import tidy
 
 from ..files import text_hash
-from .saved import Cell, Notebook
+from .saved import Cell, Notebook, answers_of
 
 EDITION = 3
 
 # The exercises that were added to a chapter after it was first published, and in which
 # edition. An older copy is not marked on them.
 ADDED_IN = {"gemm_async": 2, "gemm_swizzled": 2, "my_hgemm": 3, "my_int4_gemv": 3}
+
+
+class Split(NamedTuple):
+    """Part of a chapter became the chapter `into`, in this `edition`.
+
+    `exercises` are those that it had before, on which an older copy is marked.
+    """
+
+    into: str
+    edition: int
+    exercises: list[str]
+
+
+SPLITS = {
+    "13_attention.ipynb": Split(
+        into="20_tensor_core_attention.ipynb",
+        edition=3,
+        exercises=[
+            "one_pass",
+            "masked_keys",
+            "causal_tiles",
+            "mma_scores",
+            "paged_keys",
+            "merge_splits",
+        ],
+    )
+}
 
 
 class Stamp(NamedTuple):
@@ -103,3 +130,19 @@ def edition_of(notebook: Notebook, name: str, chapter: Notebook) -> int:
     if found and (is_stamped or is_copy(notebook, name, chapter)):
         return found.edition
     return EDITION
+
+
+def exercises_of(notebook: Notebook, chapters: dict[str, Notebook]) -> list[str]:
+    """The exercises that these chapters had, in the edition that a notebook shows."""
+    by_chapter = {}
+    not_yet_chapters = []
+    for name, chapter in chapters.items():
+        edition = edition_of(notebook, name, chapter)
+        names = list(answers_of(chapter))
+        if (split := SPLITS.get(name)) and edition < split.edition:
+            names = split.exercises
+            not_yet_chapters.append(split.into)
+        by_chapter[name] = [it for it in names if ADDED_IN.get(it, edition) <= edition]
+    for name in not_yet_chapters:
+        by_chapter.pop(name, None)
+    return [each for names in by_chapter.values() for each in names]

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 from pathlib import Path
+from typing import NamedTuple
 
 from ..book import NOTEBOOKS
 from ..cells.verdicts import NO_SOLUTIONS, hides_solutions, without_solution
@@ -44,14 +45,16 @@ def copy_book(
         )
 
     outdated = []
+    left = []
     for name in present:
         try:
             if _is_outdated(folder / name):
                 outdated.append(name)
         except (OSError, ValueError) as error:
+            left.append(name)
             notes.append(f"{name} is left as it is: {error}.")
     if update and outdated:
-        return notes + _update(folder, outdated)
+        return notes + _update(folder, outdated, left)
 
     if present:
         notes.append(
@@ -99,34 +102,75 @@ def _stamp_of(copy: saved.Notebook, name: str) -> editions.Stamp | None:
     return editions.stamp_of(copy, name, saved.read(NOTEBOOKS / name))
 
 
-def _update(folder: Path, names: list[str]) -> list[str]:
+class _Part(NamedTuple):
+    """Some or all of the cells of the reader's file `name`."""
+
+    name: str
+    copy: saved.Notebook
+    stamp: editions.Stamp
+
+
+def _whole(folder: Path, name: str) -> _Part:
+    copy = saved.read(folder / name)
+    stamp = _stamp_of(copy, name)
+    assert stamp is not None
+    return _Part(name, copy, stamp)
+
+
+def _parts(folder: Path, names: list[str], left: list[str]) -> dict[str, list[_Part]]:
+    """For each chapter to write, the reader's cells that go into it, its own first.
+
+    Nothing moves to a chapter that is `left` as it is.
+    """
+    parts = {name: [_whole(folder, name)] for name in names}
+    for name, split in editions.SPLITS.items():
+        if name not in names or split.into in left:
+            continue
+        _, copy, stamp = parts[name][0]
+        other = _chapter(split.into, folder)
+        staying, moving = merging.split(copy, stamp, _chapter(name, folder), other)
+        parts[name][0] = _Part(name, staying, stamp)
+        if merging.has_work(moving, stamp, other):
+            parts.setdefault(split.into, [_whole(folder, split.into)])
+            parts[split.into].append(_Part(name, moving, stamp))
+    return parts
+
+
+def _update(folder: Path, names: list[str], left: list[str]) -> list[str]:
     """Updates these chapters, once every old file is safe in a new folder."""
+    parts = _parts(folder, names, left)
     old_files = first_free(folder, f"{_OLD_FILES}-")
     old_files.mkdir()
-    for name in names:
+    for name in parts:
         shutil.copy2(folder / name, old_files / name)
 
-    notes = [f"Your old files are in {old_files}, exactly as they were."]
-    for name in names:
-        old = saved.read(old_files / name)
-        stamp = _stamp_of(old, name)
-        assert stamp is not None
+    notes = {}
+    # Cells that move are written to their new file before they leave their old one.
+    for name in sorted(parts, key=lambda name: name in editions.SPLITS):
         chapter = _chapter(name, folder)
-        carried = merging.carry_across(old, stamp, chapter)
+        notes[name] = f"Updated {name}."
+        for part in parts[name]:
+            carried = merging.carry_across(part.copy, part.stamp, chapter)
+            if part.name != name:
+                notes[name] += f" Part of {part.name} has moved here."
+            notes[name] += _in_words(carried)
         saved.write(chapter, folder / name)
+    first = f"Your old files are in {old_files}, exactly as they were."
+    return [first, *(notes[name] for name in sorted(notes))]
 
-        note = f"Updated {name}."
-        if carried.answers:
-            note += f" Answers carried across: {carried.answers}."
-        if carried.others:
-            note += f" Other cells of yours carried across: {carried.others}."
-        if carried.conflicts:
-            note += (
-                f" This edition has also changed {carried.conflicts} of those; look for"
-                f' "{merging.YOUR_VERSION}".'
-            )
-        notes.append(note)
-    return notes
+
+def _in_words(carried: merging.Carried) -> str:
+    words = ""
+    if carried.answers:
+        words += f" Answers carried across: {carried.answers}."
+    if carried.others:
+        words += f" Other cells of yours carried across: {carried.others}."
+    if carried.conflicts:
+        words += (
+            f" This edition has also changed {carried.conflicts} of those; look for"
+            f' "{merging.YOUR_VERSION}".'
+        )
+    return words
 
 
 def is_backup(name: str) -> bool:

@@ -3,6 +3,7 @@
 This is a three-way merge, whose base is the copy's stamp. Each cell of the copy is a
 published one as it was, a published one that the reader changed, or one that they
 added. A published cell is followed into the new edition by its text, or else by its id.
+If part of the chapter has become another chapter, the copy is first split likewise.
 """
 
 import re
@@ -12,7 +13,7 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 
 from .editions import Stamp, fingerprint
-from .saved import Cell, Notebook, answer_in
+from .saved import Cell, Notebook, answer_in, answers_of
 
 YOUR_VERSION = "Your version"
 _NOTE = f"**{YOUR_VERSION}** of a cell that the book has since changed or removed."
@@ -38,11 +39,46 @@ class _Match:
     book_changed: bool = False  # The new edition has changed or removed it.
 
 
+def split(
+    copy: Notebook, stamp: Stamp, chapter: Notebook, other: Notebook
+) -> tuple[Notebook, Notebook]:
+    """The part of `copy` that stays in `chapter`, and the part that `other` now has.
+
+    An answer goes where its exercise is. Any other cell that the reader added goes
+    with the published cell before it.
+    """
+    here = _successors(stamp, chapter["cells"])
+    there = _successors(stamp, other["cells"])
+    goes = dict.fromkeys(answers_of(other), True)
+    goes |= dict.fromkeys(answers_of(chapter), False)
+
+    staying: list[Cell] = []
+    moving: list[Cell] = []
+    has_moved = False
+    for cell, origin in zip(copy["cells"], _origins(copy["cells"], stamp), strict=True):
+        if origin is not None:
+            has_moved = here[origin] is None and there[origin] is not None
+        if goes.get(_exercise_of(cell) or "", has_moved):
+            moving.append(cell)
+        else:
+            staying.append(cell)
+    return copy | {"cells": staying}, {"cells": moving, "metadata": {}}
+
+
+def has_work(copy: Notebook, stamp: Stamp, chapter: Notebook) -> bool:
+    """Whether `carry_across` would find a cell that the reader added or changed."""
+    matches = _match_cells(copy["cells"], stamp, chapter["cells"])
+    return any(match.is_readers for match in matches)
+
+
 def carry_across(copy: Notebook, stamp: Stamp, chapter: Notebook) -> Carried:
-    """Puts the reader's work in `copy` into `chapter`, the new edition."""
+    """Puts the reader's work in `copy` into `chapter`, the new edition.
+
+    `chapter` may hold work of theirs already, and none of that is replaced.
+    """
     cells = chapter["cells"]
     matches = _match_cells(copy["cells"], stamp, cells)
-    _match_answers(matches, cells)
+    _match_answers(matches, _starters(chapter))
 
     carried = Carried()
     before: dict[int, list[Cell]] = defaultdict(list)
@@ -87,7 +123,8 @@ def _match_cells(old: list[Cell], stamp: Stamp, new: list[Cell]) -> list[_Match]
         if cell["source"].strip() or cell.get("attachments")
     ]
     successors = _successors(stamp, new)
-    for match, origin in zip(matches, _origins(matches, stamp), strict=True):
+    origins = _origins([match.cell for match in matches], stamp)
+    for match, origin in zip(matches, origins, strict=True):
         if origin is None:
             continue
         cell = match.cell
@@ -105,9 +142,9 @@ def _match_cells(old: list[Cell], stamp: Stamp, new: list[Cell]) -> list[_Match]
     return matches
 
 
-def _origins(matches: list[_Match], stamp: Stamp) -> list[int | None]:
+def _origins(cells: list[Cell], stamp: Stamp) -> list[int | None]:
     """For each cell of the copy, the published cell that it was, if any."""
-    found = [(fingerprint(each.cell), each.cell.get("id")) for each in matches]
+    found = [(fingerprint(cell), cell.get("id")) for cell in cells]
     return _pair(found, _keys_of(stamp))
 
 
@@ -148,13 +185,22 @@ def _pair(cells: list[_Key], others: list[_Key]) -> list[int | None]:
     return pairs
 
 
-def _match_answers(matches: list[_Match], new: list[Cell]) -> None:
+def _starters(chapter: Notebook) -> dict[str | None, int]:
+    """The index of each exercise's cell, unless an answer has taken its place."""
+    published = chapter["metadata"]["minikernels"]["cells"].split()
+    return {
+        _exercise_of(cell): index
+        for index, cell in enumerate(chapter["cells"])
+        if fingerprint(cell) in published
+    }
+
+
+def _match_answers(matches: list[_Match], starters: dict[str | None, int]) -> None:
     """An answer takes the place of its exercise's starter, even of a changed one.
 
     Further tries stay where the reader had them.
     """
     answers = [each for each in matches if each.is_readers and answer_in(each.cell)]
-    starters = {_exercise_of(cell): index for index, cell in enumerate(new)}
     for match in answers:
         match.book_changed = False
         if match.index != starters.get(_exercise_of(match.cell)):

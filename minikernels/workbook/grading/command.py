@@ -52,12 +52,8 @@ def _exercises_set(
         if not answered and Path(name).stem in file_name:
             by_name.append(name)
 
-    names = []
-    for name in by_text or by_answers or by_name:
-        edition = editions.edition_of(notebook, name, chapters[name])
-        for exercise in saved.answers_of(chapters[name]):
-            if editions.ADDED_IN.get(exercise, edition) <= edition:
-                names.append(exercise)
+    found = {name: chapters[name] for name in by_text or by_answers or by_name}
+    names = editions.exercises_of(notebook, found)
     if answered & set(own):
         names += own
     return [name for name in names if name not in exercises.PROJECTS]

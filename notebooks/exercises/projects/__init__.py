@@ -10,6 +10,7 @@ from .hgemm import HGEMM
 from .tiles import TILES
 from .embed import EMBED
 from .attention import ATTENTION
+from .flash_attention import FLASH_ATTENTION
 from .rms_norm import RMS_NORM
 from .rope import ROPE
 from .swiglu import SWIGLU
@@ -19,6 +20,7 @@ __all__ = [
     "ADD",
     "ATTENTION",
     "EMBED",
+    "FLASH_ATTENTION",
     "GEMM",
     "HGEMM",
     "INT4_GEMV",

@@ -4,7 +4,6 @@ from minikernels.workbook.exercises import edited
 ONE_PASS = exercises.ALL["one_pass"].solution
 MASKED = exercises.ALL["masked_keys"].solution
 CAUSAL = exercises.ALL["causal_tiles"].solution
-MMA = exercises.ALL["mma_scores"].solution
 PAGES = exercises.ALL["paged_keys"].solution
 MERGE = exercises.ALL["merge_splits"].solution
 
@@ -24,12 +23,6 @@ MISTAKES = {
         edited(CAUSAL, END, "kv_len"): "global load requests",
         edited(CAUSAL, END, "first_query + 32"): "out[",
         edited(CAUSAL, END, "visible"): "fault",
-    },
-    "mma_scores": {
-        edited(MMA, "pair_at(k, row, col + 8)", "pair_at(k, row + 8, col)"): (
-            "out-of-bounds"
-        ),
-        edited(MMA, "= c[1]", "= c[2]"): "scores[0, 1] is",
     },
     "paged_keys": {
         edited(PAGES, "seq * max_pages + ", ""): "keys[1, 0, 0] is",

@@ -62,6 +62,14 @@ MISTAKES = {
         ("pos < length", "pos <= length", "is nan"),
     ),
     **slips(
+        "my_flash_attention",
+        ("head / (heads / kv_heads)", "head % kv_heads", "share a key head"),
+        ("cached + query + 1", "query + 1", "sees every key"),
+        ("warp_max(visible)", "visible", "fault"),
+        ("    __syncthreads();\n  }", "  }", "race"),
+        ("largest = -INFINITY", "largest = 0", "These scores are large"),
+    ),
+    **slips(
         "my_rms_norm",
         ("width + epsilon", "width", "epsilon matters"),
         ("block_sum", "warp_sum", "should be"),
