@@ -59,6 +59,26 @@ def estimates() -> Iterator[list[tuple[Launch, Estimate]]]:
         yield found
 
 
+def estimates_of(call: Callable[[], object], card: str = "H100") -> list[Estimate]:
+    """The estimate of each launch of a call whose result is not wanted.
+
+    The last launch is not run, which saves most of the time. So the call must not read
+    on the host what its kernels write.
+    """
+    found = []
+    waiting: list[Launch] = []
+
+    def estimate(launch: Launch) -> None:
+        if waiting:
+            waiting.pop().run()
+        found.append(launch.kernel.estimate(*launch[1:], card=card))
+        waiting.append(launch)
+
+    with handled_by(estimate):
+        call()
+    return found
+
+
 @contextmanager
 def times_on(device: Device) -> Iterator[list[float]]:
     """Lists each launch's microseconds on a device, without the launcher's Python."""

@@ -14,7 +14,7 @@ from ...xray import Estimate
 from .case import Case, Function
 from .inputs import Inputs, Sizes
 from .judge import Judge
-from .launches import Launch, estimates, times_on
+from .launches import Launch, estimates, estimates_of, times_on
 from .progress import now_doing
 from .project import in_words
 from .witness import check_witnessed
@@ -52,7 +52,8 @@ class SpeedGoal:
         is_fast = True
         lines = []
         for sizes, ours in zip(self.sizes, self._our_times, strict=True):
-            found = self._estimates(function, sizes)
+            now_doing(f"estimating {in_words(sizes)}")
+            found = estimated(function, self.inputs.at(sizes))
             theirs = total_time(found)
             beside = _beside(theirs, ours)
             lines.append(f"  {in_words(sizes)}: {beside}, estimated for an H100.")
@@ -82,11 +83,11 @@ class SpeedGoal:
 
     @cached_property
     def _our_times(self) -> list[float]:
-        return [total_time(self._estimates(self.solution, each)) for each in self.sizes]
-
-    def _estimates(self, function: Function, sizes: Sizes) -> Estimates:
-        now_doing(f"estimating {in_words(sizes)}")
-        return estimated(function, self.inputs.at(sizes))
+        times = []
+        for sizes in self.sizes:
+            now_doing(f"estimating the solution, with {in_words(sizes)}")
+            times.append(estimated_time(self.solution, self.inputs.at(sizes)))
+        return times
 
     def _advice(self, found: Estimates) -> list[str]:
         """What limits each launch, and what to read about the longest."""
@@ -106,6 +107,12 @@ def estimated(function: Function, case: Case) -> Estimates:
     with estimates() as found:
         judge_of(function).run(case)
     return found
+
+
+def estimated_time(function: Function, case: Case, card: str = "H100") -> float:
+    """The microseconds of a call that is known to be right."""
+    found = estimates_of(lambda: function(*case.on_device().values()), card)
+    return sum(estimate.microseconds for estimate in found)
 
 
 def total_time(found: Estimates) -> float:

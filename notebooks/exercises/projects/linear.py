@@ -6,10 +6,11 @@ from minikernels.workbook.exercises import (
     Inputs,
     KernelProject,
     OneOf,
+    Section,
     Size,
 )
 
-from .._shared import TERMS, WIDE, product
+from .._shared import SECTIONS, TERMS, WIDE, product
 
 _SOLUTION = '''
 LINEAR = mk.Kernel(r"""
@@ -50,6 +51,92 @@ def my_linear(x, weight, bias):
     return y
 '''
 
+_TUNED = '''
+CUDA = r"""
+#include "pack.cuh"
+
+using Four = Pack<float, 4>;
+
+// Four neighbours of a row, with zeros beyond the matrix. If they are all there and
+// aligned, that is one load of 16 bytes.
+__device__ Four load_four(const float* matrix, int rows, int cols, int row, int col) {
+  Four four = {};
+  if (row >= rows) return four;
+  const float* from = matrix + (size_t)row * cols + col;
+  if (col + 4 <= cols && (size_t)from % 16 == 0) return load_pack<4>(from);
+  for (int i = 0; i < 4; i++) {
+    if (col + i < cols) four.at[i] = from[i];
+  }
+  return four;
+}
+
+constexpr int THREADS = 256;
+
+// Split-K inside a block, which takes COLS outputs of TOKENS tokens. A thread takes
+// four of those outputs for all the tokens, so it uses each weight TOKENS times, and
+// one split of the inputs.
+template <int TOKENS, int COLS>
+__global__ void linear(const float* x, const float* weight, const float* bias, float* y,
+                       int tokens, int inputs, int outputs) {
+  constexpr int ACROSS = COLS / 4;  // The threads side by side.
+  constexpr int SPLITS = THREADS / ACROSS;
+  int first_token = blockIdx.y * TOKENS;
+  int first_col = blockIdx.x * COLS;
+  int own_col = threadIdx.x % ACROSS * 4;
+  int split = threadIdx.x / ACROSS;
+
+  Four sums[TOKENS] = {};
+  for (int start = 4 * split; start < inputs; start += 4 * SPLITS) {
+    Four weights[4];
+    for (int step = 0; step < 4; step++) {
+      int row = start + step;
+      weights[step] = load_four(weight, inputs, outputs, row, first_col + own_col);
+    }
+#pragma unroll
+    for (int token = 0; token < TOKENS; token++) {
+      Four values = load_four(x, tokens, inputs, first_token + token, start);
+      for (int step = 0; step < 4; step++) {
+        for (int i = 0; i < 4; i++) {
+          sums[token].at[i] += values.at[step] * weights[step].at[i];
+        }
+      }
+    }
+  }
+
+  __shared__ __align__(16) float partial[SPLITS][TOKENS][COLS];
+  for (int token = 0; token < TOKENS; token++) {
+    store_pack<4>(&partial[split][token][own_col], sums[token]);
+  }
+  __syncthreads();
+
+  for (int output = threadIdx.x; output < TOKENS * COLS; output += THREADS) {
+    int token = first_token + output / COLS;
+    int col = first_col + output % COLS;
+    if (token >= tokens || col >= outputs) continue;
+    float sum = bias ? bias[col] : 0.0f;
+    for (int each = 0; each < SPLITS; each++) {
+      sum += partial[each][output / COLS][output % COLS];
+    }
+    y[(size_t)token * outputs + col] = sum;
+  }
+}
+"""
+DECODE = mk.Kernel(CUDA, "linear<1, 8>")
+PREFILL = mk.Kernel(CUDA, "linear<8, 128>")
+
+
+def my_linear(x, weight, bias):
+    tokens, inputs = x.shape
+    outputs = weight.shape[1]
+    y = mk.empty((tokens, outputs))
+    args = (x, weight, bias, y, tokens, inputs, outputs)
+    if tokens < 8:  # Narrow strips, a sector wide, give many blocks and short loops.
+        DECODE((mk.ceil_div(outputs, 8), tokens), 256, args)
+    else:
+        PREFILL((mk.ceil_div(outputs, 128), mk.ceil_div(tokens, 8)), 256, args)
+    return y
+'''
+
 
 def _case(draw: Draw, tokens: int, outputs: int, inputs: int, has_bias: bool) -> Case:
     x = draw.floats("x", tokens, inputs)
@@ -78,6 +165,13 @@ LINEAR = KernelProject(
         "Let a block take 32 outputs, and each of its 8 warps a share of the inputs.",
         "Put the warps' sums in shared memory. After a barrier, one warp adds them.",
     ],
+    tuned_solution=_TUNED,
+    tuning_hints=[
+        "One token and a prompt have different limits. Let the launcher pick a kernel.",
+        "For one token, keep more bytes in flight: load four weights at a time.",
+        "A strip of 8 outputs is a whole sector, and leaves more threads to split k.",
+        "For a prompt, let a thread keep sums for 8 tokens, and load each weight once.",
+    ],
     inputs=Inputs(
         _case,
         together=[
@@ -99,4 +193,10 @@ LINEAR = KernelProject(
         {"tokens": 1, "inputs": 576, "outputs": 3072, "has_bias": False},
         {"tokens": 1, "inputs": 1536, "outputs": 576, "has_bias": False},
     ),
+    tuned_sizes=(
+        {"tokens": 1, "inputs": 1536, "outputs": 576},
+        {"tokens": 256, "inputs": 576, "outputs": 1536},
+    ),
+    sections=SECTIONS
+    | {"L2": Section("07_gemm_registers", "Rung 4: a tile for each thread")},
 )

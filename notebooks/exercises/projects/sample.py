@@ -16,10 +16,11 @@ from minikernels.workbook.exercises import (
     Inputs,
     KernelProject,
     OneOf,
+    Section,
 )
 from minikernels.workbook.projects import with_filters
 
-from .._shared import MANY, WIDE, tenths
+from .._shared import MANY, SECTIONS, WIDE, tenths
 
 _SOLUTION = '''
 from minikernels.sampling.reference import uniform
@@ -103,8 +104,137 @@ def my_sample(logits, params, history, steps):
     return tokens
 '''
 
+_TUNED = '''
+from minikernels.sampling.reference import uniform
+
+CUDA = r"""
+#include "reduce.cuh"
+
+constexpr int CHUNK = 1024;  // In tokens.
+constexpr int EACH = 8;      // The tokens for each thread of sum_chunks.
+
+// Greedy is a draw too: only the largest logits have any weight, and u is 0.
+__device__ float weight_of(float logit, float largest, float temperature) {
+  if (temperature == 0) return logit == largest;
+  return expf((logit - largest) / temperature);
+}
+
+// A block takes a chunk of a row, and reads it once, into registers. It leaves the
+// chunk's largest logit, and the sum of its weights as if that were the row's largest.
+__global__ void sum_chunks(const float* logits, const float* temperatures,
+                           float* maxima, float* sums, int vocab) {
+  size_t row = blockIdx.y;
+  float temperature = temperatures[row];
+  float own[EACH];
+  float largest = -INFINITY;
+  for (int i = 0; i < EACH; i++) {
+    int token = blockIdx.x * CHUNK + i * blockDim.x + threadIdx.x;
+    own[i] = token < vocab ? logits[row * vocab + token] : -INFINITY;
+    largest = fmaxf(largest, own[i]);
+  }
+  largest = block_max(largest);
+  float sum = 0;
+  for (int i = 0; i < EACH; i++) sum += weight_of(own[i], largest, temperature);
+  sum = block_sum(sum);
+  if (threadIdx.x > 0) return;
+  maxima[row * gridDim.x + blockIdx.x] = largest;
+  sums[row * gridDim.x + blockIdx.x] = sum;
+}
+
+// One warp finds the place at which the prefix sum of `count` weights passes `left`,
+// and takes the weights before it off `left`. Each lane sums a run of the places, and
+// the search goes on inside one run.
+template <class Weight>
+__device__ int find(int count, Weight weight, float& left) {
+  __shared__ float run_sums[32];
+  int lane = threadIdx.x;
+  int first = 0;
+  while (count > 1) {
+    int run = (count + 31) / 32;
+    int end = min((lane + 1) * run, count);
+    float sum = 0;
+#pragma unroll 8
+    for (int i = lane * run; i < end; i++) sum += weight(first + i);
+    run_sums[lane] = sum;
+    __syncthreads();
+    float before = 0;
+    for (int other = 0; other < 32; other++) {
+      float its_sum = run_sums[other];
+      if (other < lane) before += its_sum;
+    }
+    __syncthreads();
+    // The last run with a weight that starts in time. So rounding cannot pass the end.
+    int chosen = warp_max(sum > 0 && before <= left ? lane : 0);
+    left -= __shfl_sync(FULL_MASK, before, chosen);
+    first += chosen * run;
+    count = min(run, count - chosen * run);
+  }
+  return first;
+}
+
+// A warp takes a row. It finds the chunk that was drawn, and reads only that one again.
+__global__ void draw(const float* logits, const float* temperatures,
+                     const float* uniforms, const float* maxima, const float* sums,
+                     int* tokens, int vocab, int chunks) {
+  size_t row = blockIdx.x;
+  logits += row * vocab;
+  maxima += row * chunks;
+  sums += row * chunks;
+  float temperature = temperatures[row];
+  float u = temperature == 0 ? 0.0f : uniforms[row];
+
+  float largest = -INFINITY;
+  for (int i = threadIdx.x; i < chunks; i += 32) largest = fmaxf(largest, maxima[i]);
+  largest = warp_max(largest);
+  auto chunk_weight = [&](int chunk) {
+    return sums[chunk] * weight_of(maxima[chunk], largest, temperature);
+  };
+  float total = 0;
+  for (int i = threadIdx.x; i < chunks; i += 32) total += chunk_weight(i);
+
+  float left = u * warp_sum(total);
+  int first = CHUNK * find(chunks, chunk_weight, left);
+  auto token_weight = [&](int i) {
+    return weight_of(logits[first + i], largest, temperature);
+  };
+  int token = first + find(min(CHUNK, vocab - first), token_weight, left);
+  if (threadIdx.x == 0) tokens[row] = token;
+}
+"""
+SUM_CHUNKS = mk.Kernel(CUDA, "sum_chunks")
+DRAW = mk.Kernel(CUDA, "draw")
+
+
+def my_sample(logits, params, history, steps):
+    rows, vocab = logits.shape
+    temperatures = mk.asarray([each.temperature for each in params], np.float32)
+    uniforms = []
+    for each, step in zip(params, mk.asnumpy(steps)):
+        uniforms.append(uniform(each.seed, int(step)))
+    uniforms = mk.asarray(uniforms, np.float32)
+
+    chunks = mk.ceil_div(vocab, 1024)
+    maxima = mk.empty((rows, chunks))
+    sums = mk.empty((rows, chunks))
+    tokens = mk.empty(rows, np.int32)
+    SUM_CHUNKS((chunks, rows), 128, (logits, temperatures, maxima, sums, vocab))
+    args = (logits, temperatures, uniforms, maxima, sums, tokens, vocab, chunks)
+    DRAW(rows, 32, args)
+    return tokens
+'''
+
 _SHOWN_ROWS = 6
 _MARGIN = 2e-3  # Of the total weight: far more than float32's sums can be out by.
+_PASSES = Section("05_fused_sampler", "Count the passes")
+_SECTIONS = SECTIONS | {
+    "DRAM": _PASSES,
+    "L2": _PASSES,
+    "L1 and shared memory": Section("01_inside_a_kernel", "Sectors"),
+    "arithmetic": _PASSES,
+    "too little parallelism": Section(
+        "05_fused_sampler", "Splitting a row over the SMs"
+    ),
+}
 
 
 def _case_of(
@@ -208,6 +338,14 @@ SAMPLE = KernelProject(
         "One warp needs over 1,500 steps for each pass. A block can have 32 warps.",
         "Let each warp sum a piece of the row. Then only one piece needs the walk.",
     ],
+    tuned_solution=_TUNED,
+    tuning_hints=[
+        "One row is one block, on one SM. Cut it into chunks, with a block for each.",
+        "A chunk needs no other: sum its weights from its own largest logit.",
+        "A second kernel corrects each sum by `exp((its largest - the row's) / t)`.",
+        "That kernel finds the chunk that was drawn, and reads only that one again.",
+        "Do not walk: let 32 lanes each sum a run of places, and go on inside one run.",
+    ],
     inputs=Inputs(
         _case,
         together=[{"rows": 3, "vocab": 151_936}],
@@ -221,4 +359,6 @@ SAMPLE = KernelProject(
     budget_sizes={"rows": 2, "vocab": 16_384},
     budget={"global_load_sectors": 16_384},
     timed_sizes=({"rows": 4, "vocab": 49_152},),
+    tuned_sizes=({"rows": 1, "vocab": 151_936}, {"rows": 32, "vocab": 49_152}),
+    sections=_SECTIONS,
 )
