@@ -44,7 +44,12 @@ def _entry(name: str, value: Callable[..., object], depth: int = 3) -> Iterator[
         if isinstance(method, classmethod):
             method = getattr(value, member)
         is_public = member == "__call__" or not member.startswith("_")
-        if is_public and inspect.isroutine(method) and method.__doc__:
+        if (
+            is_public
+            and inspect.isroutine(method)
+            and callable(method)
+            and method.__doc__
+        ):
             yield from _entry(f"{name}.{member}", method, depth + 1)
 
 
