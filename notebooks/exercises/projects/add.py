@@ -1,4 +1,4 @@
-"""The residual add."""
+"""A warm-up: the residual add."""
 
 from minikernels.lm import reference
 from minikernels.workbook.exercises import Case, Draw, Inputs, KernelProject

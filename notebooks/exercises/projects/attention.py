@@ -256,6 +256,7 @@ def my_attention(q, k_cache, v_cache, block_table, seq_lens):
 
 _NO_PAGE = 2**30
 _SMOLLM2 = {"kv_heads": 3, "group": 3, "head_dim": 64}
+_TEAMS = Section("13_attention", "A team of lanes")
 
 
 def _pages(
@@ -401,5 +402,6 @@ ATTENTION = KernelProject(
         {"keys": 4096, **_SMOLLM2},
         {"tokens": 128, "keys": 512, **_SMOLLM2, "layout": "one prompt"},
     ),
-    sections=dict.fromkeys(SECTIONS, Section("13_attention", "Flash-Decoding")),
+    sections=dict.fromkeys(SECTIONS, Section("13_attention", "Flash-Decoding"))
+    | dict.fromkeys(["arithmetic", "L1 and shared memory"], _TEAMS),
 )

@@ -1,4 +1,4 @@
-"""The embedding."""
+"""A warm-up: the embedding."""
 
 from minikernels.lm import reference
 from minikernels.workbook.exercises import Case, Draw, Inputs, KernelProject, Size

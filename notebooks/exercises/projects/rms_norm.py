@@ -1,4 +1,4 @@
-"""RMSNorm."""
+"""A warm-up: RMSNorm."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Rotary position embedding."""
+"""A warm-up: rotary position embedding."""
 
 from collections.abc import Iterator
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""The gate of SwiGLU."""
+"""A warm-up: the gate of SwiGLU."""
 
 import numpy as np
 
