@@ -103,6 +103,14 @@ def run_chapter(page: Page, url: str, token: str, notebook: str) -> None:
     expect(cells.last.locator(".jp-InputPrompt")).to_have_text(f"[{cells.count()}]:")
 
 
+def unfold(page: Page) -> None:
+    """Opens every folded section."""
+    buttons = page.locator(".jp-showHiddenCellsButton")
+    for left in reversed(range(buttons.count())):
+        buttons.first.dispatch_event("click")
+        expect(buttons).to_have_count(left)
+
+
 def cut_off(page: Page, within: str = ".jp-OutputArea-output") -> list[str]:
     """The start of each part that is wider than its place on the page."""
     return page.locator(f"{within}, {within} *").evaluate_all(

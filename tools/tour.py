@@ -75,6 +75,7 @@ def main() -> None:
             print(notebook.name, flush=True)
             with browser.new_page() as page:
                 browser.run_chapter(page, url, token, notebook.name)
+                browser.unfold(page)
                 move_controls(page)
                 for part in browser.cut_off(page):
                     print(f"  cut off: {part!r}", flush=True)

@@ -188,6 +188,16 @@ def test_lab_opens_as_a_book_unless_the_reader_says_otherwise(home, server, page
 
 
 @pytest.mark.slow
+def test_an_optional_section_is_folded_until_it_is_opened(server, page):
+    browser.open_chapter(page, *server, "07_gemm_registers.ipynb")
+    cell = page.locator(".jp-CodeCell").filter(has_text="widgets.gemm_budget()")
+    expect(cell).to_have_count(1)
+    expect(cell).to_be_hidden()
+    browser.unfold(page)
+    expect(cell).to_be_visible()
+
+
+@pytest.mark.slow
 def test_a_progress_bar_moves_and_leaves_nothing_behind(home, server, page):
     start = (
         "from minikernels.lm.progress import progress\n"

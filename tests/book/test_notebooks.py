@@ -73,15 +73,13 @@ def names_in(cells, context):
 @every_chapter
 def test_a_reader_can_skip_each_folded_section(path):
     chapter = nbformat.read(path, as_version=4).cells
-    folds = folds_in(chapter)
-    folded = [cell for fold in folds for cell in chapter[fold]]
-    for fold in folds:
+    for fold in folds_in(chapter):
         assert re.fullmatch(r"##+ .* \(optional\)", chapter[fold.start - 1].source)
-        later = [cell for cell in chapter[fold.stop :] if cell not in folded]
+        later = chapter[fold.stop :]
         needed = names_in(later, ast.Load) - names_in(later, ast.Store)
         assert not needed & names_in(chapter[fold], ast.Store)
-    # The site cannot fold a section that has sections of its own.
-    assert not any(re.search(r"^(##|%%exercise)", c.source, re.M) for c in folded)
+        for cell in chapter[fold]:  # The site cannot fold a section inside another.
+            assert not re.search(r"^(##|%%exercise)", cell.source, re.M)
 
 
 def test_every_exercise_and_widget_is_in_the_book():
