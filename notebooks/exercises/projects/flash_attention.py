@@ -438,7 +438,10 @@ FLASH_ATTENTION = KernelProject(
             "A weight of 0 times NaN is NaN, so fill a tile's rows past the last key"
             " too: with zeros, or with the last key again."
         ),
-        "Copy V while you multiply by K, and the next K while you multiply by V.",
+        (
+            "A tile's loads should all be under way at once. Step their loop by a"
+            " constant, not by `blockDim.x`, or start them with `cp.async`."
+        ),
     ],
     inputs=Inputs(
         _case,
