@@ -1,5 +1,7 @@
 """Right answers to the projects that are unlike the book's."""
 
+from tools.ranked_answers import my_int4_gemv
+
 ADD_IN_FOURS = '''
 ADD = mk.Kernel(r"""
 __global__ void add(const float* a, const float* b, float* y, int size) {
@@ -528,6 +530,7 @@ def my_swiglu(gate_up):
 '''
 
 RIGHT = {
+    "my_int4_gemv that sums 1024 + code": ("my_int4_gemv", my_int4_gemv.SCALE_LATE),
     "my_add in float4s, with a tail and a capped grid": ("my_add", ADD_IN_FOURS),
     "my_sample with a thread for each row": ("my_sample", SAMPLE_BY_ONE_THREAD),
     "my_sample in three launches": ("my_sample", SAMPLE_IN_THREE_LAUNCHES),

@@ -7,6 +7,10 @@ def slip(name, *changes):
     return name, exercises.edited(exercises.ALL[name].solution, *changes)
 
 
+def tuned_slip(name, *changes):
+    return name, exercises.edited(exercises.ALL[name].tuned_solution, *changes)
+
+
 WARP_FOR_A_HEAD = '''
 ATTENTION = mk.Kernel(r"""
 #include "reduce.cuh"
@@ -90,6 +94,27 @@ def my_linear(x, weight, bias):
 '''
 
 SUBTLE = {
+    "my_hgemm: copies 16 bytes at a time if k allows it, whatever n is": tuned_slip(
+        "my_hgemm", "k % 8 == 0 and n % 8 == 0", "k % 8 == 0"
+    ),
+    "my_hgemm: takes a multiple of 4 for aligned, as with floats": tuned_slip(
+        "my_hgemm", "k % 8 == 0 and", "k % 4 == 0 and"
+    ),
+    "my_hgemm: the splits' sums meet in float16": tuned_slip(
+        "my_hgemm", "totals[at] += part[at]", "totals[at] += float(half(part[at]))"
+    ),
+    "my_hgemm: the large tile takes k for a whole number of rounds": tuned_slip(
+        "my_hgemm", "0; round * BK < k;", "0; round * BK + (BM > 16) * 31 < k;"
+    ),
+    "my_int4_gemv: takes the inputs for a multiple of 128": tuned_slip(
+        "my_int4_gemv", "start + 32 * part < inputs", "true"
+    ),
+    "my_int4_gemv: a second tile of tokens reads the first's": tuned_slip(
+        "my_int4_gemv", "min(first_token + row,", "min(row,"
+    ),
+    "my_int4_gemv: the inputs stay in their own order": tuned_slip(
+        "my_int4_gemv", "= paired(inside", "= (inside"
+    ),
     "my_attention: pages taken as consecutive if the first and last fit": slip(
         "my_attention",
         "  for (int pos = warp;",
