@@ -58,11 +58,13 @@ class Geometry:
 class Program(Protocol):
     """A kernel compiled for one device."""
 
-    parameters: tuple[Parameter, ...]
     static_shared: int
     max_threads: int
     remarks: list[Remark]
     used_variables: list[str]
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]: ...
 
     def variable_size(self, name: str) -> int | None:
         """The bytes of a `__constant__` or `__device__` variable, if it exists."""

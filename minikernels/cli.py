@@ -7,6 +7,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from anycuda.program import command as programs
+
 from . import bench
 from .lm import command as language
 from .workbook.copies import handout
@@ -77,6 +79,12 @@ def _parser() -> argparse.ArgumentParser:
     )
     checkup.set_defaults(run=lambda options: doctor.main())
 
+    # It has a parser of its own, since its last words are the program's.
+    commands.add_parser(
+        "run",
+        help="run a whole CUDA program on the CPU device, under the X-ray",
+    )
+
     timing = commands.add_parser("bench", help="time the kernels beside their peers")
     timing.add_argument(
         "suite",
@@ -108,8 +116,11 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    if words[:1] == ["run"]:
+        return programs.main(words[1:], "minikernels run")
     parser = _parser()
-    options, rest = parser.parse_known_args(arguments)
+    options, rest = parser.parse_known_args(words)
     if options.command == "lab":
         options.folder, rest = _folder_and_rest(rest)
     # Only Jupyter takes further options.

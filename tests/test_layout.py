@@ -72,7 +72,7 @@ def test_the_topics_reach_the_toolchain_only_through_the_first_layer():
         part_of(path)
         for path in FILES
         if any(name.split(".")[0] == "anycuda" for name in imports(path))
-    } <= {*LAYERS[0], "bench", "workbook"}
+    } <= {*LAYERS[0], "bench", "workbook", "cli"}
 
 
 def test_both_packages_have_the_same_objects():

@@ -16,7 +16,13 @@ STACKS_OFFSET = 1 << 20
 _PART_BYTES = 1 << 18
 
 if sys.platform == "win32":
-    _allocate = ctypes.WinDLL("kernel32").VirtualAlloc
+    _kernel32 = ctypes.WinDLL("kernel32")
+    _kernel32.OpenFileMappingW.restype = c_void_p
+    _map_view = _kernel32.MapViewOfFileEx
+    _map_view.restype = c_void_p
+    _map_view.argtypes = [c_void_p, c_ulong, c_ulong, c_ulong, c_size_t, c_void_p]
+    _FILE_MAP_WRITE = 2
+    _allocate = _kernel32.VirtualAlloc
     _allocate.restype = c_void_p
     _allocate.argtypes = [c_void_p, c_size_t, c_ulong, c_ulong]
 
@@ -26,6 +32,16 @@ if sys.platform == "win32":
     def _commit(address: int, size: int) -> bool:
         # MEM_COMMIT, PAGE_READWRITE
         return bool(_allocate(address, size, 0x1000, 0x04))
+
+    def map_at(address: int, size: int, name: str) -> None:
+        """Maps shared memory at an address that is free."""
+        mapping = c_void_p(_kernel32.OpenFileMappingW(_FILE_MAP_WRITE, False, name))
+        if _map_view(mapping, _FILE_MAP_WRITE, 0, 0, size, address) != address:
+            raise MemoryError(f"the address {address:#x} is not free")
+        _kernel32.CloseHandle(mapping)
+
+    def unmap(address: int, size: int) -> None:
+        _kernel32.UnmapViewOfFile(c_void_p(address))
 
 else:
     _c = ctypes.CDLL(None)
@@ -41,6 +57,17 @@ else:
 
     def _commit(address: int, size: int) -> bool:
         return _c.mprotect(address, size, _READ_WRITE) == 0
+
+    def map_at(address: int, size: int, descriptor: int) -> None:
+        """Maps a file's memory at an address that is free."""
+        if (
+            _c.mmap(address, size, _READ_WRITE, mmap.MAP_SHARED, descriptor, 0)
+            != address
+        ):
+            raise MemoryError(f"the address {address:#x} is not free")
+
+    def unmap(address: int, size: int) -> None:
+        _c.munmap(c_void_p(address), c_size_t(size))
 
     def map_over(address: int, size: int, descriptor: int) -> None:
         """Puts a file's memory in the place of what is at an address."""

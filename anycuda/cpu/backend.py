@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ import numpy as np
 from .. import cache
 from ..backend import Array, Geometry, Places, Shape, printf_file
 from ..errors import CrashError, LaunchError
-from ..source.signature import read_parameters
+from ..source.signature import Parameter, read_parameters
 from ..source.unit import Source
 from ..source.variables import Variables, name_of
 from . import compiler
@@ -91,14 +92,16 @@ class CpuProgram:
         self._scheduler = scheduler
         built = self._fetch()
         self.facts = built.facts
-        self.parameters = read_parameters(
-            built.library.read_bytes(), source.name, source.parameter_names()
-        )
         self.static_shared: int = built.facts["static_shared"]
         self.max_threads: int = built.facts["max_threads"]
         self.remarks = built.facts["remarks"]
         self.used_variables = [name_of(each) for each in built.facts["used_variables"]]
         self.variables = variables
+
+    @cached_property
+    def parameters(self) -> tuple[Parameter, ...]:
+        library = self._fetch().library.read_bytes()
+        return read_parameters(library, self.source.name, self.source.parameter_names())
 
     def _fetch(self) -> compiler.Built:
         """Gets the two libraries from the cache, which builds any that it lacks."""

@@ -70,6 +70,9 @@ class Built:
     facts: dict[str, Any]
 
 
+FrontEnd = Callable[[Source, Target, Path], tuple[str, dict[str, Any]]]
+
+
 @functools.cache
 def host() -> Target:
     """This machine's target: a class of processors, so that they can share a cache."""
@@ -97,7 +100,10 @@ def host() -> Target:
     )
 
 
-def zig(build_dir: Path, *arguments: object) -> subprocess.CompletedProcess[str]:
+def zig(
+    build_dir: Path, *arguments: object, zig_cache: Path | None = None
+) -> subprocess.CompletedProcess[str]:
+    """Runs zig. What it caches goes with `build_dir`, if there is no `zig_cache`."""
     package = find_spec("ziglang")
     if package is None or package.origin is None:
         raise KernelError(
@@ -105,7 +111,7 @@ def zig(build_dir: Path, *arguments: object) -> subprocess.CompletedProcess[str]
         )
     command = [str(Path(package.origin).with_name("zig")), *map(str, arguments)]
     environment = os.environ | {
-        "ZIG_GLOBAL_CACHE_DIR": str(build_dir / "zig"),
+        "ZIG_GLOBAL_CACHE_DIR": str(zig_cache or build_dir / "zig"),
         "ZIG_LOCAL_CACHE_DIR": str(build_dir / "zig"),
     }
     try:
@@ -227,7 +233,7 @@ def link(build_dir: Path, target: Target, *inputs: object) -> None:
         )
 
 
-def _toolchain() -> str:
+def toolchain() -> str:
     """A checksum of every file of ours that decides what a source compiles to."""
     own = ["include", "native", "compiler.py", "lowering.py", "ir.py"]
     own += ["ptx.py", "ptx_rules.py", "undefined.py"]
@@ -236,7 +242,7 @@ def _toolchain() -> str:
 
 def scheduler(target: Target, file: Path = PLAIN) -> Path:
     """The library that runs grids. The X-ray has one of its own."""
-    key = (file.name, cache.fingerprint(file.parent), target, _toolchain())
+    key = (file.name, cache.fingerprint(file.parent), target, toolchain())
     return (
         cache.entry(key, (LIBRARY,), lambda build_dir: link(build_dir, target, file))
         / LIBRARY
@@ -254,13 +260,13 @@ def cached_build(
         link(build_dir, target, "kernel.ll")
         (build_dir / "facts.json").write_text(json.dumps(facts))
 
-    entry_dir = cache.entry((key, target, _toolchain()), (LIBRARY, "facts.json"), build)
+    entry_dir = cache.entry((key, target, toolchain()), (LIBRARY, "facts.json"), build)
     return Built(
         entry_dir / LIBRARY, json.loads((entry_dir / "facts.json").read_bytes())
     )
 
 
-def build(source: Source, target: Target) -> Built:
+def build(source: Source, target: Target, front_end: FrontEnd = front_end) -> Built:
     def make(build_dir: Path) -> tuple[str, dict[str, Any]]:
         text, found = front_end(source, target, build_dir)
         module = Module(text)

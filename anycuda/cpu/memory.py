@@ -48,11 +48,13 @@ def _nameless_file(size: int) -> int:
 class Segment:
     """One mapped file of the pool, and the gaps in it that hold no array.
 
-    `handle` lets the worker map it: a file descriptor, or on Windows a name.
+    `handle` lets the worker map it: a file descriptor, or on Windows a name. With an
+    `address`, the worker maps it just there.
     """
 
-    def __init__(self, number: int, size: int) -> None:
+    def __init__(self, number: int, size: int, address: int = 0) -> None:
         self.number = number
+        self.address = address
         self.size = size
         self.handle: int | str
         if sys.platform == "win32":
@@ -111,6 +113,8 @@ class Pool:
 
     def __init__(self) -> None:
         self.segments: dict[int, Segment] = {}
+        # A whole program's memory. The pool only shows it to the worker.
+        self.placed: dict[int, Segment] = {}
         self._numbers = itertools.count(1)
         self._lock = threading.Lock()
         # The garbage collector may free an array at any moment, even under the lock, so
@@ -136,6 +140,12 @@ class Pool:
         weakref.finalize(memory, self._freed.append, note).atexit = False
         memory.fill(UNWRITTEN)
         return memory.view(np.uint8)[:nbytes].view(dtype).reshape(shape)
+
+    def place(self, address: int, size: int) -> Segment:
+        """A segment of zeros, which the worker has at `address` while it is placed."""
+        segment = Segment(next(self._numbers), size, address)
+        self.placed[segment.number] = segment
+        return segment
 
     def address(self, array: np.ndarray) -> int | None:
         self._check_own()

@@ -112,9 +112,10 @@ class WorkerProcess:
 
     def _send(self, jobs: list[dict[str, Any]]) -> None:
         assert self._process is not None and self._printed is not None
-        segments = self._pool.segments | {self._printed.number: self._printed}
+        segments = self._pool.segments | self._pool.placed
+        segments[self._printed.number] = self._printed
         added = [each for each in segments.values() if each.number not in self._mapped]
-        news = [(segment.number, segment.size, segment.handle) for segment in added]
+        news = [(each.number, each.size, each.handle, each.address) for each in added]
         self._connection.send((self._mapped - segments.keys(), news, jobs))
         for segment in added:
             if isinstance(segment.handle, int):

@@ -120,6 +120,8 @@ class Worker:
         self.cores = cores
         self.segments: dict[int, mmap.mmap] = {}
         self.starts: dict[int, int] = {}  # Each segment's address.
+        # The address and size of each segment of a whole program.
+        self.placed: dict[int, tuple[int, int]] = {}
         self.kernels: dict[str, Loaded] = {}
         self.arenas: list[arena.Arena] = []
         self.threads = ThreadPoolExecutor(cores)
@@ -131,15 +133,12 @@ class Worker:
         while True:
             dropped, added, jobs = self.connection.recv()
             for number in dropped:
-                del self.segments[number], self.starts[number]
-            for number, size, name in added:
-                if sys.platform == "win32":
-                    self.segments[number] = mmap.mmap(-1, size, tagname=name)
+                if number in self.placed:
+                    arena.unmap(*self.placed.pop(number))
                 else:
-                    descriptor = reduction.recv_handle(self.connection)
-                    self.segments[number] = mmap.mmap(descriptor, size)
-                    os.close(descriptor)
-                self.starts[number] = _start_of(self.segments[number])
+                    del self.segments[number], self.starts[number]
+            for segment in added:
+                self.map(*segment)
             try:
                 # Python is faster in one go than between kernels, which push it out of
                 # the processor's caches.
@@ -147,6 +146,21 @@ class Worker:
                 self.connection.send(list(map(self.run, jobs, launches)))
             except (OSError, MemoryError, AttributeError) as error:
                 self.connection.send([{"refused": str(error)}] * len(jobs))
+
+    def map(self, number: int, size: int, handle: Any, address: int) -> None:
+        if sys.platform != "win32":
+            handle = reduction.recv_handle(self.connection)
+        if address:
+            arena.map_at(address, size, handle)
+            self.placed[number] = address, size
+        else:
+            if sys.platform == "win32":
+                self.segments[number] = mmap.mmap(-1, size, tagname=handle)
+            else:
+                self.segments[number] = mmap.mmap(handle, size)
+            self.starts[number] = _start_of(self.segments[number])
+        if sys.platform != "win32":
+            os.close(handle)
 
     def pointer(self, pool_address: int) -> int:
         if pool_address == 0:

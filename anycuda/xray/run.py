@@ -98,9 +98,7 @@ def _launch(
         watched = launch.watch(budget, _LAUNCH_BUDGET, snapshot_block=rank)
         if why := watched.why_too_large():
             raise TooLarge(kernel.name, why)
-        report = _report(watched, _incidents(launch, watched, budget), rank)
-        if watched.summary["handovers"] and not report.findings:
-            report.findings += _races_in_another_order(launch, watched)
+        report = report_of(launch, watched, budget, rank)
         reports.append(report)
         if for_real or (prints_if_faulty and report.findings):
             print(watched.outcome["printed"], end="", file=printf_file.get())
@@ -111,6 +109,16 @@ def _launch(
         if for_real:
             launch.program.variables.write(watched.outcome["values"])
             watched.memory.copy_back()
+
+
+def report_of(
+    launch: Launch, watched: Watched, budget: int, snapshot_block: int = 0
+) -> Report:
+    """The report of a watched run. Where that leaves a doubt, the launch runs again."""
+    report = _report(watched, _incidents(launch, watched, budget), snapshot_block)
+    if watched.summary["handovers"] and not report.findings:
+        report.findings += _races_in_another_order(launch, watched)
+    return report
 
 
 def _rank_of(index: Dimensions, grid: Shape) -> int:

@@ -14,7 +14,6 @@
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define __builtin_align__(bytes) __align__(bytes)
 #define __CUDACC__ 1
-#define NULL nullptr
 typedef decltype(sizeof 0) size_t;
 
 // A function with no qualifier is device code, as under NVRTC's -default-device.
@@ -46,6 +45,13 @@ void mk_import_mk_wait_for_copies(unsigned groups_left);
 void mk_import_mk_multiplied(int flops, bool made_nan);
 }
 
+// A whole program has the C library too. Only a function that is for the device alone
+// can share a name with one of that.
+#ifdef MK_PROGRAM
+MK_DEVICE_CODE_ENDS
+#pragma clang attribute push(__device__, apply_to = function)
+#endif
+
 #include "mk_math.h"
 #include "mk_integers.h"
 #include "mk_warp.h"
@@ -58,9 +64,6 @@ inline size_t __cvta_generic_to_shared(const void* pointer) {
 inline void* __cvta_shared_to_generic(size_t address) {
   return mk_import_mk_shared_pointer(address % mk::kSharedOffset);
 }
-
-#define memcpy __builtin_memcpy
-#define memset __builtin_memset
 
 namespace mk {
 template <class T>
@@ -85,6 +88,19 @@ void call(void (*kernel)(A...), void** arguments) {
   call(kernel, arguments, __make_integer_seq<Sequence, int, sizeof...(A)>{});
 }
 }  // namespace mk
+
+inline void __trap(int line = __builtin_LINE()) {
+  mk_import_mk_fail("__trap() was called", line);
+}
+#define MK_ASSERT(TEXT, ...) \
+  ((__VA_ARGS__) ? (void)0 : mk_import_mk_fail("assert(" TEXT ") failed", __LINE__))
+
+#ifdef MK_PROGRAM
+#pragma clang attribute pop
+#else  // The rest stands in for the C library.
+#define NULL nullptr
+#define memcpy __builtin_memcpy
+#define memset __builtin_memset
 
 // NVRTC has these three built in.
 namespace std {
@@ -115,15 +131,11 @@ int printf(const char* format, A... arguments) {
   return sizeof...(A);
 }
 
-inline void __trap(int line = __builtin_LINE()) {
-  mk_import_mk_fail("__trap() was called", line);
-}
 // lowering.py takes any trap of clang's own for a missing return.
 #define __builtin_trap __trap
 #ifdef NDEBUG
 #define assert(...) ((void)0)
 #else
-#define assert(...)        \
-  ((__VA_ARGS__) ? (void)0 \
-                 : mk_import_mk_fail("assert(" #__VA_ARGS__ ") failed", __LINE__))
+#define assert(...) MK_ASSERT(#__VA_ARGS__, __VA_ARGS__)
+#endif
 #endif

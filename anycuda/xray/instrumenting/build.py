@@ -31,9 +31,13 @@ _FLOATS = {
 _TOOLS = [*sorted(HERE.glob("*.py")), HERE.parent / "watcher" / "tables.py"]
 
 
-def build(source: Source, target: compiler.Target) -> compiler.Built:
+def build(
+    source: Source,
+    target: compiler.Target,
+    front_end: compiler.FrontEnd = compiler.front_end,
+) -> compiler.Built:
     def make(folder: Path) -> tuple[str, dict[str, Any]]:
-        text, found = compiler.front_end(source, target, folder)
+        text, found = front_end(source, target, folder)
         module = Module(_inlined(_with_returns_marked(text, source), folder))
         limits = lowering.prepare(module, source)
         unset = _on_own_lines(found["unset"], module)

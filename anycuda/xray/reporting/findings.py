@@ -201,8 +201,8 @@ class Narrator:
                     )
                 else:
                     message = (
-                        f"{one} {first.action} through a pointer to no array. Make each"
-                        " pointer from an argument, or from an array of the kernel's."
+                        f"{one} {first.action} through a pointer to no array."
+                        f" {self.memory.stray_advice}"
                     )
             case Problem.OUT_OF_BOUNDS | Problem.LOCAL_OVERRUN:
                 kind = "out-of-bounds"
@@ -308,4 +308,4 @@ class Narrator:
                 f"Its size is the launch's shared_mem, {self.geometry.shared_mem}"
                 " bytes: pass more, or check the index."
             )
-        return "Check the index against the array's size before using it."
+        return self.memory.bounds_advice(region)

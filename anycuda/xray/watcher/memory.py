@@ -55,6 +55,8 @@ class Region(NamedTuple):
     variable: int = -1
     shadow: int = -1
     poison_width: int = 4
+    address: int = 0
+    unwritten: int = -1
 
 
 class LaunchMemory:
@@ -62,6 +64,11 @@ class LaunchMemory:
 
     Region 0 stands for none.
     """
+
+    # What to do about a pointer to no array.
+    stray_advice = (
+        "Make each pointer from an argument, or from an array of the kernel's."
+    )
 
     def __init__(
         self,
@@ -168,6 +175,9 @@ class LaunchMemory:
                 address = made_up_address(self._add(named, region), phase)
                 self._packed[index] = address.to_bytes(8, "little")
                 self.addresses.append(start + offset)
+
+    def bounds_advice(self, region: int) -> str:
+        return "Check the index against the array's size before using it."
 
     def arguments(self) -> list[bytes]:
         return self._layout.joined(self._packed)

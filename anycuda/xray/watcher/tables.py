@@ -77,7 +77,7 @@ WORK = np.dtype(_integers("loop slots flops active_lanes all_lanes"))
 REGION = np.dtype(
     [
         *_integers("space size phase argument variable shadow poison_width"),
-        *_integers("memory sectors"),
+        *_integers("address unwritten memory sectors"),
         ("bytes", "i8", 2),
         ("cost", "i8", 2),
         *_integers("atomics contention"),

@@ -80,6 +80,12 @@ class Launch:
     layout: Layout
     arguments: list[Array | bytes]
 
+    def new_memory(self) -> LaunchMemory:
+        shared_mem = self.geometry.shared_mem
+        return LaunchMemory(
+            self.call, self.program, self.layout, self.arguments, shared_mem
+        )
+
     def watch(
         self,
         block_budget: int,
@@ -96,10 +102,7 @@ class Launch:
         `absent_values` fills a column of the sites table, and `slots` one of the work.
         """
         facts = self.program.facts
-        shared_mem = self.geometry.shared_mem
-        memory = LaunchMemory(
-            self.call, self.program, self.layout, self.arguments, shared_mem
-        )
+        memory = self.new_memory()
         sites = _table(tables.SITE, facts["sites"], tables.SITE_FACTS)
         sites["absent_value"] = absent_values
         work = _table(tables.WORK, facts["work"], "loop flops")

@@ -1,7 +1,9 @@
 """The two kinds of cell that hold a reader's own code."""
 
 import difflib
+import os
 import re
+import shlex
 import sys
 from collections.abc import Sequence
 from functools import cache
@@ -9,6 +11,7 @@ from typing import Any
 
 from anycuda.kernel import Dimensions
 from anycuda.launch import call_for
+from anycuda.program import cell as program_cell
 from anycuda.source.scanner import declarations, first_kernel_name
 from anycuda.source.unit import tidy
 from anycuda.source.variables import Variables
@@ -110,6 +113,13 @@ def _kernels_in(source: str, line: str) -> dict[str, CheckedKernel]:
     }
 
 
+def _run(line: str, cell: str) -> None:
+    words = shlex.split(line.replace("\\", "\\\\") if os.name == "nt" else line)
+    # The blank line stands for the magic's own.
+    if status := program_cell.run("\n" + cell, words[1:]):
+        raise KernelError(f"the run ended with status {status}")
+
+
 def cuda(line: str, cell: str) -> None:
     """Compiles a cell of CUDA C++.
 
@@ -117,9 +127,14 @@ def cuda(line: str, cell: str) -> None:
     the cell's `__device__` and `__constant__` variables, until the cell is run again.
 
     For a template, name the instance that you want: `%%cuda scale<float>`.
+
+    `%%cuda --run` runs the cell as a whole program, with the options of
+    `minikernels run`.
     """
     from IPython import get_ipython
 
+    if line.split()[:1] == ["--run"]:
+        return _run(line, cell)
     # The blank line stands for the magic's own, so that line numbers are the ones that
     # the editor shows.
     source = "\n" + tidy(cell)

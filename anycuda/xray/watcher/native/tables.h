@@ -93,6 +93,11 @@ struct Region {
   i64 shadow;
   // How many bytes of the "unwritten" pattern prove that an element is unwritten.
   i64 poison_width;
+  // These two are for the allocations of a whole program, which are the last regions,
+  // in the order of their addresses. The program knows it by this address,
+  i64 address;
+  // and this argument has a flag for each byte that is unwritten, or is -1 if none is.
+  i64 unwritten;
   char* memory;
   Sector* sectors;
   i64 bytes[2], cost[2];    // Distinct bytes, and sectors: of loads, and of stores.

@@ -12,6 +12,8 @@ constexpr int kStepCost = 16;
 constexpr int kEndlessIterations = 1024;
 // How many times a race is traced to the iterations of a loop.
 constexpr int kTracedRaces = 256;
+// A real address that is this far from a program's allocations is in none of them.
+constexpr i64 kAllocationReach = 1ll << 36;
 
 struct Lane {
   int site, barrier, returned_at;
@@ -29,6 +31,7 @@ struct Xray {
   Summary* summary;
   Site* sites;
   Region* regions;
+  i64 first_allocation;  // The number of the first region that has a real address.
   Incident* incidents;
   Sample* samples;
   Work* works;
@@ -123,7 +126,9 @@ struct Xray {
     auto* estimate = (Estimate*)given[8];
     shadow.free = s.launch->scratch;
     shadow.end = shadow.free + s.launch->scratch_bytes;
+    first_allocation = summary->regions;
     for (Region* region = regions + 1; region < regions + summary->regions; region++) {
+      if (region->address) first_allocation--;
       if (region->space == kGlobal) {
         region->sectors = shadow.take<Sector>((region->phase + region->size) / 32 + 1);
       }
@@ -493,22 +498,40 @@ struct Xray {
     return nowhere;
   }
 
+  // The made-up address for a real one, as a table of strings or a whole program has.
+  // It is the same address if that is in no variable and near no allocation.
+  MK_INLINE u64 made_up(u64 pointer) {
+    for (i64 index = 1; index < first_allocation; index++) {
+      u64 offset = pointer - (u64)regions[index].memory;
+      if (regions[index].variable >= 0 && offset < (u64)regions[index].size) {
+        return (index << kRegionShift) + kRegionMiddle + offset;
+      }
+    }
+    i64 low = first_allocation;
+    i64 high = summary->regions - 1;
+    if (low > high) return pointer;
+    while (low < high) {
+      i64 middle = (low + high) / 2;
+      i64 end = regions[middle].address + regions[middle].size;
+      if ((i64)pointer < (end + regions[middle + 1].address) / 2) {
+        high = middle;
+      } else {
+        low = middle + 1;
+      }
+    }
+    i64 offset = pointer - regions[low].address;
+    if (offset < -kAllocationReach || offset > kAllocationReach) return pointer;
+    return (low << kRegionShift) + kRegionMiddle + offset;
+  }
+
   // Returns the memory that the access should really touch.
   MK_INLINE char* access(S& s, u64 pointer, u64 size, int number) {
     // A local variable.
     if (pointer - (u64)&s < kArenaBytes || !size) return (char*)pointer;
     settle();
     Site& site = sites[number];
+    if (!(pointer >> kRegionShift)) pointer = made_up(pointer);
     i64 index = pointer >> kRegionShift;
-    if (!index) {  // A real address, as a table of strings holds.
-      for (index = summary->regions - 1; index > 0; index--) {
-        u64 offset = pointer - (u64)regions[index].memory;
-        if (regions[index].variable >= 0 && offset < (u64)regions[index].size) {
-          pointer = (index << kRegionShift) + kRegionMiddle + offset;
-          break;
-        }
-      }
-    }
     if (!index || index >= summary->regions) {
       return stray(s, kOutOfBounds, number, 0, pointer, size);
     }
@@ -543,7 +566,9 @@ struct Xray {
       if (site.action != kStore) count_bytes(regions, pointer, size, kLoad);
       if (site.action != kLoad) count_bytes(regions, pointer, size, kStore);
     }
-    if (site.action != kStore && region.space == kGlobal) {
+    if (region.address) {
+      if (region.unwritten >= 0) check_flags(s, number, index, offset, size);
+    } else if (site.action != kStore && region.space == kGlobal) {
       check_written(s, number, index, offset, site.is_mixed ? 1 : size);
     }
     if (region.shadow >= 0) check_races(s, number, index, offset, size);
@@ -558,6 +583,21 @@ struct Xray {
       if (halves[0] == kUnwritten && halves[region.poison_width / 4] == kUnwritten) {
         i64 unwritten = at < offset ? offset : at;
         report(kUninitialized, now(s, s.context.thread, site), {}, index, unwritten);
+        return;
+      }
+    }
+  }
+
+  // A program's new memory holds zeros, as a GPU's mostly does, so it has flags in the
+  // place of the pattern.
+  MK_INLINE void check_flags(S& s, int number, i64 index, i64 offset, i64 size) {
+    Site& site = sites[number];
+    char* unwritten = (char*)s.launch->watcher_arguments[regions[index].unwritten];
+    for (i64 at = offset; at < offset + size; at++) {
+      if (site.action == kStore) {
+        unwritten[at] = false;
+      } else if (unwritten[at] && (at == offset || !site.is_mixed)) {
+        report(kUninitialized, now(s, s.context.thread, number), {}, index, at);
         return;
       }
     }
