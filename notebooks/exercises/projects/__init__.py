@@ -15,6 +15,8 @@ from .rms_norm import RMS_NORM
 from .rope import ROPE
 from .swiglu import SWIGLU
 from .int4_gemv import INT4_GEMV
+from .scheduler import SCHEDULER
+from .speculation import SPECULATION
 
 __all__ = [
     "ADD",
@@ -29,6 +31,8 @@ __all__ = [
     "RMS_NORM",
     "ROPE",
     "SAMPLE",
+    "SCHEDULER",
+    "SPECULATION",
     "SWIGLU",
     "TILES",
 ]

@@ -3,6 +3,7 @@ from minikernels.workbook.exercises import ALL, edited
 FIND = ALL["find_pair"].solution
 GAINED = ALL["tokens_gained"].solution
 RESIDUAL = ALL["residual"].solution
+VERIFIER = ALL["my_speculation"].solution
 
 MISTAKES = {
     "find_pair": {
@@ -16,5 +17,10 @@ MISTAKES = {
     "residual": {
         edited(RESIDUAL, " / total", ""): "chances[",
         edited(RESIDUAL, "1 - total", "total"): "acceptance[0] is",
+    },
+    # The classic mistakes are in test_my_speculation.py.
+    "my_speculation": {
+        edited(VERIFIER, "tokens[row] = -1", "tokens[row] = 0"): "should be -1",
+        edited(VERIFIER, "sum <= point", "sum < point"): "uniforms are 0",
     },
 }
