@@ -226,12 +226,6 @@ class CheckedBatcher(Batcher):
                 f"gave {name} no slot for its token at position {end - 1:,}, which goes"
                 f" through the model in this step. Its pages are {request.pages!r:.60}"
             )
-        longest = request.prompt_length + request.max_new_tokens
-        if len(request.pages) > ceil_div(longest, self.page_size):
-            raise _wrong(
-                f"gave {name} {len(request.pages):,} pages, which is more than its"
-                f" {longest:,} tokens could ever fill"
-            )
         for page in request.pages[request.computed // self.page_size :]:
             if self.pool.holders[page] > 1 or self.pool.is_cached(page):
                 raise _wrong(

@@ -149,6 +149,7 @@ WRONG = {
     "on past a rejection": (slip("if (token != x) return;", ""), "after a rejection"),
     "one number for both": (slip(SECOND, "u, vocab"), "do not follow p"),
     "one number for all rows": (slip("[2 * row];", "[2 * first];"), "do not follow p"),
+    "another request's number": (slip("[2 * row];", "[row];"), "its own rows"),
     "no scaling": (slip("u * total", "u"), "do not follow p"),
     "no q in the test": (
         slip("u * qr[x] < pr[x]", "(u < pr[x] || qr[x] <= pr[x])"),

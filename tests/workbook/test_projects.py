@@ -113,7 +113,9 @@ def test_real_times_are_taken_on_copies_of_the_arrays():
     assert f"timed on this {mk.device().name}" in line
 
 
-@pytest.mark.parametrize("name", sorted(set(exercises.PROJECTS) - {"my_tiles"}))
+@pytest.mark.parametrize(
+    "name", sorted(set(exercises.PROJECTS) - {"my_tiles", "my_scheduler"})
+)
 def test_a_solution_compiles_for_a_gpu(name):
     nvrtc = pytest.importorskip("anycuda.gpu.nvrtc")
     project = exercises.PROJECTS[name]

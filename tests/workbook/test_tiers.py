@@ -165,6 +165,8 @@ LOWER_TIERS = {
     "my_rope": (with_blocks_of("my_rope", 1), with_blocks_of("my_rope", 32)),
     "my_swiglu": (with_blocks_of("my_swiglu", 1), with_blocks_of("my_swiglu", 32)),
 }
+# Each of these has a file of tests of its own.
+TESTED_APART = {"my_scheduler", "my_speculation"}
 
 
 def test_too_little_parallelism_is_told_apart_by_its_cause():
@@ -192,7 +194,7 @@ def test_a_gemm_with_no_tensor_cores_stops_at_tier_1():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("tier", [1, 2])
-@pytest.mark.parametrize("name", exercises.PROJECTS)
+@pytest.mark.parametrize("name", sorted(exercises.PROJECTS.keys() - TESTED_APART))
 def test_an_answer_is_told_what_the_next_tier_needs(name, tier):
     project = exercises.PROJECTS[name]
     verdict = project.check(LOWER_TIERS[name][tier - 1])

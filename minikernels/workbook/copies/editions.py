@@ -20,7 +20,14 @@ EDITION = 3
 
 # The exercises that were added to a chapter after it was first published, and in which
 # edition. An older copy is not marked on them.
-ADDED_IN = {"gemm_async": 2, "gemm_swizzled": 2, "my_hgemm": 3, "my_int4_gemv": 3}
+ADDED_IN = {
+    "gemm_async": 2,
+    "gemm_swizzled": 2,
+    "my_hgemm": 3,
+    "my_int4_gemv": 3,
+    "my_scheduler": 3,
+    "my_speculation": 3,
+}
 
 
 class Split(NamedTuple):

@@ -91,12 +91,33 @@ class Experiment(NamedTuple):
 
     def drawn_by(self, function: Function) -> np.ndarray:
         """The verifier's result, as [requests, rows of a request]."""
+        return self._result(function, self._case())
+
+    def check_independence(self, function: Function) -> None:
+        """Raises `Wrong` if a request's tokens depend on more than its own rows."""
+        case = self._case()
+        before = self._result(function, case)
+        uniforms = case.args["uniforms"].reshape(self.requests, -1)
+        uniforms[::2] = np.random.default_rng(1).random(uniforms[::2].shape, np.float32)
+        after = self._result(function, case)
+        for request in range(1, self.requests, 2):
+            if (before[request] != after[request]).any():
+                raise Wrong(
+                    f"Request {request} got {before[request].tolist()}, and then"
+                    f" {after[request].tolist()} when only other requests' uniforms had"
+                    " changed. Use just those of its own rows: a row's are at 2 * row"
+                    " and 2 * row + 1."
+                )
+
+    def _case(self) -> DraftCase:
         p = [self._row(chances) for chances in self.p]
         q = [*(self._row(chances) for chances in self.q), p[-1]]
         every = self.requests, 1
         lengths = [len(self.q)] * self.requests
         rng = np.random.default_rng(0)
-        case = draft_case(rng, np.tile(p, every), np.tile(q, every), lengths)
+        return draft_case(rng, np.tile(p, every), np.tile(q, every), lengths)
+
+    def _result(self, function: Function, case: DraftCase) -> np.ndarray:
         results = []
         judge = Judge[Case](lambda it: results.append(check_witnessed(function, it)))
         with use("cpu"), interleaved(1):

@@ -163,8 +163,8 @@ _DRAFTED = Experiment(
     requests=2000,
     vocab=5,
     tokens=[0, 1, 2, 3, 4],
-    p=[[0.25, 0.35, 0.25, 0.15, 0], [0, 0.15, 0.25, 0.35, 0.25], [0.4, 0, 0.1, 0, 0.5]],
-    q=[[0, 0.35, 0.5, 0.05, 0.1], [0.1, 0.05, 0.5, 0.35, 0]],
+    p=[[0.25, 0.35, 0.25, 0.15, 0], [0.35, 0.15, 0.25, 0, 0.25], [0.4, 0, 0.1, 0, 0.5]],
+    q=[[0, 0.35, 0.5, 0.05, 0.1], [0.35, 0.05, 0.5, 0.1, 0]],
 )
 _ACCEPTANCE = 0.65
 # Their tokens fall to one thread, to one warp and far apart, however a row is divided.
@@ -199,6 +199,7 @@ class SpeculationProject(KernelProject):
             now_doing(f"counting the tokens of {experiment.requests:,} requests")
             results.append(experiment.drawn_by(function))
             experiment.check(results[-1])
+        _DRAFTED._replace(requests=40).check_independence(function)
         yield replace(right, message=f"{right.message} Its tokens follow p.")
 
         is_kept = results[0] >= 0
