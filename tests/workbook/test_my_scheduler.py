@@ -110,7 +110,7 @@ def test_a_verdict_names_the_step_and_the_request_on_a_small_trace():
 
 
 @pytest.mark.parametrize("speculate", [0, 3])
-def test_the_solution_serves_a_model(make_llama, on_cpu, speculate):
+def test_the_solution_serves_a_model(make_llama, speculate):
     model = LanguageModel.load(make_llama(num_hidden_layers=1), "float32")
     params = SamplingParams(seed=1, top_k=2, min_length=99)
 

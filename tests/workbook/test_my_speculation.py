@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import minikernels as mk
 from minikernels import lm, sampling
 from minikernels.lm import LanguageModel, Scheduler
 from minikernels.sampling import SamplingParams
@@ -194,3 +196,23 @@ def test_the_solution_verifies_a_models_drafts(make_llama, drafter):
     options = {"speculate": 3, "draft_model": model if drafter == "a model" else None}
     tokens, steps = served(verifier=PROJECT.function(PROJECT.solution), **options)
     assert (tokens, steps) == (served()[0], served(**options)[1])
+
+
+@pytest.mark.gpu
+def test_the_solution_follows_p_on_a_gpu_at_a_real_vocabulary(rng):
+    requests, vocab = 1000, 49_152
+    p, q = np.zeros((2, 2, vocab), np.float32)
+    p[:] = np.linspace(0, 2 / vocab, vocab)
+    q[0] = p[0, ::-1]
+    drafted = np.full((requests, 2), -1, np.int32)
+    drafted[:, 0] = rng.choice(vocab, requests, p=q[0] / q[0].sum(dtype=float))
+    starts = np.arange(0, 2 * requests + 1, 2, dtype=np.int32)
+    rows = [np.tile(each, (requests, 1)) for each in (p, q)]
+    args = *rows, drafted.ravel(), starts, rng.random((2 * requests, 2), np.float32)
+    verify = PROJECT.function(PROJECT.solution)
+    tokens = mk.asnumpy(verify(*map(mk.asarray, args))).reshape(requests, 2)
+    is_accepted = tokens[:, 0] == drafted[:, 0]
+    assert is_accepted.mean() == pytest.approx(0.5, abs=0.05)
+    assert ((tokens[:, 1] >= 0) == is_accepted).all()
+    quarters = np.bincount(tokens[tokens >= 0] * 4 // vocab) / (tokens >= 0).sum()
+    np.testing.assert_allclose(quarters, [1 / 16, 3 / 16, 5 / 16, 7 / 16], atol=0.04)

@@ -141,7 +141,7 @@ class Experiment(NamedTuple):
                 raise Wrong(self._report(row, np.array(counts) / len(kept), len(kept)))
 
     def _report(self, row: int, shares: np.ndarray, reached: int) -> str:
-        columns = {"p": self.p[row], "yours": shares}
+        columns = {"p": self.p[row], "yours": shares.tolist()}
         if row < len(self.q):
             columns = {"q": self.q[row], **columns}
         lines = [

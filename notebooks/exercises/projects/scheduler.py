@@ -125,7 +125,7 @@ def _trace(
         prompt = openings[rng.integers(2)][: rng.choice([length // 2, length])]
         prompt += _tokens(rng, length - len(prompt))
         limit = int(rng.integers(1, max_new_tokens + 1))
-        answer = int(rng.choice([limit, rng.integers(1, limit + 1)]))
+        answer = int(rng.integers(1, limit + 1)) if rng.random() < 0.5 else limit
         cancelled_after = int(rng.integers(1, 9)) if rng.random() < 0.1 else None
         arrivals.append(Arrival(int(step), prompt, limit, answer, cancelled_after))
     longest = max(len(each.prompt) + each.max_new_tokens for each in arrivals)
