@@ -66,6 +66,21 @@ def my_linear(x, weight, bias):
     return y
 '''
 
+GUARDED_LOAD = """
+template <int N>
+__device__ Pack<float, N> load(const float* matrix, int rows, int cols, int row,
+                               int col) {
+  Pack<float, N> pack = {};
+  if (row >= rows) return pack;
+  const float* from = matrix + (size_t)row * cols + col;
+  if (col + N <= cols && (size_t)from % (4 * N) == 0) return load_pack<N>(from);
+  for (int i = 0; i < N; i++) {
+    if (col + i < cols) pack.at[i] = from[i];
+  }
+  return pack;
+}
+"""
+
 
 def with_warps(warps: int) -> str:
     return edited(PLAIN, "WARPS = 8", f"WARPS = {warps}", "(32, 8)", f"(32, {warps})")
@@ -76,14 +91,25 @@ ANSWERS = {
     "a warp for each output": A_WARP_AN_OUTPUT,
     "plain": PLAIN,
     "32 warps": with_warps(32),
-    "4 splits, with atomics": edited(WITH_ATOMICS, "*grid, 32", "*grid, 4"),
     "32 splits, with atomics": WITH_ATOMICS,
     "tuned, always for decode": edited(TUNED, "tokens < 8", "True"),
     "tuned, always for prefill": edited(TUNED, "tokens < 8", "False"),
     "tuned, with strips of 32 and 2 tokens": edited(
         TUNED,
-        *("<1, 8>", "<1, 32>", "(outputs, 8)", "(outputs, 32)"),
-        *("<8, 128>", "<2, 128>", "(tokens, 8)", "(tokens, 2)"),
+        *("<1, 8,", "<1, 32,", "(outputs, 8)", "(outputs, 32)"),
+        *("<8, 128,", "<2, 128,", "(tokens, 8)", "(tokens, 2)"),
+    ),
+    "tuned, with a branch around each load": edited(
+        TUNED,
+        *("constexpr int THREADS", f"{GUARDED_LOAD}constexpr int THREADS"),
+        *("weight += min(first_col + own_col, outputs - N);", ""),
+        "load_pack<N>(&weight[(start + step) * outputs])",
+        "load<N>(weight, inputs, outputs, start + step, first_col + own_col)",
+        *("min(first_token + token, tokens - 1)", "first_token + token"),
+        *(
+            "load_pack<N>(&x[row * inputs + start])",
+            "load<N>(x, tokens, inputs, row, start)",
+        ),
     ),
     "tuned": TUNED,
 }

@@ -1,6 +1,6 @@
 """A tiled GEMM."""
 
-from minikernels.workbook.exercises import Case, Draw, Inputs, KernelProject, Section
+from minikernels.workbook.exercises import Case, Draw, Inputs, KernelProject
 
 from .._shared import LONG, SECTIONS, TERMS, product
 
@@ -210,11 +210,6 @@ GEMM = KernelProject(
     budget_sizes={"m": 128, "n": 128, "k": 128},
     budget={"global_load_sectors": 40_000},
     timed_sizes=({"m": 2048, "n": 1024, "k": 128},),
-    tuned_sizes=({"m": 32, "n": 3072, "k": 576}, {"m": 2048, "n": 1024, "k": 256}),
-    sections=SECTIONS
-    | {
-        "too little parallelism": Section(
-            "07_gemm_registers", "Rung 6: load the next tile during this one"
-        )
-    },
+    tuned_sizes=({"m": 32, "n": 3072, "k": 576}, {"m": 2048, "n": 2048, "k": 128}),
+    sections=SECTIONS,
 )

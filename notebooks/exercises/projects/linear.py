@@ -55,48 +55,36 @@ _TUNED = '''
 CUDA = r"""
 #include "pack.cuh"
 
-using Four = Pack<float, 4>;
-
-// Four neighbours of a row, with zeros beyond the matrix. If they are all there and
-// aligned, that is one load of 16 bytes.
-__device__ Four load_four(const float* matrix, int rows, int cols, int row, int col) {
-  Four four = {};
-  if (row >= rows) return four;
-  const float* from = matrix + (size_t)row * cols + col;
-  if (col + 4 <= cols && (size_t)from % 16 == 0) return load_pack<4>(from);
-  for (int i = 0; i < 4; i++) {
-    if (col + i < cols) four.at[i] = from[i];
-  }
-  return four;
-}
-
 constexpr int THREADS = 256;
 
-// Split-K inside a block, which takes COLS outputs of TOKENS tokens. A thread takes
-// four of those outputs for all the tokens, so it uses each weight TOKENS times, and
-// one split of the inputs.
-template <int TOKENS, int COLS>
+// Split-K inside a block, which takes COLS outputs of TOKENS tokens. A thread takes one
+// split of the inputs, and N of those outputs for all the tokens, so it uses each
+// weight TOKENS times. It loads N numbers at once, and both sizes are multiples of N.
+template <int TOKENS, int COLS, int N>
 __global__ void linear(const float* x, const float* weight, const float* bias, float* y,
                        int tokens, int inputs, int outputs) {
-  constexpr int ACROSS = COLS / 4;  // The threads side by side.
+  constexpr int ACROSS = COLS / N;  // The threads side by side.
   constexpr int SPLITS = THREADS / ACROSS;
   int first_token = blockIdx.y * TOKENS;
   int first_col = blockIdx.x * COLS;
-  int own_col = threadIdx.x % ACROSS * 4;
+  int own_col = threadIdx.x % ACROSS * N;
   int split = threadIdx.x / ACROSS;
 
-  Four sums[TOKENS] = {};
-  for (int start = 4 * split; start < inputs; start += 4 * SPLITS) {
-    Four weights[4];
-    for (int step = 0; step < 4; step++) {
-      int row = start + step;
-      weights[step] = load_four(weight, inputs, outputs, row, first_col + own_col);
+  // Past an edge, a thread reads the last outputs or token again. With no branch around
+  // them, all the loads of an iteration are in flight at once.
+  weight += min(first_col + own_col, outputs - N);
+  Pack<float, N> sums[TOKENS] = {};
+  for (size_t start = N * split; start < inputs; start += N * SPLITS) {
+    Pack<float, N> weights[N];
+    for (int step = 0; step < N; step++) {
+      weights[step] = load_pack<N>(&weight[(start + step) * outputs]);
     }
 #pragma unroll
     for (int token = 0; token < TOKENS; token++) {
-      Four values = load_four(x, tokens, inputs, first_token + token, start);
-      for (int step = 0; step < 4; step++) {
-        for (int i = 0; i < 4; i++) {
+      size_t row = min(first_token + token, tokens - 1);
+      Pack<float, N> values = load_pack<N>(&x[row * inputs + start]);
+      for (int step = 0; step < N; step++) {
+        for (int i = 0; i < N; i++) {
           sums[token].at[i] += values.at[step] * weights[step].at[i];
         }
       }
@@ -105,7 +93,7 @@ __global__ void linear(const float* x, const float* weight, const float* bias, f
 
   __shared__ __align__(16) float partial[SPLITS][TOKENS][COLS];
   for (int token = 0; token < TOKENS; token++) {
-    store_pack<4>(&partial[split][token][own_col], sums[token]);
+    store_pack<N>(&partial[split][token][own_col], sums[token]);
   }
   __syncthreads();
 
@@ -121,8 +109,8 @@ __global__ void linear(const float* x, const float* weight, const float* bias, f
   }
 }
 """
-DECODE = mk.Kernel(CUDA, "linear<1, 8>")
-PREFILL = mk.Kernel(CUDA, "linear<8, 128>")
+DECODE = {n: mk.Kernel(CUDA, f"linear<1, 8, {n}>") for n in (1, 4)}
+PREFILL = {n: mk.Kernel(CUDA, f"linear<8, 128, {n}>") for n in (1, 4)}
 
 
 def my_linear(x, weight, bias):
@@ -130,10 +118,11 @@ def my_linear(x, weight, bias):
     outputs = weight.shape[1]
     y = mk.empty((tokens, outputs))
     args = (x, weight, bias, y, tokens, inputs, outputs)
+    n = 4 if inputs % 4 == 0 and outputs % 4 == 0 else 1  # Or rows are not aligned.
     if tokens < 8:  # Narrow strips, a sector wide, give many blocks and short loops.
-        DECODE((mk.ceil_div(outputs, 8), tokens), 256, args)
+        DECODE[n]((mk.ceil_div(outputs, 8), tokens), 256, args)
     else:
-        PREFILL((mk.ceil_div(outputs, 128), mk.ceil_div(tokens, 8)), 256, args)
+        PREFILL[n]((mk.ceil_div(outputs, 128), mk.ceil_div(tokens, 8)), 256, args)
     return y
 '''
 
@@ -171,6 +160,7 @@ LINEAR = KernelProject(
         "For one token, keep more bytes in flight: load four weights at a time.",
         "A strip of 8 outputs is a whole sector, and leaves more threads to split k.",
         "For a prompt, let a thread keep sums for 8 tokens, and load each weight once.",
+        "At an edge, clamp an index with `min`. Loads in branches wait for each other.",
     ],
     inputs=Inputs(
         _case,
