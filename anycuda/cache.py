@@ -31,7 +31,9 @@ def fingerprint(*paths: Path) -> str:
     """A checksum of files and folders, so that a key changes when they do."""
     files = []
     for path in paths:
-        files += sorted(path.rglob("*.*")) if path.is_dir() else [path]
+        files += (
+            sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]
+        )
     return _checksum(files)
 
 

@@ -16,6 +16,10 @@ class KernelError(RuntimeError):
         return [f"KernelError: {self}"]
 
 
+class UnsupportedError(KernelError):
+    """The kernel uses a part of CUDA that this device lacks."""
+
+
 class ArgumentError(KernelError, TypeError):
     """The arguments do not fit the kernel's parameters."""
 

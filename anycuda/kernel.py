@@ -30,7 +30,8 @@ class Kernel(KernelCode):
 
     `name` may be an instance of a template, such as "scale<float>". `defines` are
     macros, and `arch` is the lowest architecture that can run the kernel (80 for
-    sm_80). The source may include the headers in `include_folders`.
+    sm_80). Its headers are looked for in `folders`, and then in `include_folders`. They
+    are read now, so make the kernel again after changing one.
 
     Kernels of one source and `defines` share its `__device__` and `__constant__`
     variables. Making a kernel again starts new ones, which later kernels then share.
@@ -43,8 +44,9 @@ class Kernel(KernelCode):
         defines: Mapping[str, object] | None = None,
         *,
         arch: int = 0,
+        folders: Sequence[Path | str] = (".",),
     ) -> None:
-        super().__init__(Source.of(source, name, defines), arch)
+        super().__init__(Source.of(source, name, defines, folders=folders), arch)
         self.path: Path | None = None
         self._programs: dict[Device, Program] = {}
         self._shortcuts = Shortcuts()
@@ -58,12 +60,13 @@ class Kernel(KernelCode):
         defines: Mapping[str, object] | None = None,
         *,
         arch: int = 0,
+        folders: Sequence[Path | str] = (),
     ) -> Self:
         """A kernel in a .cu file, which may include the headers that lie beside it."""
         file = Path(path)
-        kernel = cls(read(file), name, defines, arch=arch)
+        kernel = cls(read(file), name, defines, arch=arch, folders=())
         kernel.path = file
-        unit = Source.of(kernel.source, name, defines, file.parent)
+        unit = Source.of(kernel.source, name, defines, file.parent, folders)
         if unit != kernel.unit:
             kernel.unit = unit
             kernel.variables = variables_for(unit)

@@ -24,7 +24,7 @@ import numpy as np
 from .. import cache
 from ..errors import KernelError
 from ..source import lenient
-from ..source.scanner import kernel_heads
+from ..source.scanner import INCLUDE, kernel_heads
 from ..source.unit import EPILOGUE_FILE, MAIN_FILE, SOURCE_FOLDER, SOURCE_TOOLS, Source
 from . import lowering, ptx
 from .ir import Module
@@ -51,6 +51,12 @@ _BACK_END = """
 _SYSTEMS = {"linux": "linux-gnu", "darwin": MACOS, "win32": "windows-gnu"}
 _DISK_FULL = re.compile(
     "No space left on device|NoSpaceLeft|Disk ?quota|not enough space on the disk", re.I
+)
+# The names in mk_float16_forms.h.
+_RARE_FORM = re.compile(
+    r"\b__(?!float2\w+_rn)(?:[a-z]+2(?:half|bfloat16)|(?:half|bfloat16)2[a-z]+)_r[nzud]"
+    r"|\b__h(?:\w+_(?:rn|sat|nan|relu|mask)|b\w+2|(?:eq|ne|[lg][te])u2?|isnan2)\b"
+    r"|tanh_approx"
 )
 _UNSET = re.compile("variable '(.*)' is uninitialized when used")
 _DIAGNOSTIC = re.compile(
@@ -160,6 +166,21 @@ def _redeclarable(files: dict[str, str]) -> dict[str, str]:
     return edited
 
 
+def _header_that_we_have(include: re.Match[str]) -> str:
+    """Stands in for a header of CUB or libcu++ that the CPU device lacks.
+
+    A kernel then fails only if it uses what that header has, and by its name.
+    """
+    path = include[1]
+    if path.startswith(("cub/", "cuda/")) and not (HERE / "include" / path).is_file():
+        return (
+            "#include <cub/util_type.cuh>"
+            if path.startswith("cub")
+            else "namespace cuda::std {}"
+        )
+    return include[0]
+
+
 def front_end(
     source: Source, target: Target, build_dir: Path
 ) -> tuple[str, dict[str, Any]]:
@@ -168,16 +189,25 @@ def front_end(
     They are the "remarks" of lenient.py, and the lines where a variable is certainly
     read while it is "unset".
     """
-    (build_dir / "beside").mkdir()
+    return source.compiled(lambda each: _ir_of(each, target, build_dir))
+
+
+def _ir_of(
+    source: Source, target: Target, build_dir: Path
+) -> tuple[str, dict[str, Any]]:
+    (build_dir / "beside").mkdir(exist_ok=True)
     files = {f"beside/{name}": text for name, text in source.header_units().items()}
     files["unit.cu"] = source.unit(lowering.epilogue(source))
     for name, text in _redeclarable(files).items():
-        (build_dir / name).write_text(text, encoding="utf-8")
+        edited = ptx.for_clang(INCLUDE.sub(_header_that_we_have, text))
+        (build_dir / name).write_text(edited, encoding="utf-8")
     options: list[object] = [*_FRONT_END.split()]
     options += ["-I", HERE / "include", "-I", SOURCE_FOLDER, "-iquote", "beside"]
     has_ptx = any(ptx.KEYWORD.search(text) for text in files.values())
     if has_ptx:
         options += ["-include", "mk_ptx.h"]
+    if not any(_RARE_FORM.search(text) for text in files.values()):
+        options.append("-DMK_COMMON_FORMS_ONLY")
     if target.cpu != "x86_64_v2":
         options.append("-DMK_HAS_FMA")
     warnings: list[lenient.Remark] = []
@@ -235,9 +265,9 @@ def link(build_dir: Path, target: Target, *inputs: object) -> None:
 
 def toolchain() -> str:
     """A checksum of every file of ours that decides what a source compiles to."""
-    own = ["include", "native", "compiler.py", "lowering.py", "ir.py"]
-    own += ["ptx.py", "ptx_rules.py", "undefined.py"]
-    return cache.fingerprint(*(HERE / name for name in own), *SOURCE_TOOLS)
+    own = ["include", "native", "compiler.py", "lowering.py", "ir.py", "undefined.py"]
+    files = [*(HERE / name for name in own), *sorted(HERE.glob("ptx/*.py"))]
+    return cache.fingerprint(*files, *SOURCE_TOOLS)
 
 
 def scheduler(target: Target, file: Path = PLAIN) -> Path:

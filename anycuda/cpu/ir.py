@@ -10,6 +10,10 @@ from .arena import round_up
 
 GLOBAL = r'@(?:[\w.$]+|"[^"]*")'
 ALLOCA = re.compile(r"= alloca (.*), align (\d+)")
+# What follows the pointer of an atomic access.
+ORDERINGS = (
+    r"(?: syncscope\(\S*\))?(?: (?:monotonic|acquire|release|acq_rel|seq_cst))*$"
+)
 # CUDA's address spaces.
 SHARED = 3
 CONSTANT = 4

@@ -10,10 +10,20 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..backend import MAX_THREADS
-from ..errors import LaunchError
+from ..errors import KernelError, LaunchError, UnsupportedError
 from ..source.unit import MAIN_FILE, Source
 from .arena import ARENA_BYTES, SHARED_OFFSET, round_up
-from .ir import ALLOCA, CONSTANT, GLOBAL, SHARED, Function, Module, Variable, split
+from .ir import (
+    ALLOCA,
+    CONSTANT,
+    GLOBAL,
+    ORDERINGS,
+    SHARED,
+    Function,
+    Module,
+    Variable,
+    split,
+)
 from .undefined import as_on_a_gpu
 
 ENTRY = "@mk_entry"
@@ -31,7 +41,7 @@ _MAX_CONSTANT_BYTES = 64 * 1024
 _SPARE_STACK = 32 * 1024
 _LAST_STACK = 4 * 1024  # The part of it that recursion may not take.
 _PAUSE = f"  call void {IMPORT}mk_wait(i32 4, i32 0, i64 0)"
-_VOLATILE = re.compile(r"  (?:%\S+ = load|store) volatile (.*)")
+_VOLATILE = re.compile(r"  (?:%\S+ = load|store) (?:atomic |volatile )+(.*)")
 _ATOMIC = re.compile(r"  %\S+ = (?:atomicrmw|cmpxchg) [a-z_ ]*?(ptr .*)")
 _NO_HEAP = (
     "only a GPU can allocate inside a kernel; use an array of fixed size, or pass"
@@ -116,14 +126,17 @@ def _check_instructions(module: Module, source: Source) -> None:
         if not variable.value and variable.space != SHARED and name not in CONTEXT:
             missing.add(name)
     for line in _instructions(module):
-        # Where ptx.py could not translate a statement, it has left the reason.
+        # Where ptx.translated could not translate a statement, it has left the reason.
         if left := re.search(r'\bcall\b.*? asm [a-z ]*"([^"]*)"', line):
-            raise source.error(f"inline PTX: {left[1]}", source_line(module, line))
+            kind = UnsupportedError if "CPU device lacks" in left[1] else KernelError
+            problem = f"inline PTX: {left[1]}"
+            raise source.error(problem, source_line(module, line), kind)
         if missing and (used := missing.intersection(re.findall(GLOBAL, line))):
             name = used.pop()[1:]
-            is_heap = re.match("_Z(n[wa]|d[la])|malloc$|free$", name)
-            problem = _NO_HEAP if is_heap else f"{name} is declared but never defined"
-            raise source.error(problem, source_line(module, line))
+            number = source_line(module, line)
+            if re.match("_Z(n[wa]|d[la])|malloc$|free$", name):
+                raise source.error(_NO_HEAP, number, UnsupportedError)
+            raise source.error(f"{name} is declared but never defined", number)
 
 
 def _check_constant_memory(module: Module, source: Source) -> None:
@@ -217,7 +230,7 @@ def mark_communication(module: Module) -> None:
         for line in function.body:
             if volatile := _VOLATILE.match(line):
                 body.append(_PAUSE)
-                pointer = split(volatile[1])[1]
+                pointer = re.sub(ORDERINGS, "", split(volatile[1])[1])
             elif atomic := _ATOMIC.match(line):
                 pointer = split(atomic[1])[0]
             else:

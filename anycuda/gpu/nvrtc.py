@@ -21,7 +21,7 @@ from ..source.scanner import without_comments
 from ..source.unit import MAIN_FILE, SOURCE_FOLDER, SOURCE_TOOLS, Source, kernel_address
 from ..source.variables import name_of
 
-_HEADERS = ("prelude.h", "lenient.h")
+_HEADERS = ("prelude.h", "lenient.h", "cub_operators.h")
 _WARNING = re.compile(r"^(.*?)\((\d+)\): warning(?: #[\w-]+)?: (.*)$", re.M)
 _ERROR = re.compile(
     r"^(.*?)\((\d+)\): (?:catastrophic )?error(?: #[\w-]+)?: (.*)$", re.M
@@ -86,9 +86,12 @@ def compile_for(source: Source, arch: int, others: Sequence[str] = ()) -> Binary
     names = [source.name, *others]
 
     def build(build_dir: Path) -> None:
-        remarks = lenient.compiled(
-            functools.partial(_build, source, names, target, build_dir)
-        )
+        def remarks_on(unit: Source) -> list[lenient.Remark]:
+            return lenient.compiled(
+                functools.partial(_build, unit, names, target, build_dir)
+            )
+
+        remarks = source.compiled(remarks_on, others)
         (build_dir / "remarks.json").write_text(json.dumps(remarks))
 
     entry_dir = cache.entry((source, names, target, version(), tools), files, build)

@@ -76,7 +76,7 @@ class Compiler:
             self.options.append("-DMK_HAS_FMA")
         # Clang reads the tidied texts, and knows them by the user's paths.
         for number, (file, text) in enumerate(files.texts.items()):
-            (build_dir / f"{number}.txt").write_bytes(text.encode())
+            (build_dir / f"{number}.txt").write_bytes(ptx.for_clang(text).encode())
             self.options += [
                 "-Xclang",
                 "-remap-file",

@@ -5,11 +5,11 @@ libraries. Every line keeps its number.
 """
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 
+from .lacks import LIBRARIES
 from .scanner import (
     DIRECTIVE,
     INCLUDE,
@@ -20,7 +20,7 @@ from .scanner import (
     without_comments,
 )
 
-# Headers for host code, or whose device part is in prelude.h.
+# Headers for host code, or whose device part Source.unit includes.
 _HOST_HEADERS = """
     assert.h ctype.h errno.h fcntl.h float.h getopt.h inttypes.h limits.h math.h
     memory.h omp.h stdarg.h stdbool.h stddef.h stdint.h stdio.h stdlib.h string.h sys/*
@@ -34,31 +34,15 @@ _HOST_HEADERS = """
     vector_types.h cublas*.h cudnn*.h curand.h nvtx3/* nvToolsExt.h
     helper_cuda.h helper_functions.h helper_image.h helper_string.h helper_timer.h
     ATen/* c10/* torch/* pybind11/* thrust/*
+    cub/cub.cuh cub/device/* cub/util_allocator.cuh
 """
-_CUDA_HEADER = re.compile(r"cuda|mma\.h|cooperative_groups")
+_CUDA_HEADER = re.compile(r"cuda[_/]|cub/|mma\.h|cooperative_groups")
 _HOST_CODE = re.compile(
     r"\bmain\s*\(|<<<|\bcuda(?:Malloc|Memcpy|Free|Error|Event|Stream|Device)"
     r"|\b(?:torch|at|thrust)::|\bstd::(?:vector|string|ostream|cout|chrono)\b"
 )
 _DEVICE_CODE = re.compile(r"\b__(?:global|device|constant|shared|managed)__\b")
-_CUDA_NAMESPACES = {"std", "nvcuda", "wmma", "cooperative_groups", "cub"}
-
-
-@dataclass(frozen=True)
-class Library:
-    """Device code that a GPU has and the CPU device lacks."""
-
-    name: str
-    headers: str  # A regular expression for its headers' names.
-    use: str  # A regular expression for code that uses it.
-
-
-GPU_LIBRARIES = (
-    Library("CUB", r"cub/.*", r"\bcub\b"),
-    Library("cuRAND", r"curand_\w+\.h", r"\bcurand"),
-    Library("8-bit floats", r"cuda_fp8\.h", r"\b__nv\w*fp8"),
-    Library("libcu++", r"cuda/.*", r"\bcuda\b"),
-)
+_CUDA_NAMESPACES = {"std", "nvcuda", "wmma", "cooperative_groups", "cub", "cuda"}
 
 
 def host_code(files: Mapping[str, str], also_used: str) -> dict[str, list[Item]]:
@@ -69,7 +53,29 @@ def host_code(files: Mapping[str, str], also_used: str) -> dict[str, list[Item]]
     codes = [without_comments(text) for text in files.values()]
     if not any(_HOST_CODE.search(INCLUDE.sub("", code)) for code in codes):
         return {name: [] for name in files}
-    everything = "\n".join(codes)
+
+    def verdict(expanded: str) -> bool | None:
+        if _DEVICE_CODE.search(expanded):
+            return True
+        return False if _HOST_CODE.search(expanded) else None
+
+    return _unneeded(files, also_used, verdict)
+
+
+def only_needed(files: Mapping[str, str], used: str) -> dict[str, str]:
+    """The files without their other kernels, and without what only those need."""
+    left_out = _unneeded(files, used, lambda expanded: None)
+    return {name: _without(files[name], items) for name, items in left_out.items()}
+
+
+def _unneeded(
+    files: Mapping[str, str], used: str, verdict: Callable[[str], bool | None]
+) -> dict[str, list[Item]]:
+    """The declarations of each file that the code `used` does not lead to.
+
+    `verdict` sees each one with its macros, and may say that it is needed or is not.
+    """
+    everything = "\n".join(without_comments(text) for text in files.values())
     macros = macros_of(everything)
     namespaces = _CUDA_NAMESPACES | set(
         re.findall(r"namespace (\w+)\s*[{=]", everything)
@@ -79,18 +85,18 @@ def host_code(files: Mapping[str, str], also_used: str) -> dict[str, list[Item]]
     def is_needed(item: Item, used: str) -> bool:
         words = re.findall(r"\w+", item.code)
         expanded = " ".join([item.code, *(macros.get(word, "") for word in words)])
-        if _DEVICE_CODE.search(expanded):
-            return True
-        if _HOST_CODE.search(expanded):
-            return False
+        if (said := verdict(expanded)) is not None:
+            return said
         if words[:2] == ["using", "namespace"]:
             return words[-1] in namespaces
         if "operator" in item.names:
             return True
-        call = r"\s*[(<]" if item.is_function else r"\b"
+        # Device code may take a function's address, and a variable may share a name
+        # with a function of the host's.
+        is_for_host = item.is_function and not _DEVICE_CODE.search(expanded)
+        call = r"\s*[(<]" if is_for_host else r"\b"
         return any(re.search(rf"\b{name}{call}", used) for name in item.names)
 
-    used = also_used
     unexpanded = dict(macros)
     while True:
         length = len(used)
@@ -115,15 +121,17 @@ def device_code(files: Mapping[str, str], also_used: str) -> dict[str, str]:
         path = include[1]
         name = PurePosixPath(path).name
         is_quoted = include[0].endswith('"')
-        if any(fnmatchcase(path, pattern) for pattern in _HOST_HEADERS.split()):
-            return ""
         if is_quoted and name in files:
             return f'#include "{name}"'
-        for library in GPU_LIBRARIES:
+        if any(fnmatchcase(path, pattern) for pattern in _HOST_HEADERS.split()):
+            return ""
+        if name in files and not _CUDA_HEADER.match(path):
+            return f'#include "{name}"'
+        for library in LIBRARIES:
             if re.fullmatch(library.headers, path):
                 return include[0] if re.search(library.use, code) else ""
         # A course's own helpers, such as "common.h", seldom come with the file.
-        if is_a_program and name not in files and not _CUDA_HEADER.match(path):
+        if is_a_program and not _CUDA_HEADER.match(path):
             return ""
         return include[0]
 

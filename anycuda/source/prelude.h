@@ -21,6 +21,14 @@
 #define __grid_constant__
 #endif
 
+// Code tests these to choose its instructions. The CPU device answers as CUDA 12.4.
+#ifdef MK_CPU
+#define __CUDACC_VER_MAJOR__ 12
+#define __CUDACC_VER_MINOR__ 4
+#endif
+#define CUDART_VERSION (1000 * __CUDACC_VER_MAJOR__ + 10 * __CUDACC_VER_MINOR__)
+#define CUDA_VERSION CUDART_VERSION
+
 typedef signed char int8_t;
 typedef short int16_t;
 typedef int int32_t;
@@ -57,6 +65,12 @@ typedef decltype((char*)0 - (char*)0) ptrdiff_t;
 #define LLONG_MAX 0x7fffffffffffffffll
 #define LLONG_MIN (-LLONG_MAX - 1)
 #define ULLONG_MAX 0xffffffffffffffffull
+#define INT8_MAX 127
+#define INT8_MIN (-128)
+#define UINT8_MAX 255
+#define INT16_MAX 32767
+#define INT16_MIN (-32768)
+#define UINT16_MAX 65535
 #define INT32_MAX INT_MAX
 #define INT32_MIN INT_MIN
 #define UINT32_MAX UINT_MAX
@@ -112,6 +126,12 @@ struct enable_if<true, T> {
 template <bool C, class T = void>
 using enable_if_t = typename enable_if<C, T>::type;
 template <class T>
+struct is_floating_point
+    : integral_constant<bool, is_same_v<const T, const float> ||
+                                  is_same_v<const T, const double>> {};
+template <class T>
+constexpr bool is_floating_point_v = is_floating_point<T>::value;
+template <class T>
 MK_HOST_ONLY("swap through a third variable")
 void swap(T& a, T& b) {
   T kept = a;
@@ -137,6 +157,10 @@ struct numeric_limits;
   };
 MK_LIMITS(float, -FLT_MAX, FLT_MIN, FLT_MAX, FLT_EPSILON, INFINITY)
 MK_LIMITS(double, -DBL_MAX, DBL_MIN, DBL_MAX, DBL_EPSILON, INFINITY)
+MK_LIMITS(int8_t, INT8_MIN, INT8_MIN, INT8_MAX, 0, 0)
+MK_LIMITS(uint8_t, 0, 0, UINT8_MAX, 0, 0)
+MK_LIMITS(int16_t, INT16_MIN, INT16_MIN, INT16_MAX, 0, 0)
+MK_LIMITS(uint16_t, 0, 0, UINT16_MAX, 0, 0)
 MK_LIMITS(int, INT_MIN, INT_MIN, INT_MAX, 0, 0)
 MK_LIMITS(unsigned, 0, 0, UINT_MAX, 0, 0)
 MK_LIMITS(long long, LLONG_MIN, LLONG_MIN, LLONG_MAX, 0, 0)
@@ -297,5 +321,5 @@ using ::abs, ::fabs, ::fmin, ::fmax, ::fmod, ::fma, ::floor, ::ceil, ::round, ::
     ::sqrt, ::pow;
 using ::exp, ::exp2, ::expm1, ::log, ::log2, ::log10, ::log1p, ::sin, ::cos, ::tan,
     ::tanh, ::atan2, ::erf;
-using ::isnan, ::isinf, ::isfinite, ::copysign;
+using ::isnan, ::isinf, ::isfinite, ::copysign, ::rint, ::nearbyint;
 }  // namespace std

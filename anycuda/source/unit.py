@@ -1,12 +1,13 @@
 """CUDA source as a user wrote it, and the text that the compilers get."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
-from ..errors import KernelError
-from . import pasted
+from ..errors import KernelError, UnsupportedError
+from . import lacks, pasted
 from .scanner import (
     INCLUDE,
     declarations,
@@ -23,11 +24,18 @@ include_folders: list[Path | str] = []
 # by the other.
 MAIN_FILE = "kernel.cu"
 EPILOGUE_FILE = "mk_epilogue"
-# It has prelude.h and lenient.h, which every source includes.
+# It has prelude.h and lenient.h, which every source includes, and cub_operators.h.
 SOURCE_FOLDER = Path(__file__).parent
 # The files that decide what the compilers get, so that an edit makes the cache miss.
 SOURCE_TOOLS = sorted([*SOURCE_FOLDER.glob("*.py"), *SOURCE_FOLDER.glob("*.h")])
 
+T = TypeVar("T")
+
+# The classes of CUB that a kernel can make.
+_CUB_CLASS = re.compile(
+    r"\b(Block|Warp)(Reduce|Scan|Load|Store|Exchange|RadixSort|MergeSort|Histogram"
+    r"|Discontinuity|AdjacentDifference|Shuffle|RadixRank|RunLengthDecode)\b"
+)
 _KERNEL_NAME = re.compile(r"[A-Za-z_][\w:]*\s*(<[^;{}\n]*>)?")
 _ERRORS_SHOWN = 5
 _HEADER_SUFFIXES = (".cuh", ".h", ".hpp")
@@ -80,6 +88,7 @@ class Source:
         name: str,
         defines: Mapping[str, object] | None = None,
         folder: Path | None = None,
+        folders: Sequence[Path | str] = (),
     ) -> "Source":
         if not isinstance(text, str):
             raise TypeError(
@@ -95,6 +104,10 @@ class Source:
                 "defines must be a dict of macro names and values, not"
                 f" {type(defines).__name__}"
             )
+        if isinstance(folders, str | Path):
+            raise TypeError(
+                f"folders must be a list of folders, such as [{str(folders)!r}]"
+            )
         macros = []
         for macro, value in (defines or {}).items():
             if value is None:
@@ -108,7 +121,7 @@ class Source:
                 )
             macros.append((macro, written))
         text = tidy(text)
-        headers = headers_of(text, folder)
+        headers = headers_of(text, folder, folders)
         return cls(text, name, tuple(sorted(macros)), tuple(sorted(headers.items())))
 
     def unit(self, epilogue: str = "") -> str:
@@ -123,16 +136,46 @@ class Source:
             lines.append("#include <cuda_fp16.h>")
         if "bfloat16" in everything:
             lines.append("#include <cuda_bf16.h>")
+        code = self._device_code()
+        lines += _library_includes(
+            without_comments("\n".join([self.name, *code.values()]))
+        )
         lines += [f"#define {macro} {value}" for macro, value in self.defines]
         signature = f"mk::Signature<decltype({kernel_address(self.name)})>::get()"
         lines += [
             f'#line 1 "{MAIN_FILE}"',
-            self._device_code()[MAIN_FILE],
+            code[MAIN_FILE],
             "",
             f'#line 1 "{EPILOGUE_FILE}"',
             f'extern "C" {{ __device__ auto mk_signature = {signature}; }}',
         ]
         return "\n".join([*lines, epilogue, ""])
+
+    def compiled(
+        self, compile_: Callable[["Source"], T], others: Sequence[str] = ()
+    ) -> T:
+        """What `compile_` makes of this source, even if another kernel of it must fail.
+
+        That kernel may use what the device lacks, or in a pasted file, a header that
+        did not come with it. A second try then has only what this kernel needs, and
+        the `others`.
+        """
+        try:
+            return compile_(self)
+        except KernelError as error:
+            if not isinstance(error, UnsupportedError) and not self.host_functions():
+                raise
+            _, outside = self._files()
+            needed = pasted.only_needed(
+                self._device_code(), " ".join([outside, *others])
+            )
+            text = needed.pop(MAIN_FILE)
+            alone = replace(self, text=text, headers=tuple(needed.items()))
+            try:
+                return compile_(alone)
+            except KernelError as own:
+                # The first error has the fuller advice, if it is this kernel's too.
+                raise (error if own.line == error.line else own) from None
 
     def header_units(self) -> dict[str, str]:
         code = self._device_code()
@@ -189,8 +232,11 @@ class Source:
         code = without_comments(self.text)
         if errors and errors[0][0] == EPILOGUE_FILE:
             return self._error_past_the_end(code, errors[0][2])
-        if refusal := self._missing_library(errors):
-            return refusal
+        if errors and (lack := lacks.lacked(errors[0][2])):
+            file, line, _ = errors[0]
+            return self.error(
+                lack, line if file == MAIN_FILE else None, UnsupportedError
+            )
         advice = self._missing_includes([message for _, _, message in errors])
         for pattern, text in _ADVICE.items():
             if any(re.search(pattern, message) for _, _, message in errors):
@@ -199,7 +245,9 @@ class Source:
             advice.append(f"A }} is missing between line {unclosed} and the end.")
         own = [(line, message) for file, line, message in errors if file == MAIN_FILE]
         if not own:
-            return self.error("\n".join(["does not compile:", log.strip(), *advice]))
+            kind = UnsupportedError if lacks.is_too_new(log) else KernelError
+            problem = "\n".join(["does not compile:", log.strip(), *advice])
+            return self.error(problem, kind=kind)
         if self.host_functions():
             advice.append(
                 "Host code was left out, and so were headers that are not beside this"
@@ -228,20 +276,6 @@ class Source:
                     )
         return advice
 
-    def _missing_library(
-        self, errors: list[tuple[str, int, str]]
-    ) -> KernelError | None:
-        for file, line, message in errors:
-            for library in pasted.GPU_LIBRARIES:
-                # These are clang's words, so this is the CPU device.
-                if re.match(f"'{library.headers}' file not found", message):
-                    problem = (
-                        f"it uses {library.name}, which the CPU device and the X-ray"
-                        " lack. Run it on a GPU."
-                    )
-                    return self.error(problem, line if file == MAIN_FILE else None)
-        return None
-
     def _error_past_the_end(self, code: str, message: str) -> KernelError:
         """The user's mistake, when the first error is in the lines that `unit` adds."""
         if unclosed := unclosed_brace(code):
@@ -267,6 +301,25 @@ class Source:
         )
 
 
+def _library_includes(code: str) -> list[str]:
+    """The headers of the libraries that device code uses.
+
+    A pasted kernel often had them from a header that did not come with it. And NVRTC
+    refuses <cub/cub.cuh>, which has host code, but takes each class's own header.
+    """
+    paths = []
+    if re.search(r"\b__nv_\w*fp8", code):
+        paths.append("cuda_fp8.h")
+    if re.search(r"\bcuda::(?:std::)?atomic", code):
+        paths.append("cuda/atomic")
+    if re.search(r"\bcub\b|\bCUB_", code):
+        for scope, kind in sorted(set(_CUB_CLASS.findall(code))):
+            words = re.sub(r"\B(?=[A-Z])", "_", scope + kind).lower()
+            paths.append(f"cub/{scope.lower()}/{words}.cuh")
+        paths.append("cub_operators.h")
+    return [f"#include <{path}>" for path in paths]
+
+
 def kernel_address(kernel: str) -> str:
     """A kernel's address in C++, even if a rare math function has its name too."""
     return f"mk::the_kernel({kernel})" if _RARE_MATH.fullmatch(kernel) else f"&{kernel}"
@@ -285,11 +338,13 @@ def read(path: Path) -> str:
         raise ValueError(f"{path} is not UTF-8 text; save it as UTF-8") from error
 
 
-def headers_of(text: str, folder: Path | None = None) -> dict[str, str]:
+def headers_of(
+    text: str, folder: Path | None = None, folders: Sequence[Path | str] = ()
+) -> dict[str, str]:
     """The headers that a source includes, directly or not, by their file names.
 
-    A header is looked for beside the file that includes it, and then in
-    `include_folders`. All others are the compiler's to find.
+    A header is looked for beside the file that includes it, then in `folders`, and then
+    in `include_folders`. All others are the compiler's to find.
     """
     files: dict[str, Path] = {}
     headers: dict[str, str] = {}
@@ -298,7 +353,7 @@ def headers_of(text: str, folder: Path | None = None) -> dict[str, str]:
         text, folder = unread.pop()
         for name in INCLUDE.findall(text):
             places = [folder / name] if folder else []
-            places += [Path(each, name) for each in include_folders]
+            places += [Path(each, name) for each in [*folders, *include_folders]]
             file = next((place.resolve() for place in places if place.is_file()), None)
             if file is None:
                 continue

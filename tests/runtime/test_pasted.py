@@ -80,18 +80,3 @@ def test_a_kernel_may_return_enable_if():
       x[threadIdx.x] *= 2;
     }"""
     assert doubles(source, "twice<float>")
-
-
-@pytest.mark.usefixtures("on_cpu")
-@pytest.mark.parametrize(
-    ("header", "use", "name"),
-    [
-        ("cub/cub.cuh", "using Sum = cub::BlockReduce<float, 32>;", "CUB"),
-        ("curand_kernel.h", "curandState state;", "cuRAND"),
-        ("cuda_fp8.h", "__nv_fp8_e4m3 small;", "8-bit floats"),
-    ],
-)
-def test_a_library_that_a_kernel_uses_is_refused_by_name(header, use, name):
-    source = f"#include <{header}>\n__global__ void twice(float* x) {{ {use} }}"
-    with pytest.raises(mk.KernelError, match=f"uses {name}, which the CPU device"):
-        doubles(source)

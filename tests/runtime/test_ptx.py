@@ -6,35 +6,12 @@ So each of the three is held to the same reference, on the same random inputs.
 
 import numpy as np
 import pytest
-from ml_dtypes import bfloat16
+from ml_dtypes import bfloat16, float8_e4m3fn, float8_e5m2
 
 import minikernels as mk
 
 LANES = np.arange(32)
 TYPES = {"f16": np.float16, "bf16": bfloat16, "f32": np.float32}
-
-
-@pytest.fixture(
-    params=[
-        "cpu",
-        pytest.param("xray", marks=pytest.mark.slow),
-        pytest.param("gpu", marks=pytest.mark.gpu),
-    ]
-)
-def run(request):
-    def launch(source, threads, *args, arch=80):
-        kernel = mk.Kernel(source, "k", arch=arch)
-        if request.param == "xray":
-            with mk.xray() as reports:
-                kernel(1, threads, args)
-            assert reports[0].findings + reports[0].warnings == []
-            return
-        with mk.use(request.param):
-            if mk.device().arch < arch:
-                pytest.skip(f"needs sm_{arch}")
-            kernel(1, threads, args)
-
-    return launch
 
 
 def words(rng, *shape):
@@ -95,6 +72,103 @@ def test_mma_multiplies_the_fragments_of_the_manual(run, rng, k, inputs, sums):
     exact = a.astype(float) @ b.astype(float) + c.astype(float)
     tolerance = 1e-5 if sums == "f32" else 8e-3
     np.testing.assert_allclose(d, exact[of_c], rtol=0, atol=tolerance)
+
+
+def dealt(matrix):
+    """Each lane's registers of an operand whose lines lie along k.
+
+    A register holds 4 bytes of a line. Four lanes take 16 bytes, and a warp 8 lines.
+    """
+    lines = len(matrix)
+    registers = np.ascontiguousarray(matrix).view(np.uint32)
+    squares = registers.reshape(lines // 8, 8, -1, 4).transpose(1, 3, 2, 0)
+    return np.ascontiguousarray(squares.reshape(32, -1))
+
+
+def multiplied(run, form, a, b, c, arch):
+    """a @ b.T + c, by one mma."""
+    a_words, b_words = dealt(a), dealt(b)
+    _, _, (rows, cols) = fragments(16)
+    of_c = rows[:, : len(a) // 4], cols[:, : len(a) // 4]
+    sums = np.ascontiguousarray(c[of_c])
+    n_a, n_b, n_c = a_words.shape[1], b_words.shape[1], sums.shape[1]
+    type_, letter = ("int", "r") if c.dtype == np.int32 else ("float", "f")
+    registers = [(0, n_c), (n_c, n_a), (n_c + n_a, n_b), (0, n_c)]
+    source = f"""
+    __global__ void k(const unsigned* a, const unsigned* b, {type_}* c) {{
+      int lane = threadIdx.x;
+      asm("mma.sync.aligned.{form} {", ".join(listed(*each) for each in registers)};"
+          : {operands("+" + letter, "c", n_c)}
+          : {operands("r", "a", n_a)}, {operands("r", "b", n_b)});
+    }}"""
+    run(source, 32, a_words, b_words, sums, arch=arch)
+    d = np.zeros_like(c)
+    d[of_c] = sums
+    return d
+
+
+@pytest.mark.parametrize(
+    ("m", "k", "a_type", "b_type", "saturates"),
+    [
+        (16, 32, "s8", "u8", True),
+        pytest.param(16, 32, "s8", "s8", False, marks=pytest.mark.slow),
+        pytest.param(16, 16, "u8", "s8", False, marks=pytest.mark.slow),
+        pytest.param(8, 16, "u8", "u8", True, marks=pytest.mark.slow),
+    ],
+)
+def test_mma_of_bytes_is_exact(run, rng, m, k, a_type, b_type, saturates):
+    types = {"s8": np.int8, "u8": np.uint8}
+    a = words(rng, m, k // 4).view(types[a_type])
+    b = words(rng, 8, k // 4).view(types[b_type])
+    c = words(rng, m, 8).view(np.int32)
+    c[:2] = [[2**31 - 9], [-(2**31) + 9]]
+    form = f"m{m}n8k{k}.row.col{'.satfinite' * saturates}.s32.{a_type}.{b_type}.s32"
+    exact = a.astype(int) @ b.astype(int).T + c
+    if saturates:
+        exact = exact.clip(-(2**31), 2**31 - 1)
+    d = multiplied(run, form, a, b, c, arch=80)
+    np.testing.assert_array_equal(d, exact.astype(np.int32))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("k", "a_type", "b_type", "arch"),
+    [(4, "tf32", "tf32", 80), (8, "tf32", "tf32", 80), (32, "e4m3", "e5m2", 89)],
+)
+def test_mma_of_tf32_and_of_8_bit_floats(run, rng, k, a_type, b_type, arch):
+    types = {"tf32": np.float32, "e4m3": float8_e4m3fn, "e5m2": float8_e5m2}
+    a = rng.standard_normal((16, k)).astype(types[a_type])
+    b = rng.standard_normal((8, k)).astype(types[b_type])
+    c = rng.standard_normal((16, 8)).astype(np.float32)
+    d = multiplied(run, f"m16n8k{k}.row.col.f32.{a_type}.{b_type}.f32", a, b, c, arch)
+    if a_type == "tf32":
+        a, b = ((each.view(np.uint32) & 0xFFFFE000).view(np.float32) for each in (a, b))
+    exact = a.astype(float) @ b.astype(float).T + c
+    np.testing.assert_allclose(d, exact, rtol=0, atol=1e-5 if arch == 80 else 4e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("trans", ["", ".trans"])
+def test_stmatrix_undoes_ldmatrix_and_movmatrix_transposes(run, rng, trans):
+    source = f"""
+    __global__ void k(const unsigned* x, uint4* y, unsigned* z) {{
+      __shared__ uint4 rows[16];
+      int lane = threadIdx.x;
+      unsigned address = __cvta_generic_to_shared(&rows[lane % 16]);
+      asm volatile("stmatrix.sync.aligned.m8n8.x2{trans}.shared.b16 [%0], {{%1, %2}};"
+                   :: "r"(address), "r"(x[lane]), "r"(x[32 + lane]) : "memory");
+      __syncwarp();
+      if (lane < 16) y[15 - lane] = rows[15 - lane];
+      asm("movmatrix.sync.aligned.m8n8.trans.b16 %0, %1;"
+          : "=r"(z[lane]) : "r"(x[lane]));
+    }}"""
+    x = words(rng, 64)
+    y, z = np.zeros(64, np.uint32), np.zeros(32, np.uint32)
+    run(source, 32, x, y, z, arch=90)
+    squares = x.view(np.uint16).reshape(2, 8, 8)
+    expected = squares.transpose(0, 2, 1) if trans else squares
+    np.testing.assert_array_equal(y.view(np.uint16), expected.ravel())
+    np.testing.assert_array_equal(z.view(np.uint16), squares[0].T.ravel())
 
 
 @pytest.mark.parametrize("count", [1, 2, 4])
@@ -269,7 +343,9 @@ def test_ex2_of_halves(run, rng):
 @pytest.mark.parametrize(
     ("statement", "name"),
     [
-        ('asm("mov.u32 %0, %%laneid;" : "=r"(*x));', "mov.u32"),
+        ('asm("mov.u32 %0, %%clock;" : "=r"(*x));', "mov.u32 with the operand %clock"),
+        ('asm("add.rz.f32 %0, %0, %0;" : "+f"(*(float*)x));', "add.rz.f32"),
+        ('asm("ld.acquire.cluster.u32 %0, [%1];" : "=r"(*x) : "l"(x));', "cluster"),
         ('asm volatile("wgmma.fence.sync.aligned;");', "wgmma.fence.sync.aligned"),
         ('asm volatile("bar.sync 1, 64;");', "bar.sync"),
         ('asm("prmt.b32.f4e %0, 1, 2, 3;" : "=r"(*x));', "prmt.b32.f4e"),
@@ -278,8 +354,8 @@ def test_ex2_of_halves(run, rng):
             "lop3.b32 with the operand",
         ),
         (
-            'asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 %0;" : "=r"(*x));',
-            "mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32",
+            'asm("mma.sync.aligned.m16n8k64.row.col.s32.s4.s4.s32 %0;" : "=r"(*x));',
+            "mma.sync.aligned.m16n8k64.row.col.s32.s4.s4.s32",
         ),
     ],
 )

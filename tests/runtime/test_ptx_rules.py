@@ -44,6 +44,12 @@ REFUSED = [
     (f"{MMA}.f16.bf16.bf16.f16 {{%0,%0}}, {{%1,%1}}, {{%1}}, {{%1,%1}};", WORDS, "32"),
     ("cvta.to.shared.u64 %0, %1;", ': "=r"(r) : "l"(x)', "64-bit operands"),
     ("setp.eq.b32 %0, %1, 0;", WORDS, "a predicate"),
+    ("ld.global.u32 %0, %1;", ': "=r"(r) : "l"(x)', "in brackets"),
+    ("ld.global.v2.u32 {%0}, [%1];", ': "=r"(r) : "l"(x)', "moves 2, not 1"),
+    ("ld.global.u32 %0, [%1];", ': "=h"(h) : "l"(x)', "%0 has 16 bits"),
+    ("ld.acquire.u32 %0, [%1];", ': "=r"(r) : "l"(x)', "needs a scope"),
+    ("add.f16 %0, %1, %1;", WORDS, "has 32 bits, and .f16 takes 16"),
+    ("mul.f32 %0, %0, 2;", ': "+f"(f)', "written 2.0"),
     ("{ .reg .pred p; setp.eq.b32 p, %0, 0;", ':: "r"(r)', "braces"),
 ]
 ACCEPTED = [

@@ -336,3 +336,60 @@ def test_an_answer_is_judged_below_a_comment_and_may_import_a_project(
     with capture_output() as captured:
         shell.run_cell(top + "raise ValueError(BLOCK)")
     assert "Line 4: ValueError: 256" in captured.outputs[0].data["text/plain"]
+
+
+def test_a_cell_finds_headers_beside_the_notebook_and_in_other_folders(
+    shell, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "my headers").mkdir()
+    (tmp_path / "my headers/offset.h").write_text("constexpr int kOffset = 1;")
+    cell = """#include "reduce.cuh"
+    #include <offset.h>
+    __global__ void fill(int* x) { *x = FACTOR + kOffset; }"""
+    x = np.zeros(1, np.int32)
+    for factor in (10, 20):
+        # The notebook's own header comes before the package's of that name.
+        (tmp_path / "reduce.cuh").write_text(
+            f"\ufeff#define FACTOR {factor}\r\n", "utf-8"
+        )
+        shell.run_cell_magic("cuda", '-I "my headers"', cell)
+        shell.user_ns["fill"].unchecked(1, 1, (x,))
+        assert x[0] == factor + 1
+    with pytest.raises(UsageError, match="'nowhere' is none"):
+        shell.run_cell_magic("cuda", "-Inowhere", cell)
+
+
+@pytest.mark.slow
+def test_a_kernel_that_the_cpu_device_lacks_leaves_its_neighbours_running(
+    shell, capsys
+):
+    cell = f"""#include <curand_kernel.h>
+    __global__ void noise(float* x) {{
+      curandState state;
+      curand_init(1, 0, 0, &state);
+      *x = curand_uniform(&state) + 1;
+    }}
+    {DOUBLE}"""
+    x = np.ones(3, np.float32)
+    with mk.use("cpu"):
+        shell.run_cell_magic("cuda", "", cell)
+        said = capsys.readouterr()
+        assert said.out == "Compiled twice.\n"
+        assert "noise, line 2: it uses cuRAND" in said.err
+        shell.user_ns["twice"](1, 32, (x, 3))
+        assert x.tolist() == [2, 2, 2]
+        with pytest.raises(mk.KernelError, match="cuRAND"):
+            shell.user_ns["noise"](1, 1, (x,))
+
+
+@pytest.mark.gpu
+def test_on_a_gpu_a_kernel_that_the_xray_lacks_runs_unchecked(shell, capsys):
+    pytest.importorskip("ziglang")
+    shell.run_cell_magic(
+        "cuda", "", "__global__ void k(float* x) { *x = erfinvf(*x); }"
+    )
+    x = np.float32([0.8427008])
+    shell.user_ns["k"](1, 1, (x,))
+    assert x[0] == pytest.approx(1)
+    assert "runs with no X-ray" in capsys.readouterr().err

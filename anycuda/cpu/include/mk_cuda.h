@@ -54,6 +54,7 @@ MK_DEVICE_CODE_ENDS
 
 #include "mk_math.h"
 #include "mk_integers.h"
+#include "mk_packed.h"
 #include "mk_warp.h"
 #include "mk_atomics.h"
 

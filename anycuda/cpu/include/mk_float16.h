@@ -3,25 +3,22 @@
 // which gives the GPU's results, but for rare ties in a fused multiply-add.
 #pragma once
 #include "mk_convert.h"
+#include "mk_float16_forms.h"
 
 namespace mk {
-// Rounds to an odd float when inexact, so that rounding again to 16 bits is as good as
-// rounding once.
-inline float round_to_odd(double x) {
-  float near = x;
-  if (near == x || x != x) return near;
-  return __uint_as_float((__float_as_uint(near) - (fabs((double)near) > fabs(x))) | 1);
-}
-
 // A 16-bit float stops at the limits of a char or a short, where a float wraps round.
 template <class T>
 using IfNarrow =
     typename If<__is_integral(T) && sizeof(T) <= 2 && !__is_same(T, bool), T>::type;
 template <class T>
-T saturated(float x) {
-  constexpr int kValues = 1 << 8 * sizeof(T);
-  constexpr int kLowest = T(-1) < 0 ? -kValues / 2 : 0;
-  return min(max(int(x), kLowest), kLowest + kValues - 1);
+T to_integer(float x) {
+  if constexpr (sizeof(T) <= 2) {
+    constexpr int kValues = 1 << 8 * sizeof(T);
+    constexpr int kLowest = T(-1) < 0 ? -kValues / 2 : 0;
+    constexpr int kHighest = kLowest + kValues - 1;
+    return x < kLowest ? kLowest : x > kHighest ? kHighest : int(x);
+  }
+  return x;
 }
 }  // namespace mk
 
@@ -61,23 +58,33 @@ T saturated(float x) {
 
 // WORD is the type's name inside the names of its conversions: half or bfloat16.
 #define MK_16_BIT_FLOAT(H, H2, WORD, FROM_FLOAT, TO_FLOAT)                       \
+  struct alignas(2) H##_raw {                                                    \
+    unsigned short x;                                                            \
+  };                                                                             \
+  struct alignas(4) H2##_raw {                                                   \
+    unsigned short x, y;                                                         \
+  };                                                                             \
   struct alignas(2) H {                                                          \
     unsigned short bits;                                                         \
     H() = default;                                                               \
+    constexpr H(H##_raw raw) : bits(raw.x) {}                                    \
     H(float x) : bits(FROM_FLOAT(x)) {}                                          \
     H(double x) : H(mk::round_to_odd(x)) {}                                      \
     template <class T, class = mk::IfInteger<T, T>>                              \
     H(T x) : H(double(x)) {}                                                     \
+    operator H##_raw() const { return {bits}; }                                  \
     operator float() const { return TO_FLOAT(bits); }                            \
     template <class T, class = mk::IfNarrow<T>>                                  \
     operator T() const {                                                         \
-      return mk::saturated<T>(TO_FLOAT(bits));                                   \
+      return mk::to_integer<T>(TO_FLOAT(bits));                                  \
     }                                                                            \
   };                                                                             \
   struct alignas(4) H2 {                                                         \
     H x, y;                                                                      \
     H2() = default;                                                              \
-    H2(H x, H y) : x(x), y(y) {}                                                 \
+    H2(H2##_raw raw) : x(H##_raw{raw.x}), y(H##_raw{raw.y}) {}                   \
+    operator H2##_raw() const { return {x.bits, y.bits}; }                       \
+    constexpr H2(H x, H y) : x(x), y(y) {}                                       \
   };                                                                             \
   inline H __float2##WORD(float x) {                                             \
     return x;                                                                    \
@@ -88,20 +95,8 @@ T saturated(float x) {
   inline H __double2##WORD(double x) {                                           \
     return x;                                                                    \
   }                                                                              \
-  inline H __int2##WORD##_rn(int x) {                                            \
-    return x;                                                                    \
-  }                                                                              \
-  inline H __uint2##WORD##_rn(unsigned x) {                                      \
-    return x;                                                                    \
-  }                                                                              \
   inline float __##WORD##2float(H a) {                                           \
     return a;                                                                    \
-  }                                                                              \
-  inline int __##WORD##2int_rn(H a) {                                            \
-    return __float2int_rn(a);                                                    \
-  }                                                                              \
-  inline int __##WORD##2int_rz(H a) {                                            \
-    return __float2int_rz(a);                                                    \
   }                                                                              \
   inline unsigned short __##WORD##_as_ushort(H a) {                              \
     return a.bits;                                                               \
@@ -184,6 +179,9 @@ T saturated(float x) {
   MK_16_FUNCTION(H, H2, tanh)                                                    \
   MK_16_FUNCTION(H, H2, floor)                                                   \
   MK_16_FUNCTION(H, H2, ceil)                                                    \
+  MK_16_FUNCTION(H, H2, trunc)                                                   \
+  MK_16_FUNCTION(H, H2, exp10)                                                   \
+  MK_16_FUNCTION(H, H2, log10)                                                   \
   MK_16_FUNCTION(H, H2, rint)                                                    \
   inline H hrcp(H a) {                                                           \
     return 1 / float(a);                                                         \
@@ -205,6 +203,12 @@ T saturated(float x) {
   }                                                                              \
   MK_WEAK H operator+(H a) {                                                     \
     return a;                                                                    \
+  }                                                                              \
+  MK_WEAK bool operator==(H2 a, H2 b) {                                          \
+    return a.x == b.x && a.y == b.y;                                             \
+  }                                                                              \
+  MK_WEAK bool operator!=(H2 a, H2 b) {                                          \
+    return !(a == b);                                                            \
   }                                                                              \
   MK_SHUFFLES(H)                                                                 \
   MK_SHUFFLES(H2)                                                                \

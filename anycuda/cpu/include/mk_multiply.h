@@ -49,6 +49,12 @@ extern "C" inline bool mk_multiply(Meeting meeting, int m, int n, int k) {
   return made_nan;
 }
 
+// The products of bytes add up exactly in a float, and their sum then joins an int.
+extern "C" inline unsigned mk_integer_sum(int start, float products, bool saturates) {
+  long long sum = (long long)start + int(products);
+  return saturates ? min(max(sum, -0x80000000ll), 0x7fffffffll) : sum;
+}
+
 // Adds a times b to c. The first lane to wake does all the sums, for the others too.
 inline void multiply(Shares& shares, int m, int n, int k, int line) {
   Meeting meeting = meet(~0u, &shares);

@@ -1,4 +1,5 @@
-// wmma for half and bfloat16, in the shapes 16 x 16 x 16, 32 x 8 x 16 and 8 x 32 x 16.
+// wmma for half, bfloat16 and bytes, in the shapes 16 x 16 x 16, 32 x 8 x 16 and
+// 8 x 32 x 16, and for TF32 in the shape 16 x 16 x 8.
 //
 // A fragment is spread over the warp's lanes, and moves to and from memory in the same
 // pieces as on a GPU, so that the X-ray counts the same bank conflicts. `ldm` is the
@@ -26,7 +27,7 @@ struct Operand {
     return kByRows ? line * kCols + along : along * kCols + line;
   }
   void load(const T* first, unsigned ldm) {
-    struct alignas(kShare < 8 ? 8 : 16) Piece {
+    struct alignas(kShare * sizeof(T) < 16 ? kShare * sizeof(T) : 16) Piece {
       T x[kShare];
     };
     Piece piece = *(const Piece*)(first + size_t(lane() % kLines) * ldm +
@@ -68,6 +69,9 @@ struct matrix_b;
 struct accumulator;
 struct row_major;
 struct col_major;
+namespace precision {
+struct tf32;
+}
 enum layout_t { mem_row_major, mem_col_major };
 
 template <class Use, int kM, int kN, int kK, class T, class Layout = void>
@@ -75,8 +79,10 @@ struct fragment;
 template <int kM, int kN, class T, class Layout>
 struct fragment<matrix_a, kM, kN, 16, T, Layout>
     : mk::Operand<kM, 16, T, std::is_same_v<Layout, row_major>> {
-  static_assert(sizeof(T) == 2,
-                "the CPU device's tensor cores take half or nv_bfloat16");
+  static_assert(
+      sizeof(T) <= 2,
+      "the CPU device lacks fragments of this type: it has half, nv_bfloat16, "
+      "bytes and TF32");
 };
 template <int kM, int kN, class T, class Layout>
 struct fragment<matrix_b, kM, kN, 16, T, Layout>
@@ -86,6 +92,18 @@ struct fragment<accumulator, kM, kN, 16, T> : mk::Sums<kM, kN, T> {
   static_assert(kM * kN == 256 && kM >= 8 && kN >= 8,
                 "a fragment's shape is 16, 16, 16 or 32, 8, 16 or 8, 32, 16");
 };
+template <class Layout>
+struct fragment<matrix_a, 16, 16, 8, precision::tf32, Layout>
+    : mk::Operand<16, 8, float, std::is_same_v<Layout, row_major>> {};
+template <class Layout>
+struct fragment<matrix_b, 16, 16, 8, precision::tf32, Layout>
+    : mk::Operand<8, 16, float, std::is_same_v<Layout, row_major>> {};
+template <>
+struct fragment<accumulator, 16, 16, 8, float> : mk::Sums<16, 16, float> {};
+
+inline float __float_to_tf32(float x) {
+  return mk_rounded(x, 8, 10, mk::kTiesAway, false);
+}
 
 template <class Fragment>
 void fill_fragment(Fragment& fragment, typename Fragment::element_type value) {
@@ -125,18 +143,33 @@ void store_matrix_sync(T* first, const mk::Sums<kM, kN, T>& sums, unsigned ldm,
   }
 }
 
-template <int kM, int kN, class T, class Sum, class Start, class ALayout, class BLayout>
-void mma_sync(fragment<accumulator, kM, kN, 16, Sum>& d,
-              const fragment<matrix_a, kM, kN, 16, T, ALayout>& a,
-              const fragment<matrix_b, kM, kN, 16, T, BLayout>& b,
-              const fragment<accumulator, kM, kN, 16, Start>& c,
+template <int kM, int kN, int kK, class T, class Sum, class Start, class ALayout,
+          class BLayout>
+void mma_sync(fragment<accumulator, kM, kN, kK, Sum>& d,
+              const fragment<matrix_a, kM, kN, kK, T, ALayout>& a,
+              const fragment<matrix_b, kM, kN, kK, T, BLayout>& b,
+              const fragment<accumulator, kM, kN, kK, Start>& c, bool saturates = false,
               int line = __builtin_LINE()) {
+  constexpr bool kAreIntegers = std::is_same_v<Sum, int>;
   mk::Shares shares;
   mk::fill_share(shares.a, a);
   mk::fill_share(shares.b, b);
   mk::fill_share(shares.c, c);
-  mk::multiply(shares, kM, kN, 16, line);
-  for (int i = 0; i < 8; i++)
-    d.x[i] = shares.c.value[i];
+  if constexpr (kAreIntegers)
+    __builtin_memset(shares.c.value, 0, sizeof shares.c.value);
+  if constexpr (std::is_same_v<T, precision::tf32>) {
+    // A tensor core ignores the bits that TF32 lacks.
+    for (int i = 0; i < a.kShare; i++) {
+      shares.a.value[i] = MK_FLOAT(MK_BITS(shares.a.value[i]) & 0xffffe000);
+      shares.b.value[i] = MK_FLOAT(MK_BITS(shares.b.value[i]) & 0xffffe000);
+    }
+  }
+  mk::multiply(shares, kM, kN, kK, line);
+  for (int i = 0; i < 8; i++) {
+    if constexpr (kAreIntegers)
+      d.x[i] = mk::mk_integer_sum(c.x[i], shares.c.value[i], saturates);
+    else
+      d.x[i] = shares.c.value[i];
+  }
 }
 }  // namespace nvcuda::wmma

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...cpu.arena import SHARED_OFFSET
-from ...cpu.ir import ALLOCA, GLOBAL, Function, Module, split
+from ...cpu.ir import ALLOCA, GLOBAL, ORDERINGS, Function, Module, split
 from ...cpu.lowering import CONTEXT, IMPORT, source_line
 from ...source.unit import Source
 from ..watcher.tables import Action
@@ -22,7 +22,9 @@ from .widths import WIDEST, Widths
 
 _LOCAL = r"%[\w.]+"
 _COMPARING_ATOMIC = re.compile(r"= (cmpxchg|atomicrmw [uf]?(min|max)) ")
-_SIGNAL = re.compile(rf"  ({_LOCAL}) = (?:load volatile|atomicrmw|cmpxchg) ")
+_SIGNAL = re.compile(
+    rf"  ({_LOCAL}) = (?:load volatile|load atomic|atomicrmw|cmpxchg) "
+)
 _ACCESS = re.compile(
     rf"(  (?:({_LOCAL}) = )?(load|store|atomicrmw|cmpxchg)"
     r"(?: atomic| weak)?(?: volatile)? )(.*)"
@@ -43,9 +45,6 @@ _POINTER_STEP = re.compile(
     rf"  ({_LOCAL}) = getelementptr .*, ptr \1,.*\n  store ptr \3, ptr \2,"
 )
 _BY_VALUE = re.compile(rf"(?:byval|sret)\([^)]*\)[^,%]*({_LOCAL})")
-_ORDERINGS = (
-    r"(?: syncscope\(\S*\))?(?: (?:monotonic|acquire|release|acq_rel|seq_cst))*$"
-)
 
 # Checks that are cheap enough to make in place. Once they are inlined, the optimiser
 # removes most of them.
@@ -295,12 +294,15 @@ class _Instrumenter:
             limit = f"ptr {owner.pointer}, i64 {self.module.layout(owner.type)[0]}"
             hook = f"@mk_checked_local(ptr {pointer}, {limit}, i64 {size}, i32 {site})"
         else:
+            is_block_scoped = 'syncscope("block")' in self.line
+            is_block_scoped |= self._is_within(r"atomic\w+_block")
             site = self._site(
                 action,
                 is_async=self._is_within("copy_piece"),
-                is_matrix=self._is_within("__ptx_ldmatrix"),
+                is_matrix=self._is_within("__ptx_(ld|st)matrix"),
                 is_float="atomicrmw fadd" in self.line,
-                is_block_scoped=self._is_within(r"atomic\w+_block"),
+                is_block_scoped=is_block_scoped,
+                only_writes="store atomic" in self.line,
                 width=width,
                 is_mixed=is_mixed,
                 is_volatile=" volatile " in self.line,
@@ -378,7 +380,7 @@ class _Instrumenter:
         elif f"{IMPORT}mk_returns(" in line:
             return f"  call void {IMPORT}mk_returns(i32 {self._site(Action.OTHER)})"
         elif f"{IMPORT}mk_wait(" in line:
-            is_matrix = self._is_within("__ptx_ldmatrix|multiply")
+            is_matrix = self._is_within("__ptx_(ld|st)matrix|multiply")
             self.last_shared_site = self._site(Action.OTHER, is_matrix=is_matrix)
             self._emit(f"call void {IMPORT}mk_at(i32 {self.last_shared_site})")
         elif re.search(r"\bcall\b", line) and not re.search(r"@(llvm\.|mk_)", line):
@@ -391,7 +393,7 @@ class _Instrumenter:
     def _access(self, opcode: str, result: str | None, parts: list[str]) -> str:
         place = 1 if opcode in ("load", "store") else 0
         prefix, _, rest = parts[place].partition("ptr ")
-        pointer = re.sub(_ORDERINGS, "", rest)
+        pointer = re.sub(ORDERINGS, "", rest)
         type_ = split(parts[1 - place], " ")[0]
         if opcode == "store":
             self._follow(parts[0].removeprefix(f"{type_} "), pointer)
@@ -406,6 +408,8 @@ class _Instrumenter:
             int(part.split()[1]) for part in parts if part.startswith("align ")
         )
         action = {"load": Action.LOAD, "store": Action.STORE}.get(opcode, Action.ATOMIC)
+        if "store atomic" in self.line:
+            action = Action.ATOMIC
         size, _ = self.module.layout(type_)
         width = self.widths.of_value(pointer, type_, alignment)
         checked = self._checked(action, pointer, size, width)

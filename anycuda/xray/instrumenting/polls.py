@@ -13,7 +13,7 @@ from ...cpu.lowering import IMPORT
 
 _NAME = re.compile(rf"%[\w.]+|{GLOBAL}")
 _RESULT = re.compile(r"  (%[\w.]+) = (.*)")
-_STORE = re.compile(r"  store (?:volatile )?(.*)")
+_STORE = re.compile(r"  store (?:atomic |volatile )*(.*)")
 _COPY = re.compile(r"  call void @llvm\.mem(?:cpy|move)[\w.]*\((.*)\)")
 _CONDITION = re.compile(r"  (?:br|switch) i\d+ (%[\w.]+)")
 

@@ -63,7 +63,7 @@ def _floats(names: str) -> list[tuple]:
 # The fields of a site that instrument.py fills in.
 SITE_FACTS = (
     "action width is_volatile compares is_mixed is_async is_matrix is_float is_unrolled"
-    " is_block_scoped is_tested polls absent_value order first"
+    " is_block_scoped only_writes is_tested polls absent_value order first"
 )
 SITE = np.dtype(
     [

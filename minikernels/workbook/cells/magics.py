@@ -7,8 +7,10 @@ import shlex
 import sys
 from collections.abc import Sequence
 from functools import cache
+from pathlib import Path
 from typing import Any
 
+from anycuda.errors import UnsupportedError
 from anycuda.kernel import Dimensions
 from anycuda.launch import call_for
 from anycuda.program import cell as program_cell
@@ -25,6 +27,7 @@ from .cell_kernels import CellKernels
 
 # On a magic's line: a name, with its namespaces and its template arguments.
 _INSTANCE = re.compile(r"\w+(?:::\w+)*(?:<.*?>(?!\s*[>,]))?")
+_FOLDER = re.compile(r"""(?<!\S)-I\s*("[^"]*"|'[^']*'|\S*)""")
 _SHOWN_FINDINGS = 3
 _TOO_LARGE = (
     "this launch is too large to X-ray, so it runs unchecked. To save the time that"
@@ -36,11 +39,14 @@ _cell_kernels = cache(CellKernels)  # One for each shell.
 class CheckedKernel(Kernel):
     """A kernel that is X-rayed before each launch, so that no fault reaches a GPU."""
 
-    def __init__(self, source: str, name: str, variables: Variables) -> None:
-        super().__init__(source, name)
+    def __init__(
+        self, source: str, name: str, variables: Variables, folders: Sequence[Path]
+    ) -> None:
+        super().__init__(source, name, folders=folders)
         self.variables = variables
         # The size of the last launch, if it was too large: a loop says so only once.
         self._unchecked_size: str | None = None
+        self._is_unsupported = False  # A GPU can run it, but the X-ray cannot.
 
     def __call__(
         self,
@@ -51,7 +57,7 @@ class CheckedKernel(Kernel):
     ) -> None:
         with call_for(self.name, args) as call:
             is_capturing = call.backend.is_capturing()
-        if not (interceptor.get() or is_capturing):
+        if not (interceptor.get() or is_capturing or self._is_unsupported):
             size = repr((grid, block, [getattr(each, "shape", None) for each in args]))
             is_known = size == self._unchecked_size
             self._unchecked_size = None
@@ -61,6 +67,11 @@ class CheckedKernel(Kernel):
                 self._unchecked_size = size
                 if not is_known:
                     print(f"{self.name}: {_TOO_LARGE}", file=sys.stderr)
+            except UnsupportedError as error:
+                if call.device.kind == "cpu":
+                    raise
+                self._is_unsupported = True
+                print(f"{error}\nSo it runs with no X-ray.", file=sys.stderr)
         self.unchecked(grid, block, args, shared_mem)
 
     def unchecked(
@@ -87,17 +98,51 @@ class CheckedKernel(Kernel):
         raise KernelError("\n".join(lines), findings[0].line)
 
 
+def _header_folders(line: str) -> list[Path]:
+    """The notebook's folder, and those after each -I of a magic's line."""
+    from IPython.core.error import UsageError
+
+    folders = [Path()]
+    for written in _FOLDER.findall(line):
+        folder = Path(written.strip("\"'")).expanduser()
+        if not written or not folder.is_dir():
+            raise UsageError(f"%%cuda: -I takes a folder, and {written!r} is none")
+        folders.append(folder)
+    return folders
+
+
+def _compiled(kernels: Sequence[Kernel]) -> list[str]:
+    """Compiles the kernels, and returns the names of those that this device can run.
+
+    One that uses what the device lacks is only reported, unless that leaves none.
+    """
+    names = []
+    refusals = []
+    for kernel in kernels:
+        try:
+            kernel.compile()
+            names.append(kernel.name)
+        except UnsupportedError as error:
+            refusals.append(error)
+    if not names:
+        raise refusals[0]
+    for refusal in refusals:
+        print(refusal, file=sys.stderr)
+    return names
+
+
 def _kernels_in(source: str, line: str) -> dict[str, CheckedKernel]:
     """A cell's kernels, by the names of their Python variables."""
     from IPython.core.error import UsageError
 
+    folders = _header_folders(line)
     found = declarations(source)
     if not found:
         if broken := first_kernel_name(source):
             # The compiler says what is wrong with its first line.
-            Kernel(source, broken).compile()
+            Kernel(source, broken, folders=folders).compile()
         raise UsageError("%%cuda: this cell has no __global__ function")
-    names = _INSTANCE.findall(line)
+    names = _INSTANCE.findall(_FOLDER.sub("", line))
     if not names:
         names = [kernel.name for kernel in found if not kernel.is_template]
     if not names:
@@ -108,7 +153,9 @@ def _kernels_in(source: str, line: str) -> dict[str, CheckedKernel]:
         )
     variables = Variables()
     return {
-        name.split("<")[0].split("::")[-1]: CheckedKernel(source, name, variables)
+        name.split("<")[0].split("::")[-1]: CheckedKernel(
+            source, name, variables, folders
+        )
         for name in names
     }
 
@@ -126,7 +173,8 @@ def cuda(line: str, cell: str) -> None:
     Each `__global__` function becomes a Python variable of the same name. They share
     the cell's `__device__` and `__constant__` variables, until the cell is run again.
 
-    For a template, name the instance that you want: `%%cuda scale<float>`.
+    For a template, name the instance that you want: `%%cuda scale<float>`. Headers
+    are looked for beside the notebook, and in any other folder given as `-I FOLDER`.
 
     `%%cuda --run` runs the cell as a whole program, with the options of
     `minikernels run`.
@@ -142,13 +190,12 @@ def cuda(line: str, cell: str) -> None:
     has_failed = True
     try:
         kernels = _kernels_in(source, line)
-        for kernel in kernels.values():
-            kernel.compile()
+        names = _compiled(list(kernels.values()))
         has_failed = False
     finally:
         # A failed edit must not leave the old kernel running in silence.
         _cell_kernels(get_ipython()).assign(source, kernels, has_failed)
-    print(f"Compiled {', '.join(kernel.name for kernel in kernels.values())}.")
+    print(f"Compiled {', '.join(names)}.")
     variable, kernel = next(iter(kernels.items()))
     if host_functions := kernel.unit.host_functions():
         parameters = ", ".join(kernel.unit.parameter_names())

@@ -51,6 +51,7 @@ struct Site {
   i64 is_float;         // It is an atomic on a float.
   i64 is_unrolled;      // It is a loop whose iterations a compiler can count.
   i64 is_block_scoped;  // It is an atomicAdd_block or the like.
+  i64 only_writes;      // It is an atomic store, which has no use for the old value.
   // It is volatile or atomic, and a branch depends on its value; and one in a loop.
   i64 is_tested, polls;
   // What a shuffle here reads from a lane that takes no part, or what a NaN becomes.

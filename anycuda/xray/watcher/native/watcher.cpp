@@ -524,6 +524,10 @@ struct Xray {
     return (low << kRegionShift) + kRegionMiddle + offset;
   }
 
+  static bool reads(const Site& site) {
+    return site.action != kStore && !site.only_writes;
+  }
+
   // Returns the memory that the access should really touch.
   MK_INLINE char* access(S& s, u64 pointer, u64 size, int number) {
     // A local variable.
@@ -563,12 +567,12 @@ struct Xray {
     lanes[thread].polling |= site.is_volatile && site.action == kLoad;
     if (meter) return region.memory + offset;
     if (region.space == kGlobal) {
-      if (site.action != kStore) count_bytes(regions, pointer, size, kLoad);
+      if (reads(site)) count_bytes(regions, pointer, size, kLoad);
       if (site.action != kLoad) count_bytes(regions, pointer, size, kStore);
     }
     if (region.address) {
       if (region.unwritten >= 0) check_flags(s, number, index, offset, size);
-    } else if (site.action != kStore && region.space == kGlobal) {
+    } else if (reads(site) && region.space == kGlobal) {
       check_written(s, number, index, offset, site.is_mixed ? 1 : size);
     }
     if (region.shadow >= 0) check_races(s, number, index, offset, size);
@@ -594,7 +598,7 @@ struct Xray {
     Site& site = sites[number];
     char* unwritten = (char*)s.launch->watcher_arguments[regions[index].unwritten];
     for (i64 at = offset; at < offset + size; at++) {
-      if (site.action == kStore) {
+      if (!reads(site)) {
         unwritten[at] = false;
       } else if (unwritten[at] && (at == offset || !site.is_mixed)) {
         report(kUninitialized, now(s, s.context.thread, number), {}, index, at);
@@ -687,8 +691,7 @@ struct Xray {
 
       // Padding may stay unwritten: inside a word, or anywhere after a struct's first
       // word.
-      if (site.action != kStore && region.space == kShared &&
-          (done < 4 || !site.is_mixed)) {
+      if (reads(site) && region.space == kShared && (done < 4 || !site.is_mixed)) {
         word_written |= cell->write.time >= order->block_start ||
                         cell->atomics[0].time >= order->block_start;
         if ((done + covered) % 4 == 0 || done + covered >= size) {
@@ -722,10 +725,11 @@ struct Xray {
         }
       }
       // The block that took the last ticket may reset the counter: its own atomic came
-      // after all the others'.
+      // after all the others'. So may one that has waited for its turn there.
       const Touch& latest = cell->atomics[0];
-      bool resets = site.action == kStore && latest.time >= order->block_start &&
-                    !apart(latest, Ordering::kWrites);
+      bool is_last =
+          latest.time >= order->block_start && !apart(latest, Ordering::kWrites);
+      bool resets = site.action == kStore && (is_last || was_polled(*cell));
       for (Touch& old : cell->atomics) {
         if (!apart(old, Ordering::kWrites)) continue;
         if (resets && old.time < order->block_start) continue;

@@ -7,7 +7,7 @@ predicate. A constant has n if it is an integer, and x if it is not.
 import re
 from dataclasses import dataclass
 
-from .ir import split
+from ..ir import split
 
 INTEGER = re.compile(r"-?(?:0[xX][\da-fA-F]+|[1-9]\d*|0)U?")
 # The LLVM types that each constraint takes, and what a user calls them.
@@ -21,6 +21,7 @@ _CONSTRAINTS = {
 }
 _DECLARED = {"pred": "p", "f32": "f", "f64": "d", "f16x2": "r"}
 _DECLARED_BY_BITS = {"16": "h", "32": "r", "64": "l"}
+_BITS_OF_KIND = {"p": 1, "h": 16, "r": 32, "f": 32, "l": 64, "d": 64}
 _ADDRESS = r"\[[hrl](\+n)*\]"
 _WORD = "[rfnx]"
 # For each instruction, the kinds of its operands: as a pattern, and in words.
@@ -110,6 +111,8 @@ class Rules:
     def check(self, predicate: str | None, name: str, operands: str) -> None:
         if predicate and self._kinds_in(predicate) != "p":
             raise Refused("an @ takes a predicate: declare one with .reg .pred")
+        if "L2::cache_hint" in name:  # The last operand is then the cache policy.
+            operands = ", ".join(split(operands)[:-1])
         if name.startswith("ldmatrix"):
             _check_ldmatrix(name.split("."))
         if re.fullmatch(r"mma\..*\.f16\.bf16\.bf16\.f16", name):
@@ -123,6 +126,17 @@ class Rules:
                     raise Refused(f"{name} takes {wanted}")
         if re.match(r"cp\.async\.c[ag]\.", name):
             self._check_copy(name, split(operands)[2:])
+
+    def check_operand(
+        self, operand: str, type_: str, bits: int, may_be_wider: bool
+    ) -> None:
+        """Holds a register to the size of its instruction's type, such as f16x2."""
+        if type_ in ("f32", "f64") and INTEGER.fullmatch(operand):
+            raise Refused(f"a constant of type .{type_} is written {operand}.0")
+        size = _BITS_OF_KIND.get(self.kinds.get(operand, ""), bits)
+        if size < bits or (size > bits and not may_be_wider):
+            name = operand.replace("$", "operand %")
+            raise Refused(f"{name} has {size} bits, and .{type_} takes {bits}")
 
     def _kinds_in(self, operands: str) -> str:
         """The operands with a letter for each name or number, as in `[r+n],[l],n`."""
