@@ -1,8 +1,10 @@
 """The projects that a reader has passed, each kept as a Python file of their own."""
 
 import shutil
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from filelock import FileLock
@@ -19,7 +21,15 @@ from .filters import with_filters
 from .kept_imports import FOLDER, KeptImports
 from .slots import fitted, projects_for
 
-__all__ = ["folder", "missing", "overrides", "progress", "stand_ins", "with_filters"]
+__all__ = [
+    "folder",
+    "function",
+    "missing",
+    "overrides",
+    "progress",
+    "stand_ins",
+    "with_filters",
+]
 
 Functions = dict[str, Function]
 
@@ -131,21 +141,36 @@ def overrides(model: LanguageModel | None = None) -> Functions:
     They are those that suit `model`, fitted to its type, or else those for float32.
     This runs your files. One that does not load is left out, with a word on why.
     """
-    if folder().is_dir():
-        KeptImports(folder()).install()
+    _allow_imports()
     functions = {}
     for operation, projects in projects_for(model).items():
         for project in projects:
-            if function := _yours(project, model):
-                functions[operation] = function
+            if yours := _yours(project, partial(fitted, project, model)):
+                functions[operation] = yours
                 break
     return functions
 
 
-def _yours(project: Project, model: LanguageModel | None = None) -> Function | None:
+def function(name: str) -> Function:
+    """Your kept function for the project of this name, or else the book's answer."""
+    if name not in exercises.PROJECTS:
+        names = ", ".join(exercises.PROJECTS)
+        raise ValueError(f"name must be one of {names}, not {name!r}")
+    project = exercises.PROJECTS[name]
+    _allow_imports()
+    return _yours(project, project.function) or project.function(project.solution)
+
+
+def _allow_imports() -> None:
+    """Lets one kept project import another."""
+    if folder().is_dir():
+        KeptImports(folder()).install()
+
+
+def _yours(project: Project, load: Callable[[str], Function]) -> Function | None:
     try:
         if found := kept.load(_file_of(project)):
-            return fitted(project, found.source, model)
+            return load(found.source)
     except ValueError as error:
         print(f"{_file_of(project).name} is left out. {error}")
     return None
@@ -154,7 +179,7 @@ def _yours(project: Project, model: LanguageModel | None = None) -> Function | N
 def stand_ins(model: LanguageModel | None = None) -> Functions:
     """As `overrides`, with the book's own answers."""
     return {
-        operation: fitted(best, best.solution, model)
+        operation: fitted(best, model, best.solution)
         for operation, (best, *_) in projects_for(model).items()
     }
 

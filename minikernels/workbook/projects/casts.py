@@ -7,7 +7,15 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ...lm import OPERATIONS
-from ...runtime import Array, Call, KernelFolder, asnumpy, ceil_div, empty_beside
+from ...runtime import (
+    Array,
+    Call,
+    Kernel,
+    KernelFolder,
+    asnumpy,
+    ceil_div,
+    empty_beside,
+)
 from ..judging.case import Function
 
 KERNELS = KernelFolder(Path(__file__).parent)
@@ -42,6 +50,10 @@ def with_casts(
         return _cast(result, result_dtype)
 
     return cast_and_call
+
+
+def is_cast(kernel: Kernel) -> bool:
+    return kernel.name.startswith(("cast<", "cast_rows<"))
 
 
 def _has_type(value: object, dtype: np.dtype) -> bool:

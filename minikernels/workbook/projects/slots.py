@@ -42,7 +42,7 @@ def _suits(project: Project, model: LanguageModel | None) -> bool:
     return True
 
 
-def fitted(project: Project, source: str, model: LanguageModel | None) -> Function:
+def fitted(project: Project, model: LanguageModel | None, source: str) -> Function:
     """An answer's function, with the arguments and the types of its operation."""
     function = project.function(source)
     if project.name == "my_hgemm":
