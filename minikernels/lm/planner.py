@@ -6,8 +6,9 @@ tokens each request prefills. No plan reaches the model unless it is safe to car
 
 import sys
 from collections import Counter, OrderedDict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import copy
 from numbers import Integral
 from types import FrameType
 from typing import Any, NamedTuple
@@ -19,7 +20,9 @@ from .request import Request
 
 Planner = Callable[["CheckedBatcher"], Mapping[Request, int]]
 
-_SETTINGS = ("max_batch", "page_size", "prefill_tokens", "prefix_cache")
+# What a planner may read, but not change.
+_OF_A_BATCHER = ("max_batch", "page_size", "prefill_tokens", "prefix_cache")
+_OF_A_REQUEST = ("tokens", "prompt_length", "max_new_tokens", "finish_reason")
 _MOST_SETBACKS = 8  # Pre-emptions of one request, while nobody gets a token.
 _LINES_IN_A_STEP = 100_000
 _LINES_FOR_A_REQUEST = 2000
@@ -29,9 +32,26 @@ _LINES_FOR_A_PAGE = 20
 class _Before(NamedTuple):
     """A request as the planner found it."""
 
-    length: int
     computed: int
     pages: list[int]
+
+
+class _ReadOnly:
+    """A copy of some attributes, to see that they are not changed, or to undo that."""
+
+    def __init__(self, owner: object, called: str, names: Sequence[str]) -> None:
+        self._owner = owner
+        self._called = called
+        self._values = {name: copy(getattr(owner, name)) for name in names}
+
+    def check(self) -> None:
+        for name, value in self._values.items():
+            if getattr(self._owner, name) != value:
+                raise _wrong(f"changed {self._called}'s {name}, which it may only read")
+
+    def restore(self) -> None:
+        for name, value in self._values.items():
+            setattr(self._owner, name, value)
 
 
 class CheckedBatcher(Batcher):
@@ -78,15 +98,16 @@ class CheckedBatcher(Batcher):
     def schedule(self) -> dict[Request, int]:
         self._note_arrivals()
         before = {
-            request: _Before(len(request.tokens), request.computed, list(request.pages))
+            request: _Before(request.computed, list(request.pages))
             for request in self.numbers
         }
-        settings = {name: getattr(self, name) for name in _SETTINGS}
+        read_only = [_ReadOnly(self, "the batcher", _OF_A_BATCHER)]
+        for request in before:
+            read_only.append(_ReadOnly(request, self._name(request), _OF_A_REQUEST))
         try:
             result = self._call_planner()
-            for name, value in settings.items():
-                if getattr(self, name) != value:
-                    raise _wrong(f"changed batcher.{name}, which is not its to change")
+            for attributes in read_only:
+                attributes.check()
             prefills = self._checked_prefills(result)
             self._check_holders()
             for request, was in before.items():
@@ -95,7 +116,8 @@ class CheckedBatcher(Batcher):
             self._sort_by_pages(before)
         except BaseException:
             # Whatever the planner has done, no request is lost.
-            vars(self).update(settings)
+            for attributes in read_only:
+                attributes.restore()
             self.running = list(before)
             self.waiting = OrderedDict()
             self.restart()
@@ -185,12 +207,10 @@ class CheckedBatcher(Batcher):
     def _check_computed(self, request: Request, was: _Before) -> None:
         """A request's pages must really hold the tokens that it counts as computed."""
         computed = request.computed
-        if len(request.tokens) != was.length:
-            raise _wrong(f"changed the tokens of {self._name(request)}")
-        if type(computed) is not int or not 0 <= computed < was.length:
+        if type(computed) is not int or not 0 <= computed < len(request.tokens):
             raise _wrong(
                 f"set {self._name(request)}'s computed to {computed!r:.60}, and it must"
-                f" be an int from 0 to {was.length - 1:,}"
+                f" be an int from 0 to {len(request.tokens) - 1:,}"
             )
         used = ceil_div(computed, self.page_size)
         if computed <= was.computed and request.pages[:used] == was.pages[:used]:

@@ -22,5 +22,6 @@ MISTAKES = {
     "my_speculation": {
         edited(VERIFIER, "tokens[row] = -1", "tokens[row] = 0"): "should be -1",
         edited(VERIFIER, "sum <= point", "sum < point"): "uniforms are 0",
+        edited(VERIFIER, "q[token]) : 0", "0) : 0"): "do not follow p",
     },
 }
