@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 Decode = Callable[[list[int]], str]
 
 _UNFINISHED = "\ufffd"  # What the first bytes of a character decode to.
+_LONGEST_CONTEXT = 8  # A longer one takes more time to decode than a second call does.
 
 
 class Detokenizer:
@@ -19,20 +20,28 @@ class Detokenizer:
         self.count = 0  # How many new tokens it has been given.
         self._decode = decode
         self._context = _last_characters(decode, prompt)
+        self._context_text = decode(self._context)
         self._pending: list[int] = []
 
     def add(self, ids: list[int]) -> str:
         """The text that these tokens complete."""
-        pieces = []
-        for token in ids:
-            self.count += 1
-            self._pending.append(token)
-            piece = self._text_of(self._pending)
-            if piece and not piece.endswith(_UNFINISHED):
-                pieces.append(piece)
-                self._context = self._pending
-                self._pending = []
-        return "".join(pieces)
+        return "".join(map(self._add_token, ids))
+
+    def _add_token(self, token: int) -> str:
+        self.count += 1
+        self._pending.append(token)
+        tokens = self._context + self._pending
+        text = self._decode(tokens)
+        piece = self._after_context(text, self._pending)
+        if not piece or piece.endswith(_UNFINISHED):
+            return ""
+        if len(tokens) > _LONGEST_CONTEXT or _UNFINISHED in text:
+            tokens = self._pending
+            text = self._decode(tokens)
+        self._context = tokens
+        self._context_text = text
+        self._pending = []
+        return piece
 
     def finish(self) -> str:
         """The text of the tokens that `add` has held back."""
@@ -49,10 +58,12 @@ class Detokenizer:
         return text
 
     def _text_of(self, ids: list[int]) -> str:
-        before = self._decode(self._context)
-        after = self._decode(self._context + ids)
-        if after.startswith(before):
-            return after[len(before) :]
+        return self._after_context(self._decode(self._context + ids), ids)
+
+    def _after_context(self, text: str, ids: list[int]) -> str:
+        """The part of a text that `ids` have added to the context's."""
+        if text.startswith(self._context_text):
+            return text[len(self._context_text) :]
         return self._decode(ids)  # Their first bytes have joined the context's last.
 
 

@@ -92,7 +92,8 @@ def tokens(scheduler: Scheduler, request: Request) -> Iterator[Token]:
 def prefill_tokens(network: Network) -> int:
     """How many tokens of prompts a step takes: few enough to let progress be seen."""
     if network.device.kind == "gpu":
-        return GPU_PREFILL_TOKENS
+        # A narrow model needs more tokens to give every SM its share of tiles.
+        return GPU_PREFILL_TOKENS * max(1, 2048 // network.shape.width)
     return 8 if "linear" in network.overrides.get({}) else 256
 
 

@@ -88,8 +88,10 @@ class Request:
 
     def _ids_after(self, count: int) -> list[int]:
         """The new tokens from `count` on, without overlap scheduling's placeholder."""
-        ids = self.tokens[self.prompt_length + count :]
-        return [token for token in ids if token >= 0]
+        ids = self.tokens[self.prompt_length + count :].tolist()
+        if ids and ids[-1] < 0:
+            ids.pop()
+        return ids
 
     def _new_detokenizer(self) -> Detokenizer:
         return Detokenizer(self._text.decode, self.tokens[: self.prompt_length])

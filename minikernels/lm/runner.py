@@ -16,6 +16,7 @@ from ..runtime import (
     interceptor,
     memory_usage,
 )
+from ..sampling import SamplingParams
 from .batch import Batch, Chunk, Draws, Layout, fill
 from .kv_cache import KVCache
 from .models import Network
@@ -105,6 +106,10 @@ class Runner:
         history = self.upload(draws.history_table())
         tokens = ops.sample(logits, draws.params, history, self.upload(draws.steps))
         return asnumpy(tokens).tolist()
+
+    def prepare_draw(self, params: list[SamplingParams]) -> None:
+        """Does the part of `start_draw` that needs no tokens."""
+        self._graphs.prepare_draw(params)
 
     def start_draw(self, draws: Draws) -> Callable[[], list[int]]:
         """Starts a draw from the last graph's logits. The result waits for it."""

@@ -237,6 +237,8 @@ class Scheduler:
             decodes = [request.newest([]) for request in batch.ready]
         if batch.prefills or batch.ready:
             self._forward(decodes, list(batch.prefills.values()))
+        if batch.ready:  # Now there is time to spare. After the wait there is none.
+            self._runner.prepare_draw([request.params for request in batch.ready])
         advanced = self._overlap.collect()
         self._overlap.start(batch)
         if self.batcher.is_idle and all(each.is_finished for each in batch.ready):

@@ -138,6 +138,10 @@ class Graphs:
         )
         return logits[:count]
 
+    def prepare_draw(self, params: list[SamplingParams]) -> None:
+        """Gives the sampler its rows' settings ahead of `start_draw`."""
+        self._rows[padded(len(params))].give(params)
+
     def start_draw(self, draws: Draws) -> Callable[[], list[int]]:
         """Draws from the last pass's logits. The result waits for the tokens."""
         count = len(draws.params)
