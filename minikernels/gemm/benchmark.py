@@ -115,7 +115,7 @@ def benchmark_kernel(
     if not callable(kernel):
         check_kernel(kernel)
         # Refuses what cannot run here before the matrices are made.
-        pick.for_matmul(kernel, m, n, dtype, None, Call().device)
+        pick.for_matmul(kernel, m, n, k, dtype, None, Call().device)
 
     a = random_init(empty((m, k), dtype), seed=0)
     b = random_init(empty((k, n), dtype), seed=1)

@@ -67,6 +67,10 @@ class GemmLaunch:
     padded: str = ""
     cluster: int = 1
 
+    @property
+    def uses_tma(self) -> bool:
+        return self.kernel.name in ("hopper", "few_rows")
+
 
 def vector_length(dtype: str) -> int:
     """How many elements of this type fit in 16 bytes."""

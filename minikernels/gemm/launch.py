@@ -39,9 +39,10 @@ def matmul(
 
     with Call(a=a, b=b, bias=bias, out=out) as call:
         a, b, bias, target = checked_arrays(a, b, bias, out)
-        m, n = a.shape[0], b.shape[1]
+        m, k = a.shape
+        n = b.shape[1]
         dtype = a.dtype.newbyteorder("=")
-        launch = pick.for_matmul(kernel, m, n, dtype.name, tiles, call.device)
+        launch = pick.for_matmul(kernel, m, n, k, dtype.name, tiles, call.device)
 
         in_place = target is not None and can_write(call, target, dtype)
         c: Array = target if in_place else call.empty((m, n), dtype)
@@ -89,14 +90,12 @@ def run(
     result = call.empty((m, layout.ldc), launch.dtype) if layout.ldc else c
 
     for rows, grid in layout.grids:
-        matrices: list[Array]
-        if launch.kernel.name == "hopper":
-            addresses = [address_of(matrix) for matrix in (a, b, result)]
-            shapes = [matrix.shape for matrix in (a, b, result)]
-            matrices = tensor_maps(launch, addresses, shapes)
-        elif len(layout.grids) == 1:
-            matrices = [a, b, result]
-        else:
+        matrices = [a, b, result]
+        if launch.uses_tma:
+            addresses = [address_of(matrix) for matrix in matrices]
+            maps = tensor_maps(launch, addresses, [each.shape for each in matrices])
+            matrices[: len(maps)] = maps
+        elif len(layout.grids) > 1:
             matrices = [a[rows], b, result[rows]]
         args = *matrices, rows.stop - rows.start, n, k, bias, relu
         launch.kernel(grid, launch.block, args, launch.shared_mem)

@@ -3,7 +3,7 @@
 from ..runtime import Array, Call
 from .launch import can_write, is_aligned, matmul, run
 from .presets import Preset
-from .tuned import few_rows, pick
+from .tuned import pick
 
 
 def linear(
@@ -25,14 +25,10 @@ def linear(
     n = weights.shape[1]
     with Call(x=x) as call:
         is_plain = preset is None and (out is None or can_write(call, out, x.dtype))
-        if is_plain and constant_weights:
-            sizes = few_rows.sizes_for(m, n, k, x.dtype.name, call.device)
-            if sizes and is_aligned(call, x) and is_aligned(call, weights):
-                y = call.empty((m, n), x.dtype) if out is None else out
-                few_rows.launch(sizes, x, weights, y, bias, relu)
-                return y
-        elif is_plain and k and n:
-            launch = pick.for_linear(m, n, x.dtype.name, call.device)
+        # Weights that are not aligned are copied first, and a copy is not constant.
+        if is_plain and k and n and is_aligned(call, weights):
+            dtype = x.dtype.name
+            launch = pick.for_linear(m, n, k, dtype, constant_weights, call.device)
             if launch:
                 y = call.empty((m, n), x.dtype) if out is None else out
                 run(call, launch, x, weights, y, bias, relu)

@@ -120,9 +120,9 @@ def test_tile_sizes_reach_the_gemm(monkeypatch, keys, preset):
     given = []
     for_matmul = pick.for_matmul
 
-    def spy(kernel, m, n, dtype, preset, device):
+    def spy(kernel, m, n, k, dtype, preset, device):
         given.append(preset)
-        return for_matmul(kernel, m, n, dtype, preset, device)
+        return for_matmul(kernel, m, n, k, dtype, preset, device)
 
     monkeypatch.setattr(pick, "for_matmul", spy)
     y = engine_with(**keys).forward(np.ones((3, 300)))

@@ -18,9 +18,9 @@ def test_every_choice_of_sizes_fits_and_gives_each_split_some_work(rng):
         n, k = (8 * int(2 ** rng.uniform(0, 14)) for _ in range(2))
         if sizes := few_rows.sizes_for(m, n, k, "bfloat16", H100):
             chosen += 1
-            _, _, shared = few_rows.kernel_for(np.dtype("bfloat16"), sizes)
+            launch = few_rows.launch_of("bfloat16", sizes, b_is_constant=True)
             assert m <= sizes.block_m
-            assert shared <= H100.shared_memory
+            assert launch.shared_mem <= H100.shared_memory
             assert sizes.splits <= mk.ceil_div(k, 64)
     assert chosen > 200
 
@@ -28,14 +28,15 @@ def test_every_choice_of_sizes_fits_and_gives_each_split_some_work(rng):
 @pytest.mark.gpu
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 @pytest.mark.parametrize("m", [1, 2, 17, 63, 65, 130, 256])
-def test_a_layer_of_few_rows(rng, m, dtype):
+@pytest.mark.parametrize("is_constant", [False, True])
+def test_a_layer_of_few_rows(rng, m, dtype, is_constant):
     if mk.device().arch != 90:
         pytest.skip("needs sm_90")
     for k, n in (8, 8), (200, 72), (1096, 1032), (2056, 4104), (328, 20_008):
         x, weights = (rng.normal(0, 1, size).astype(dtype) for size in [(m, k), (k, n)])
         bias = rng.normal(0, 1, n).astype(dtype)
         arrays = map(mk.asarray, (x, weights, bias))
-        y = linear(*arrays, relu=m % 2 == 1, constant_weights=True)
+        y = linear(*arrays, relu=m % 2 == 1, constant_weights=is_constant)
         expected = x.astype(float) @ weights.astype(float) + bias.astype(float)
         if m % 2:
             expected = expected.clip(0)

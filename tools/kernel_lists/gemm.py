@@ -28,13 +28,11 @@ def _tuned() -> list[Kernel]:
         tuned.split_k("bfloat16", 1, 4, aligned=True),
         tuned.split_k_tensor_core("float16", 32, 32, 384, 8, aligned=True),
         tuned.split_k_tensor_core("bfloat16", 32, 32, 384, 8, aligned=False),
+        few_rows.launch_of("float16", few_rows.Sizes(16, 64, 4, 2), True),
+        few_rows.launch_of("bfloat16", few_rows.Sizes(192, 128, 1, 1), False),
     ]
     copies = [
         get("repack", FROM=np.dtype(source), TO=np.dtype(target))
         for source, target in (("float16", "float32"), ("float32", "bfloat16"))
     ]
-    for_few_rows = [
-        few_rows.kernel_for(np.dtype("float16"), few_rows.Sizes(16, 64, 4, 2))[0],
-        few_rows.kernel_for(np.dtype("bfloat16"), few_rows.Sizes(192, 128, 1, 1))[0],
-    ]
-    return [launch.kernel for launch in launches] + copies + for_few_rows
+    return [launch.kernel for launch in launches] + copies

@@ -1,11 +1,11 @@
-// A layer's GEMM for a batch of up to BM rows, on an H100.
+// A GEMM of up to BM rows, such as a layer's for one batch, on an H100.
 //
 // So few rows leave too few tiles of C to keep memory busy. So a cluster of SPLITS
 // blocks takes a strip of BN columns, each block a part of k, and at the end they add
 // up their sums through each other's shared memory, always in one order.
 //
-// The pipeline is that of ../hopper.cu, with two changes. B holds weights, which no
-// kernel writes, so the first stages of it are fetched while the kernel before is still
+// The pipeline is that of ../hopper.cu, with two changes. If no kernel writes B, as
+// with a model's weights, its first stages are fetched while the kernel before is still
 // running. And a box of A has just its m rows, since the TMA is slow to fill in zeros.
 // A wgmma then multiplies whatever lies below them too, into sums that nobody reads.
 #include "../common.cuh"
@@ -60,17 +60,17 @@ __device__ inline void produce(Shared& shared, const TensorMap& a, const TensorM
       tma_load(tile.b[box], b, row, part.col + box * BOX, full);
     }
   };
-  for (int step = 0; step < min(STAGES, part.steps); step++) {
+  constexpr int EARLY_STEPS = B_IS_CONSTANT ? STAGES : 0;
+  prefetch(b);
+  for (int step = 0; step < min(EARLY_STEPS, part.steps); step++) {
     load_b(step);
   }
   prefetch(a);
   pdl_wait();
   for (int step = 0; step < part.steps; step++) {
     int stage = step % STAGES;
-    if (step >= STAGES) {
-      shared.empty[stage].wait((step / STAGES - 1) % 2);
-      load_b(step);
-    }
+    if (step >= STAGES) shared.empty[stage].wait((step / STAGES - 1) % 2);
+    if (step >= EARLY_STEPS) load_b(step);
     int col = (part.first_step + step) * BK;
     tma_load(shared.tiles[stage].a, a, 0, col, shared.full[stage]);
   }

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...runtime import Array, Device, Kernel, address_of, ceil_div, tensor_map
-from ..kernels import BOX, get
+from ...runtime import Device, ceil_div
+from ..kernels import BOX, GemmLaunch, get
 
 MOST_ROWS = 256
 _PIPELINE_BYTES = 220 * 1024  # What the blocks of an SM have between them.
@@ -29,7 +29,7 @@ def sizes_for(m: int, n: int, k: int, dtype: str, device: Device) -> Sizes | Non
     """None if the kernel cannot take this product, or another is better."""
     if device.arch != 90 or dtype == "float32" or n % 8 or k % 8:
         return None
-    if not 2 <= m <= MOST_ROWS or not n or not k:
+    if not 1 <= m <= MOST_ROWS or not n or not k:
         return None
     sms = device.multiprocessors
     block_m = next(rows for rows in (16, 32, 64, 128, 192, 256) if rows >= m)
@@ -54,33 +54,23 @@ def sizes_for(m: int, n: int, k: int, dtype: str, device: Device) -> Sizes | Non
 
 
 @cache
-def kernel_for(dtype: np.dtype, sizes: Sizes) -> tuple[Kernel, int, int]:
-    """The kernel, its threads, and its bytes of shared memory."""
-    stage_bytes = 2 * BOX * (sizes.block_m + sizes.block_n)
-    stages = _PIPELINE_BYTES // sizes.blocks_per_sm // stage_bytes
+def launch_of(dtype: str, sizes: Sizes, b_is_constant: bool) -> GemmLaunch:
+    """`b_is_constant` promises that no running kernel writes B."""
+    block_m, block_n, splits, blocks_per_sm = sizes
+    stage_bytes = 2 * BOX * (block_m + block_n)
+    stages = _PIPELINE_BYTES // blocks_per_sm // stage_bytes
     kernel = get(
         "few_rows",
         arch=90,
-        ELEMENT=dtype,
-        BM=sizes.block_m,
-        BN=sizes.block_n,
-        SPLITS=sizes.splits,
+        ELEMENT=np.dtype(dtype),
+        BM=block_m,
+        BN=block_n,
+        SPLITS=splits,
         STAGES=stages,
+        B_IS_CONSTANT=b_is_constant,
     )
-    sum_bytes = 4 * sizes.block_m * (sizes.block_n + 8)
+    sum_bytes = 4 * block_m * (block_n + 8)
     mbarriers = 1024
     shared = 1024 * ceil_div(max(stages * stage_bytes, sum_bytes), 1024) + mbarriers
-    return kernel, 128 * ceil_div(sizes.block_m, 64) + 32, shared
-
-
-def launch(
-    sizes: Sizes, x: Array, weights: Array, y: Array, bias: Array | None, relu: bool
-) -> None:
-    """`y = x @ weights + bias`, for contiguous arrays at multiples of 16 bytes."""
-    m, k = x.shape
-    n = weights.shape[1]
-    kernel, threads, shared = kernel_for(x.dtype, sizes)
-    x_map = tensor_map(address_of(x), x.shape, m, BOX)
-    weights_map = tensor_map(address_of(weights), weights.shape, BOX, BOX)
-    blocks = ceil_div(n, sizes.block_n) * sizes.splits
-    kernel(blocks, threads, (x_map, weights_map, y, m, n, k, bias, relu), shared)
+    block = (128 * ceil_div(block_m, 64) + 32,)
+    return GemmLaunch(kernel, dtype, block_m, block_n, block, shared, cluster=splits)

@@ -58,6 +58,8 @@ def _grids(launch: GemmLaunch, m: int, n: int, device: Device) -> Grids:
         tiles = ceil_div(m, launch.block_m * launch.cluster) * across
         clusters = min(tiles, device.multiprocessors // launch.cluster)
         return [(slice(0, m), (clusters * launch.cluster,))]
+    if launch.kernel.name == "few_rows":  # A cluster for each strip of columns.
+        return [(slice(0, m), (across * launch.cluster,))]
 
     grids: Grids = []
     tallest = _MAX_GRID_Y * launch.block_m
@@ -71,7 +73,12 @@ def _grids(launch: GemmLaunch, m: int, n: int, device: Device) -> Grids:
 def tensor_maps(
     launch: GemmLaunch, addresses: Sequence[int], shapes: Sequence[tuple[int, int]]
 ) -> list[bytes]:
-    """A, B and C as the TMA sees them, with the shapes of the boxes that it moves."""
+    """The matrices that the TMA moves, with their boxes: A, B and perhaps C."""
+    if launch.kernel.name == "few_rows":
+        return [
+            tensor_map(addresses[0], shapes[0], shapes[0][0], BOX),
+            tensor_map(addresses[1], shapes[1], BOX, BOX),
+        ]
     return [
         tensor_map(addresses[0], shapes[0], launch.block_m, BOX),
         tensor_map(addresses[1], shapes[1], BOX // launch.cluster, BOX),

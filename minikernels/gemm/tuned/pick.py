@@ -11,6 +11,7 @@ from ...runtime import Device, LaunchError, ceil_div, interceptor
 from .. import kernels
 from ..kernels import GemmLaunch, vector_length
 from ..presets import Preset
+from . import few_rows
 from . import kernels as tuned
 
 # A GPU counts as busy when this share of its SMs has a block. Twice as many blocks of
@@ -27,12 +28,22 @@ _HOPPER_TILES = {
 
 
 def for_matmul(
-    kernel: str, m: int, n: int, dtype: str, preset: Preset | None, device: Device
+    kernel: str,
+    m: int,
+    n: int,
+    k: int,
+    dtype: str,
+    preset: Preset | None,
+    device: Device,
 ) -> GemmLaunch | None:
     """What `matmul` runs when it is given this `kernel`. None stands for cuBLAS."""
     if kernel == "auto":
         if preset is None and not _picks_as_gpu(device):
             return tuned.cpu_gemm(dtype)
+        sizes = None if preset else few_rows.sizes_for(m, n, k, dtype, device)
+        # With a short k, its way of writing C costs more than it saves.
+        if sizes and m > 1 and (m <= 16 or k >= 2048):
+            return few_rows.launch_of(dtype, sizes, b_is_constant=False)
         return auto(m, n, dtype, preset, device)
     if kernel != "cublas":
         return kernels.launch_of(kernel, dtype, preset, device)
@@ -48,8 +59,13 @@ def for_matmul(
     return None
 
 
-def for_linear(m: int, n: int, dtype: str, device: Device) -> GemmLaunch | None:
-    """What `linear` runs on weights that may change, or None if `matmul` is as good."""
+def for_linear(
+    m: int, n: int, k: int, dtype: str, constant_weights: bool, device: Device
+) -> GemmLaunch | None:
+    """What `linear` runs, or None if `matmul` is as good."""
+    if constant_weights:
+        sizes = few_rows.sizes_for(m, n, k, dtype, device)
+        return few_rows.launch_of(dtype, sizes, b_is_constant=True) if sizes else None
     if dtype == "float32" and device.arch >= 80 and _picks_as_gpu(device):
         return _for_large_batch(m, n, device)
     return None

@@ -5,7 +5,7 @@ same. Only the addresses are left to check. A call that is in any doubt takes th
 ordinary path, which raises the errors.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from typing import Any
 
 from ...runtime import (
@@ -86,7 +86,7 @@ class _CheckedCall:
         self._relu = relu
         self._backend = call.backend
         self._is_torch = call.library == "torch"
-        self._is_hopper = launch.kernel.name == "hopper"
+        self._uses_tma = launch.uses_tma
         program: Any = launch.kernel.compile(call.device)
         self._program = program
         self._shortcut = Shortcut(program, str(call.library))
@@ -110,12 +110,13 @@ class _CheckedCall:
 
         launch = self._launch
         starts = a_start, b_start, c_start
-        matrices: Sequence[int | bytes] = starts
-        if self._is_hopper:
+        matrices: list[int | bytes] = list(starts)
+        if self._uses_tma:
             try:
-                matrices = tensor_maps(launch, starts, self._shapes)
+                maps = tensor_maps(launch, starts, self._shapes)
             except KernelError:  # As in a thread that has not used the GPU yet.
                 return None
+            matrices[: len(maps)] = maps
         values = [*matrices, *self._sizes, bias_start, self._relu]
         launched = self._shortcut.launch(
             self._grid, launch.block, values, launch.shared_mem
