@@ -150,9 +150,15 @@ def _limits(
     through_l2 = 32 * blocks * (each("load_sectors") + each("store_sectors"))
     from_dram = min(1, dram_bytes / max(through_l2, 1))
     wait = from_dram * gpu.dram_us + (1 - from_dram) * gpu.l2_us
-    lifetime = each("far_waits") * wait + each("cycles") * gpu.cycle_us + _TURNAROUND_US
-    waves = max(1, blocks / (resident * gpu.sms))
-    parallelism = max(waves * lifetime, blocks / gpu.block_starts)
+
+    def lifetime(far_waits: float, cycles: float) -> float:
+        return float(far_waits * wait + cycles * gpu.cycle_us + _TURNAROUND_US)
+
+    # Blocks may differ, as under a causal mask, and a launch must outlast its longest.
+    usual = lifetime(each("far_waits"), each("cycles"))
+    longest = lifetime(watched.estimate["most_waits"], watched.estimate["most_cycles"])
+    waves = blocks / (resident * gpu.sms)
+    parallelism = max(longest, waves * usual, blocks / gpu.block_starts)
     if blocks < gpu.sms:  # A block has only one SM's share of each rate.
         parallelism = max(parallelism, gpu.sms * max(l1, arithmetic, l2))
         on_sms = blocks

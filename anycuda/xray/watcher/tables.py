@@ -116,7 +116,7 @@ ESTIMATE = np.dtype(
         *_floats("slots flops tensor_flops wavefronts"),
         *_floats("load_lines store_lines atomic_lines"),
         *_floats("load_sectors store_sectors new_load_sectors new_store_sectors"),
-        *_floats("far_waits cycles"),
+        *_floats("far_waits cycles most_waits most_cycles"),
         ("longest_queue", "f8", 2),
     ]
 )

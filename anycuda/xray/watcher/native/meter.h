@@ -114,6 +114,10 @@ struct Meter {
     Clock latest = slowest();
     out->far_waits += latest.far_waits;
     out->cycles += latest.cycles;
+    if (latest.roughly() > Clock{out->most_waits, out->most_cycles}.roughly()) {
+      out->most_waits = latest.far_waits;
+      out->most_cycles = latest.cycles;
+    }
   }
 
   // Whether a load finds its values in registers. A compiler merges neighbouring loads

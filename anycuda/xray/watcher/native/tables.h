@@ -182,6 +182,7 @@ struct Estimate {
   // The rest are sums over the blocks that ran.
   i64 blocks;
   double counts[kCounts];
-  double far_waits, cycles;  // Those of each block's slowest warp.
-  double longest_queue[2];   // Of atomics: from one block, and from several.
+  double far_waits, cycles;        // Those of each block's slowest warp.
+  double most_waits, most_cycles;  // The same for the longest block alone.
+  double longest_queue[2];         // Of atomics: from one block, and from several.
 };
