@@ -66,20 +66,75 @@ def my_linear(x, weight, bias):
     return y
 '''
 
-GUARDED_LOAD = """
-template <int N>
-__device__ Pack<float, N> load(const float* matrix, int rows, int cols, int row,
-                               int col) {
-  Pack<float, N> pack = {};
-  if (row >= rows) return pack;
-  const float* from = matrix + (size_t)row * cols + col;
-  if (col + N <= cols && (size_t)from % (4 * N) == 0) return load_pack<N>(from);
-  for (int i = 0; i < N; i++) {
-    if (col + i < cols) pack.at[i] = from[i];
+# It starts with the tuned solution's load_four.
+EIGHT_TOKENS = (
+    TUNED[: TUNED.index("// For a few tokens")]
+    + '''
+// Split-K inside a block, which takes COLS outputs of TOKENS tokens. A thread takes
+// four of those outputs for all the tokens, so it uses each weight TOKENS times, and
+// one split of the inputs.
+template <int TOKENS, int COLS>
+__global__ void linear(const float* x, const float* weight, const float* bias, float* y,
+                       int tokens, int inputs, int outputs) {
+  constexpr int ACROSS = COLS / 4;  // The threads side by side.
+  constexpr int SPLITS = THREADS / ACROSS;
+  int first_token = blockIdx.y * TOKENS;
+  int first_col = blockIdx.x * COLS;
+  int own_col = threadIdx.x % ACROSS * 4;
+  int split = threadIdx.x / ACROSS;
+
+  Four sums[TOKENS] = {};
+  for (int start = 4 * split; start < inputs; start += 4 * SPLITS) {
+    Four weights[4];
+    for (int step = 0; step < 4; step++) {
+      int row = start + step;
+      weights[step] = load_four(weight, inputs, outputs, row, first_col + own_col);
+    }
+#pragma unroll
+    for (int token = 0; token < TOKENS; token++) {
+      Four values = load_four(x, tokens, inputs, first_token + token, start);
+      for (int step = 0; step < 4; step++) {
+        for (int i = 0; i < 4; i++) {
+          sums[token].at[i] += values.at[step] * weights[step].at[i];
+        }
+      }
+    }
   }
-  return pack;
+
+  __shared__ __align__(16) float partial[SPLITS][TOKENS][COLS];
+  for (int token = 0; token < TOKENS; token++) {
+    *(Four*)&partial[split][token][own_col] = sums[token];
+  }
+  __syncthreads();
+
+  for (int output = threadIdx.x; output < TOKENS * COLS; output += THREADS) {
+    int token = first_token + output / COLS;
+    int col = first_col + output % COLS;
+    if (token >= tokens || col >= outputs) continue;
+    float sum = bias ? bias[col] : 0.0f;
+    for (int each = 0; each < SPLITS; each++) {
+      sum += partial[each][output / COLS][output % COLS];
+    }
+    y[(size_t)token * outputs + col] = sum;
+  }
 }
 """
+DECODE = mk.Kernel(CUDA, "linear<1, 8>")
+PREFILL = mk.Kernel(CUDA, "linear<8, 128>")
+
+
+def my_linear(x, weight, bias):
+    tokens, inputs = x.shape
+    outputs = weight.shape[1]
+    y = mk.empty((tokens, outputs))
+    args = (x, weight, bias, y, tokens, inputs, outputs)
+    if tokens < 8:
+        DECODE((mk.ceil_div(outputs, 8), tokens), 256, args)
+    else:
+        PREFILL((mk.ceil_div(outputs, 128), mk.ceil_div(tokens, 8)), 256, args)
+    return y
+'''
+)
 
 
 def with_warps(warps: int) -> str:
@@ -91,25 +146,10 @@ ANSWERS = {
     "a warp for each output": A_WARP_AN_OUTPUT,
     "plain": PLAIN,
     "32 warps": with_warps(32),
+    "4 splits, with atomics": edited(WITH_ATOMICS, "*grid, 32", "*grid, 4"),
     "32 splits, with atomics": WITH_ATOMICS,
-    "tuned, always for decode": edited(TUNED, "tokens < 8", "True"),
-    "tuned, always for prefill": edited(TUNED, "tokens < 8", "False"),
-    "tuned, with strips of 32 and 2 tokens": edited(
-        TUNED,
-        *("<1, 8,", "<1, 32,", "(outputs, 8)", "(outputs, 32)"),
-        *("<8, 128,", "<2, 128,", "(tokens, 8)", "(tokens, 2)"),
-    ),
-    "tuned, with a branch around each load": edited(
-        TUNED,
-        *("constexpr int THREADS", f"{GUARDED_LOAD}constexpr int THREADS"),
-        *("weight += min(first_col + own_col, outputs - N);", ""),
-        "load_pack<N>(&weight[(start + step) * outputs])",
-        "load<N>(weight, inputs, outputs, start + step, first_col + own_col)",
-        *("min(first_token + token, tokens - 1)", "first_token + token"),
-        *(
-            "load_pack<N>(&x[row * inputs + start])",
-            "load<N>(x, tokens, inputs, row, start)",
-        ),
-    ),
+    "8 tokens for each thread": EIGHT_TOKENS,
+    "tuned, always the GEMV": edited(TUNED, "tokens < 16", "True"),
+    "tuned, always the GEMM": edited(TUNED, "tokens < 16", "False"),
     "tuned": TUNED,
 }

@@ -98,7 +98,8 @@ class KernelExercise(Exercise):
     atol: float = 1e-5
 
     def judge(self, source: str) -> Verdict:
-        kernel = Kernel(source, self.kernel or self.name, self.defines)
+        # Only the notebook is handed in, so no header beside it may count.
+        kernel = Kernel(source, self.kernel or self.name, self.defines, folders=())
         return self._judge_kernel(kernel, self.inputs)
 
     def _judge_kernel(self, kernel: Kernel, inputs: Inputs[Trial] | None) -> Verdict:

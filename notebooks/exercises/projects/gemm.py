@@ -60,9 +60,10 @@ def my_gemm(a, b):
 
 _TUNED = '''
 CUDA = r"""
-#include "pack.cuh"
-
-using Four = Pack<float, 4>;
+// Like a float4, but its elements can be looped over.
+struct __align__(16) Four {
+  float at[4];
+};
 
 // Four neighbours of a row, with zeros beyond the matrix. If they are all there and
 // aligned, that is one load of 16 bytes.
@@ -70,7 +71,7 @@ __device__ Four load_four(const float* matrix, int rows, int cols, int row, int 
   Four four = {};
   if (row >= rows) return four;
   const float* from = matrix + (size_t)row * cols + col;
-  if (col + 4 <= cols && (size_t)from % 16 == 0) return load_pack<4>(from);
+  if (col + 4 <= cols && (size_t)from % 16 == 0) return *(const Four*)from;
   for (int i = 0; i < 4; i++) {
     if (col + i < cols) four.at[i] = from[i];
   }
@@ -82,7 +83,10 @@ __device__ void store_four(float* matrix, int rows, int cols, int row, int col,
                            Four four) {
   if (row >= rows) return;
   float* to = matrix + (size_t)row * cols + col;
-  if (col + 4 <= cols && (size_t)to % 16 == 0) return store_pack<4>(to, four);
+  if (col + 4 <= cols && (size_t)to % 16 == 0) {
+    *(Four*)to = four;
+    return;
+  }
   for (int i = 0; i < 4; i++) {
     if (col + i < cols) to[i] = four.at[i];
   }

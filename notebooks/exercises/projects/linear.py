@@ -53,64 +53,117 @@ def my_linear(x, weight, bias):
 
 _TUNED = '''
 CUDA = r"""
-#include "pack.cuh"
+#include "reduce.cuh"
+
+// Like a float4, but its elements can be looped over.
+struct __align__(16) Four {
+  float at[4];
+};
+
+// Four neighbours of a row, with zeros beyond the matrix. If they are all there and
+// aligned, that is one load of 16 bytes.
+__device__ Four load_four(const float* matrix, int rows, int cols, int row, int col) {
+  Four four = {};
+  if (row >= rows) return four;
+  const float* from = matrix + (size_t)row * cols + col;
+  if (col + 4 <= cols && (size_t)from % 16 == 0) return *(const Four*)from;
+  for (int i = 0; i < 4; i++) {
+    if (col + i < cols) four.at[i] = from[i];
+  }
+  return four;
+}
 
 constexpr int THREADS = 256;
 
-// Split-K inside a block, which takes COLS outputs of TOKENS tokens. A thread takes one
-// split of the inputs, and N of those outputs for all the tokens, so it uses each
-// weight TOKENS times. It loads N numbers at once, and both sizes are multiples of N.
-template <int TOKENS, int COLS, int N>
-__global__ void linear(const float* x, const float* weight, const float* bias, float* y,
-                       int tokens, int inputs, int outputs) {
-  constexpr int ACROSS = COLS / N;  // The threads side by side.
-  constexpr int SPLITS = THREADS / ACROSS;
-  int first_token = blockIdx.y * TOKENS;
-  int first_col = blockIdx.x * COLS;
-  int own_col = threadIdx.x % ACROSS * N;
-  int split = threadIdx.x / ACROSS;
+// For a few tokens: split-K inside a block, which takes a strip of one token's outputs.
+// The strip is only a sector wide, which gives many blocks and short loops.
+constexpr int STRIP = 8;
+constexpr int SPLITS = THREADS / (STRIP / 4);
 
-  // Past an edge, a thread reads the last outputs or token again. With no branch around
-  // them, all the loads of an iteration are in flight at once.
-  weight += min(first_col + own_col, outputs - N);
-  Pack<float, N> sums[TOKENS] = {};
-  for (size_t start = N * split; start < inputs; start += N * SPLITS) {
-    Pack<float, N> weights[N];
-    for (int step = 0; step < N; step++) {
-      weights[step] = load_pack<N>(&weight[(start + step) * outputs]);
+__global__ void gemv(const float* x, const float* weight, const float* bias, float* y,
+                     int tokens, int inputs, int outputs) {
+  int token = blockIdx.y;
+  int first_col = blockIdx.x * STRIP;
+  int own_col = threadIdx.x % (STRIP / 4) * 4;
+  int split = threadIdx.x / (STRIP / 4);
+
+  Four sums = {};
+  for (int start = 4 * split; start < inputs; start += 4 * SPLITS) {
+    Four rows[4];
+    for (int step = 0; step < 4; step++) {
+      int row = start + step;
+      rows[step] = load_four(weight, inputs, outputs, row, first_col + own_col);
     }
-#pragma unroll
-    for (int token = 0; token < TOKENS; token++) {
-      size_t row = min(first_token + token, tokens - 1);
-      Pack<float, N> values = load_pack<N>(&x[row * inputs + start]);
-      for (int step = 0; step < N; step++) {
-        for (int i = 0; i < N; i++) {
-          sums[token].at[i] += values.at[step] * weights[step].at[i];
-        }
-      }
+    Four values = load_four(x, tokens, inputs, token, start);
+    for (int step = 0; step < 4; step++) {
+      for (int i = 0; i < 4; i++) sums.at[i] += values.at[step] * rows[step].at[i];
     }
   }
-
-  __shared__ __align__(16) float partial[SPLITS][TOKENS][COLS];
-  for (int token = 0; token < TOKENS; token++) {
-    store_pack<N>(&partial[split][token][own_col], sums[token]);
-  }
+  __shared__ float partial[STRIP][SPLITS + 4];
+  for (int i = 0; i < 4; i++) partial[own_col + i][split] = sums.at[i];
   __syncthreads();
 
-  for (int output = threadIdx.x; output < TOKENS * COLS; output += THREADS) {
-    int token = first_token + output / COLS;
-    int col = first_col + output % COLS;
-    if (token >= tokens || col >= outputs) continue;
-    float sum = bias ? bias[col] : 0.0f;
-    for (int each = 0; each < SPLITS; each++) {
-      sum += partial[each][output / COLS][output % COLS];
+  // Each of the 8 warps adds up one output.
+  int lane = threadIdx.x % 32;
+  int warp = threadIdx.x / 32;
+  float sum = 0;
+  for (int each = lane; each < SPLITS; each += 32) sum += partial[warp][each];
+  sum = warp_sum(sum);
+  int col = first_col + warp;
+  if (lane > 0 || col >= outputs) return;
+  y[(size_t)token * outputs + col] = bias ? sum + bias[col] : sum;
+}
+
+// For a prompt: a block takes TILE x TILE outputs, and a thread 4 x 4.
+constexpr int TILE = 64;
+constexpr int DEPTH = 16;  // So a thread loads one pack of each tile.
+
+__global__ void gemm(const float* x, const float* weight, const float* bias, float* y,
+                     int tokens, int inputs, int outputs) {
+  // Two stages. The tile of x is transposed, so that a thread's tokens are neighbours.
+  __shared__ __align__(16) float x_tile[2][DEPTH][TILE + 4];
+  __shared__ Four weight_tile[2][DEPTH][TILE / 4];
+  int first_token = blockIdx.y * TILE;
+  int x_row = threadIdx.x / (DEPTH / 4);
+  int x_col = threadIdx.x % (DEPTH / 4) * 4;
+  int down = threadIdx.x / (TILE / 4);
+  int across = threadIdx.x % (TILE / 4);
+  int col = blockIdx.x * TILE + 4 * across;
+
+  float sums[4][4] = {};
+  Four x_next = load_four(x, tokens, inputs, first_token + x_row, x_col);
+  Four weight_next = load_four(weight, inputs, outputs, down, col);
+  int stage = 0;
+  for (int start = 0; start < inputs; start += DEPTH) {
+    for (int i = 0; i < 4; i++) x_tile[stage][x_col + i][x_row] = x_next.at[i];
+    weight_tile[stage][down][across] = weight_next;
+    __syncthreads();
+    // The next tiles are on their way while the block multiplies these.
+    x_next = load_four(x, tokens, inputs, first_token + x_row, start + DEPTH + x_col);
+    weight_next = load_four(weight, inputs, outputs, start + DEPTH + down, col);
+#pragma unroll
+    for (int step = 0; step < DEPTH; step++) {
+      Four values = *(const Four*)&x_tile[stage][step][4 * down];
+      Four weights = weight_tile[stage][step][across];
+      for (int i = 0; i < 4; i++) {
+        for (int j = 0; j < 4; j++) sums[i][j] += values.at[i] * weights.at[j];
+      }
     }
-    y[(size_t)token * outputs + col] = sum;
+    stage = 1 - stage;
+  }
+
+  Four biases = bias ? load_four(bias, 1, outputs, 0, col) : Four{};
+  for (int i = 0; i < 4; i++) {
+    size_t token = first_token + 4 * down + i;
+    for (int j = 0; j < 4; j++) {
+      if (token >= tokens || col + j >= outputs) continue;
+      y[token * outputs + col + j] = sums[i][j] + biases.at[j];
+    }
   }
 }
 """
-DECODE = {n: mk.Kernel(CUDA, f"linear<1, 8, {n}>") for n in (1, 4)}
-PREFILL = {n: mk.Kernel(CUDA, f"linear<8, 128, {n}>") for n in (1, 4)}
+GEMV = mk.Kernel(CUDA, "gemv")
+GEMM = mk.Kernel(CUDA, "gemm")
 
 
 def my_linear(x, weight, bias):
@@ -118,11 +171,10 @@ def my_linear(x, weight, bias):
     outputs = weight.shape[1]
     y = mk.empty((tokens, outputs))
     args = (x, weight, bias, y, tokens, inputs, outputs)
-    n = 4 if inputs % 4 == 0 and outputs % 4 == 0 else 1  # Or rows are not aligned.
-    if tokens < 8:  # Narrow strips, a sector wide, give many blocks and short loops.
-        DECODE[n]((mk.ceil_div(outputs, 8), tokens), 256, args)
+    if tokens < 16:
+        GEMV((mk.ceil_div(outputs, 8), tokens), 256, args)
     else:
-        PREFILL[n]((mk.ceil_div(outputs, 128), mk.ceil_div(tokens, 8)), 256, args)
+        GEMM((mk.ceil_div(outputs, 64), mk.ceil_div(tokens, 64)), 256, args)
     return y
 '''
 
@@ -159,8 +211,7 @@ LINEAR = KernelProject(
         "One token and a prompt have different limits. Let the launcher pick a kernel.",
         "For one token, keep more bytes in flight: load four weights at a time.",
         "A strip of 8 outputs is a whole sector, and leaves more threads to split k.",
-        "For a prompt, let a thread keep sums for 8 tokens, and load each weight once.",
-        "At an edge, clamp an index with `min`. Loads in branches wait for each other.",
+        "A prompt must reuse each weight. Give it a GEMM with tiles, and add the bias.",
     ],
     inputs=Inputs(
         _case,
