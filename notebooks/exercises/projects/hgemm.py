@@ -20,6 +20,7 @@ HGEMM = mk.Kernel(r"""
 #include <mma.h>
 using namespace nvcuda::wmma;
 
+constexpr int THREADS = 128;
 constexpr int TILE = 64;  // A block's tile is TILE x TILE, and each warp has a quarter.
 constexpr int BK = 32;
 constexpr int PAD = 8;    // A row is then an odd number of 16-byte pieces.
@@ -29,12 +30,18 @@ constexpr int PAD = 8;    // A row is then an odd number of 16-byte pieces.
 template <int ROWS, int COLS>
 __device__ void load_tile(half tile[ROWS][COLS + PAD], const half* matrix, int rows,
                           int cols, int top, int left) {
-  for (int at = threadIdx.x; at < ROWS * COLS; at += 128) {
-    int row = top + at / COLS;
-    int col = left + at % COLS;
-    bool inside = row < rows && col < cols;
-    tile[at / COLS][at % COLS] = inside ? matrix[(size_t)row * cols + col] : half(0.0f);
+  constexpr int GAP = THREADS / COLS;  // A thread takes rows this far apart.
+  int first_row = threadIdx.x / COLS;
+  int col = threadIdx.x % COLS;
+  // All the loads come before the first store, so a thread waits for them only once.
+  half values[ROWS / GAP] = {};
+  for (int i = 0; i < ROWS / GAP; i++) {
+    int row = top + first_row + i * GAP;
+    if (row < rows && left + col < cols) {
+      values[i] = matrix[(size_t)row * cols + left + col];
+    }
   }
+  for (int i = 0; i < ROWS / GAP; i++) tile[first_row + i * GAP][col] = values[i];
 }
 
 __global__ void hgemm(const half* a, const half* b, half* c, int m, int n, int k) {
@@ -79,7 +86,7 @@ __global__ void hgemm(const half* a, const half* b, half* c, int m, int n, int k
     }
   }
   __syncthreads();
-  for (int at = threadIdx.x; at < TILE * TILE; at += 128) {
+  for (int at = threadIdx.x; at < TILE * TILE; at += THREADS) {
     int row = top + at / TILE;
     int col = left + at % TILE;
     if (row < m && col < n) c[(size_t)row * n + col] = c_tile[at / TILE][at % TILE];
@@ -296,7 +303,8 @@ HGEMM = KernelProject(
         "Pad each row of a tile to an odd number of 16-byte pieces.",
         "Give a warp 2 × 2 fragments of sums, and so a block 64 × 64 outputs. Each"
         " fragment that a warp loads then serves twice.",
-        "When a tile is copied, neighbouring lanes should take neighbouring elements.",
+        "When a tile is copied, neighbouring lanes should take neighbouring elements."
+        " Load all of a thread's into registers, and only then store them.",
     ],
     tuning_hints=[
         "Most instructions now move one `half`. If `k` and `n` are multiples of 8, move"

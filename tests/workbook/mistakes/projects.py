@@ -36,7 +36,7 @@ MISTAKES = {
     ),
     **slips(
         "my_hgemm",
-        ("row < rows && col < cols", "row < rows", "out-of-bounds"),
+        ("row < rows && left + col < cols", "row < rows", "out-of-bounds"),
         ("PAD = 8", "PAD = 4", "misaligned"),
         ("    __syncthreads();\n  }", "  }", "race"),
     ),
