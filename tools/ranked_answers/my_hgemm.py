@@ -120,6 +120,13 @@ ANSWERS = {
     "thread tiles, with no tensor cores": THREAD_TILES,
     "one warp in a block": A_FRAGMENT_A_WARP,
     "a fragment for each warp": A_FRAGMENT_A_WARP.replace("SIDE = 1", "SIDE = 2"),
+    "a store after each load": edited(
+        PLAIN,
+        "left + col];\n    }\n  }\n  for (int i = 0; i < ROWS / GAP; i++) tile",
+        "left + col];\n    }\n    tile",
+        "[col] = values[i];",
+        "[col] = values[i];\n  }",
+    ),
     "no padding": edited(PLAIN, "PAD = 8", "PAD = 0"),
     "plain": PLAIN,
     "loads of 16 bytes": WIDE_LOADS,
