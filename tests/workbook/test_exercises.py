@@ -21,6 +21,8 @@ for file in sorted(Path(__file__).with_name("mistakes").glob("*.py")):
 @pytest.mark.parametrize("name", exercises.ALL)
 def test_the_solution_passes_and_the_starter_does_not(name):
     exercise = exercises.ALL[name]
+    if isinstance(exercise, exercises.Project):  # Tier 4 is among the long checks.
+        exercise = replace(exercise, tuned_solution=None)
     verdict = exercise.check(exercise.solution)
     assert verdict.passed and verdict.tier in (None, 3), verdict.message
     # As a cell gives it, so the chapter's build is reused.

@@ -88,8 +88,10 @@ def test_every_limit_has_a_section_that_exists():
 @pytest.mark.slow
 @pytest.mark.filterwarnings("error::minikernels.runtime.NvccWarning")
 @pytest.mark.parametrize("name", TUNED)
-def test_the_tuned_solution_has_tier_4(name):
+def test_the_tuned_solution_has_tier_4_and_the_plain_one_misses(name):
     project = exercises.PROJECTS[name]
     verdict = project.check(project.tuned_solution)
     assert verdict.tier == 4, verdict.message
     assert project.tuning_hints
+    is_fast, lines = project.tuned_goal.judge(project.function(project.solution))
+    assert not is_fast and any("To lift" in line for line in lines)
