@@ -17,7 +17,7 @@ from numpy.typing import DTypeLike
 from . import devices
 from .backend import Array
 from .launchers.checks import check_unmasked
-from .source.signature import BFLOAT16
+from .source.signature import bfloat16, is_bfloat16
 
 # While this is set, it runs every launch in the device's place. The X-ray sets it.
 interceptor: ContextVar[Callable[..., None] | None] = ContextVar(
@@ -74,13 +74,13 @@ def view(value: Array) -> Array:
     if library != "torch":
         return value if library == "cupy" else np.asarray(value)
     torch = sys.modules["torch"]
-    is_bfloat16 = value.dtype == torch.bfloat16
-    plain = value.detach().view(torch.int16) if is_bfloat16 else value.detach()
+    has_bfloat16 = value.dtype == torch.bfloat16
+    plain = value.detach().view(torch.int16) if has_bfloat16 else value.detach()
     if value.is_cuda:
         array = _gpu_backend().view_tensor(plain)
     else:
         array = plain.cpu().numpy()
-    return array.view(BFLOAT16) if is_bfloat16 else array
+    return array.view(bfloat16()) if has_bfloat16 else array
 
 
 def array_of(name: str, value: Array) -> Array:
@@ -95,7 +95,7 @@ def array_of(name: str, value: Array) -> Array:
 def as_tensor(array: Array) -> Array:
     """A PyTorch tensor over the memory of a NumPy or CuPy array."""
     torch = sys.modules["torch"]
-    if array.dtype == BFLOAT16:
+    if is_bfloat16(array.dtype):
         return as_tensor(array.view(np.int16)).view(torch.bfloat16)
     if isinstance(array, np.ndarray):
         return torch.from_numpy(array)
@@ -156,6 +156,8 @@ class Call:
             )
         if isinstance(dtype, Integral):
             raise TypeError(f"shape must be one tuple, as in ({shape}, {dtype})")
+        if isinstance(dtype, str) and dtype == "bfloat16":  # NumPy may not know it yet.
+            dtype = bfloat16()
         if np.dtype(dtype).kind in "OSUTmM":
             raise TypeError(f"a device array holds numbers, not {np.dtype(dtype)}")
         native = np.dtype(dtype).newbyteorder("=")

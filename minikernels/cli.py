@@ -9,13 +9,6 @@ from pathlib import Path
 
 from anycuda.program import command as programs
 
-from . import bench
-from .lm import command as language
-from .workbook.copies import handout
-from .workbook.grading import command as grading
-from .workbook.lab import doctor
-from .workbook.lab import server as lab
-
 # The usual options that take no value.
 _JUPYTER_SWITCHES = ("--no-browser", "--allow-root", "--debug")
 
@@ -33,6 +26,9 @@ def _folder_and_rest(words: Sequence[str]) -> tuple[str, list[str]]:
 
 
 def _lab(options: argparse.Namespace, rest: Sequence[str]) -> int:
+    from .workbook.copies import handout
+    from .workbook.lab import server as lab
+
     folder = Path(options.folder).expanduser().resolve()
     solutions = not options.no_solutions
     for note in handout.copy_book(folder, solutions=solutions, update=options.update):
@@ -43,6 +39,12 @@ def _lab(options: argparse.Namespace, rest: Sequence[str]) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
+    # These take a second to import, and `run` needs none of them.
+    from . import bench
+    from .lm import command as language
+    from .workbook.grading import command as grading
+    from .workbook.lab import doctor
+
     parser = argparse.ArgumentParser(
         prog="minikernels",
         description="A workbook on the kernels of an inference engine.",

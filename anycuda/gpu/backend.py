@@ -22,7 +22,7 @@ from ..backend import Array, Device, Geometry, Places, printf_file
 from ..errors import KernelError
 from ..locks import LOCKS
 from ..machine import check_not_forked
-from ..source.signature import BFLOAT16, read_parameters
+from ..source.signature import is_bfloat16, read_parameters
 from ..source.unit import Source
 from ..source.variables import Variables
 from . import nvrtc
@@ -189,7 +189,7 @@ def view_tensor(tensor: Array) -> Array:
 
 def _bits(array: Array) -> Array:
     """Views bfloat16 as uint16, since not every version of CuPy can copy bfloat16."""
-    return array.view(np.uint16) if array.dtype == BFLOAT16 else array
+    return array.view(np.uint16) if is_bfloat16(array.dtype) else array
 
 
 def assign(target: Array, source: Array) -> None:
@@ -203,7 +203,7 @@ def assign(target: Array, source: Array) -> None:
             _bits(target)[...] = cupy.asarray(source)
     elif source.dtype == target.dtype:
         _bits(target)[...] = _bits(source)
-    elif source.dtype == BFLOAT16:
+    elif is_bfloat16(source.dtype):
         widened = _bits(source).astype(np.uint32) << np.uint32(16)
         target[...] = widened.view(np.float32)
     else:
@@ -433,7 +433,7 @@ class GpuBackend:
         return GpuProgram(source, self.device, variables)
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> Array:
-        if dtype == BFLOAT16:
+        if is_bfloat16(dtype):
             return cupy.empty(shape, np.uint16).view(dtype)
         return cupy.empty(shape, dtype)
 

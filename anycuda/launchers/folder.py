@@ -7,7 +7,7 @@ import numpy as np
 
 from ..kernel import Kernel
 from ..source.scanner import declarations
-from ..source.signature import C_TYPES
+from ..source.signature import c_type
 
 
 class KernelFolder:
@@ -59,4 +59,4 @@ class KernelFolder:
 
 
 def _in_cpp(value: object) -> object:
-    return C_TYPES[value] if isinstance(value, np.dtype) else value
+    return c_type(value) if isinstance(value, np.dtype) else value

@@ -243,7 +243,10 @@ class Launcher:
         if why := watched.why_too_large():
             self._too_large(kernel, geometry, why)
             return None
-        return None if kinds & _CHANGES_THE_RESULT else self._kept(kernel, watched)
+        # That is what the X-ray prints for a %s that is one of the kernel's arrays.
+        if kinds & _CHANGES_THE_RESULT or "(array)" in watched.outcome["printed"]:
+            return None
+        return self._kept(kernel, watched)
 
     def _kept(self, kernel: Kernel, watched: Watched) -> Outcome:
         assert isinstance(watched.memory, ProgramMemory)

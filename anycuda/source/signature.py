@@ -2,24 +2,38 @@
 
 import struct
 from dataclasses import dataclass
+from functools import cache
 from numbers import Integral, Real
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from ..errors import ArgumentError, LaunchError
 
 _MARKER = b"mk:parameters:1\0"
-BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
-C_TYPES = {
+_C_TYPES = {
     np.dtype(np.float32): "float",
     np.dtype(np.float16): "half",
-    BFLOAT16: "nv_bfloat16",
     np.dtype(np.int32): "int",
     np.dtype(np.int8): "int8_t",
     np.dtype(np.uint8): "uint8_t",
 }
+
+
+@cache
+def bfloat16() -> np.dtype:
+    """The dtype. Its package takes longer to import than all the rest together."""
+    import ml_dtypes
+
+    return np.dtype(ml_dtypes.bfloat16)
+
+
+def is_bfloat16(dtype: np.dtype) -> bool:
+    return dtype.type.__name__ == "bfloat16"
+
+
+def c_type(dtype: np.dtype) -> str:
+    return "nv_bfloat16" if is_bfloat16(dtype) else _C_TYPES[dtype]
 
 
 @dataclass(frozen=True)
@@ -69,7 +83,7 @@ class Parameter:
         # CUDA code says void* or char* for any bytes, and short* for the bits of
         # floating-point numbers.
         size = self.dtype.itemsize
-        is_float = dtype.kind == "f" or dtype == BFLOAT16
+        is_float = dtype.kind == "f" or is_bfloat16(dtype)
         if size == 1 or (size == 2 and is_float):
             return True
         return dtype.kind in "iu" and dtype.itemsize == size
@@ -98,10 +112,10 @@ class Parameter:
 
     def _pack_number(self, value: Any, dtype: np.dtype) -> bytes:
         is_whole = dtype.kind in "iub"
-        kinds: tuple[type, ...] = (Real, np.bool_, BFLOAT16.type)
-        if is_whole:
-            kinds = (Integral, np.bool_)
-        if not isinstance(value, kinds):
+        fits = isinstance(value, (Integral if is_whole else Real, np.bool_))
+        if not fits and not is_whole:
+            fits = isinstance(value, bfloat16().type)
+        if not fits:
             raise ArgumentError(
                 f"{self.label} takes one {dtype} number, not {describe(value)}"
             )
@@ -152,4 +166,4 @@ def _dtype_of(kind: str, size: int) -> np.dtype | None:
     """The dtype for NumPy's letter `kind`. E is bfloat16, and a struct, V, has none."""
     if kind == "V":
         return None
-    return BFLOAT16 if kind == "E" else np.dtype(f"{kind}{size}")
+    return bfloat16() if kind == "E" else np.dtype(f"{kind}{size}")

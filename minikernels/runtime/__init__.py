@@ -7,6 +7,8 @@ book's kernels share.
 
 from pathlib import Path
 
+import numpy as np
+
 from anycuda import include_folders
 from anycuda.arrays import (
     Call,
@@ -43,10 +45,12 @@ from anycuda.launchers.transfers import start_download, start_upload
 from anycuda.locks import Lock
 from anycuda.memory import bus_id, clear_cache, gpu_numbered, memory_usage
 from anycuda.source.lenient import NvccWarning
-from anycuda.source.signature import BFLOAT16
+from anycuda.source.signature import bfloat16
 from anycuda.timing import Graph, Timer, Timing, measure
 
 from .out_of_memory import room_for
+
+BFLOAT16: np.dtype  # See __getattr__.
 
 __all__ = [
     "BFLOAT16",
@@ -103,3 +107,10 @@ __all__ = [
 ]
 
 include_folders.append(Path(__file__).with_name("include"))
+
+
+def __getattr__(name: str) -> np.dtype:
+    """Makes BFLOAT16 when it is first asked for, since that takes half a second."""
+    if name != "BFLOAT16":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return bfloat16()

@@ -40,6 +40,12 @@ __device__ inline void* memcpy(void* to, const void* from, size_t bytes) {
 __device__ inline void* memset(void* to, int value, size_t bytes) {
   return __builtin_memset(to, value, bytes);
 }
+__device__ inline long long clock64() {
+  return __builtin_readcyclecounter();
+}
+__device__ inline long clock() {
+  return clock64();
+}
 // These have no bodies, so that a kernel that uses them is refused with the reason.
 extern "C" __device__ void* malloc(size_t bytes);
 extern "C" __device__ void free(void* pointer);

@@ -42,7 +42,7 @@ static thread_local bool is_in_callback;
 
 extern "C" {
 // The line that this thread is on, as a number from host_code.py.
-thread_local unsigned mk_place;
+__thread unsigned mk_place;
 }
 
 // Moving fails if the program gave a bad pointer, which would crash CUDA too.

@@ -11,7 +11,7 @@ from ...backend import Array
 from ...cpu.arena import round_up
 from ...cpu.backend import CpuProgram
 from ...launch import address_of, spans_of
-from ...source.signature import BFLOAT16
+from ...source.signature import is_bfloat16
 from ...source.structs import Layout
 from .tables import REGION, Space, made_up_address
 
@@ -161,13 +161,14 @@ class LaunchMemory:
                 # is where it is.
                 on_device = not isinstance(array, np.ndarray) or self._call.holds(array)
                 phase = (address_of(array) if on_device else offset) % 256
+                is_narrow = array.dtype == np.float16 or is_bfloat16(array.dtype)
                 region = Region(
                     Space.GLOBAL,
                     array.nbytes,
                     phase,
                     argument=FIRST_ARRAY_ARGUMENT + len(self.addresses),
                     shadow=-1 if shadow is None else shadow + offset,
-                    poison_width=2 if array.dtype in (np.float16, BFLOAT16) else 4,
+                    poison_width=2 if is_narrow else 4,
                 )
                 parameter = parameters[index]
                 length = array.nbytes // parameter.size
