@@ -1,8 +1,9 @@
 """Builds what CI cannot run: python -m tools.check_builds [ARCH...]
 
 Every kernel goes through NVRTC for each architecture that it declares, which needs a
-GPU extra and no GPU. The CPU back end and the X-ray are linked for the other systems
-that readers have. With architectures, such as 61, only NVRTC runs, and only for those.
+GPU extra and no GPU. The CPU back end, the X-ray and a whole program are linked for the
+other systems that readers have. With architectures, such as 61, only NVRTC runs, and
+only for those.
 """
 
 import importlib
@@ -11,10 +12,13 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 
 from anycuda import machine
 from anycuda.cpu import compiler
 from anycuda.gpu import nvrtc
+from anycuda.program import build as program
+from anycuda.program.files import Files
 from anycuda.xray.instrumenting import build as xray
 from minikernels.runtime import Kernel, KernelError
 from minikernels.sampling import kernels as sampling
@@ -30,6 +34,8 @@ SYSTEMS = [
     compiler.Target("x86_64-windows-gnu", "x86_64_v3"),
     compiler.Target("aarch64-linux-gnu", "baseline"),
 ]
+
+PROGRAM = Files.of([Path(__file__).with_name("programs") / "systems.cu"], [], [])
 
 
 def every_kernel() -> Iterator[Kernel]:
@@ -66,6 +72,7 @@ def for_a_system(target: compiler.Target) -> Iterator[Build]:
         unit = sampling.get(name).unit
         yield f"{name} {where}", partial(compiler.build, unit, target)
         yield f"{name} under the X-ray {where}", partial(xray.build, unit, target)
+    yield f"a whole program {where}", partial(program.build, PROGRAM, target)
 
 
 def builds(architectures: Sequence[int]) -> Iterator[Build]:

@@ -8,9 +8,11 @@ from .findings import CallFailed, Code, Findings
 from .memory import Allocation, Kind, Memory
 from .process import Host
 
-# The values of cudaMemcpyKind, but for the last, which lets the pointers decide.
+# The values of cudaMemcpyKind. The last lets the pointers decide.
+HOST_TO_HOST, HOST_TO_DEVICE, DEVICE_TO_HOST, DEVICE_TO_DEVICE, _ANY_DIRECTION = range(
+    5
+)
 _DIRECTIONS = ("HostToHost", "HostToDevice", "DeviceToHost", "DeviceToDevice")
-_ANY_DIRECTION = 4
 
 
 @dataclass
@@ -86,7 +88,10 @@ class Copier:
             raise CallFailed(Code.INVALID_DIRECTION)
         if direction == _ANY_DIRECTION:
             return
-        said = [(to, direction in (1, 3)), (source, direction in (2, 3))]
+        said = [
+            (to, direction in (HOST_TO_DEVICE, DEVICE_TO_DEVICE)),
+            (source, direction in (DEVICE_TO_HOST, DEVICE_TO_DEVICE)),
+        ]
         # Pinned and managed memory can stand for either.
         lacks_a_device = any(is_device and not side.kind for side, is_device in said)
         hides_a_device = any(
@@ -105,6 +110,14 @@ class Copier:
         if lacks_a_device:
             raise self._refusal(message)
         self.findings.add("copy", message)
+
+    def wrong_way_for_a_symbol(self, direction: int) -> CallFailed:
+        self.findings.add(
+            "copy",
+            f"{self.findings.call} is told cudaMemcpy{_DIRECTIONS[direction]}, but its"
+            " variable is on the device. Leave the direction out.",
+        )
+        return CallFailed(Code.INVALID_DIRECTION)
 
     def copy(self, to: Side, source: Side) -> None:
         for to_start, start in zip(to.starts(), source.starts(), strict=True):

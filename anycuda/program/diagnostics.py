@@ -3,6 +3,7 @@
 import re
 
 from ..errors import KernelError
+from ..source.lacks import lacked
 from .files import Files, Place, shown
 
 _ERRORS_SHOWN = 5
@@ -42,6 +43,8 @@ def compile_error(files: Files, unit: str, log: str) -> KernelError:
     if not any(place.line for place, _ in errors):
         return KernelError(f"{shown(unit)} does not compile:\n{log.strip()}")
     for place, message in errors:
+        if problem := lacked(message):
+            return error_at(files, place, problem)
         if lacking := _lacking(message):
             return error_at(
                 files,

@@ -3,6 +3,7 @@
 import io
 import math
 import time
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -23,13 +24,13 @@ from . import watching
 from .device_code import KernelSource, front_end
 from .files import Place
 from .findings import Code, Findings
-from .memory import Allocation, Memory
+from .memory import Allocation, Kind, Memory
 from .watching import ProgramLaunch, ProgramMemory, Reached
 
 MAX_XRAY_BYTES = 256 << 20
 # In the X-ray's units, of which an access to memory takes 16.
 _LAUNCH_BUDGET = 2**30
-# What all launches of one kernel may use, and what each costs besides its threads.
+# What the launches of a kernel from one line may use, and what each costs to start.
 _KERNEL_BUDGET = 2**29
 _LAUNCH_COST = 2**20
 # After one of these, the X-ray's result is not a GPU's, so the kernel runs plainly.
@@ -49,7 +50,7 @@ class Kernel:
     variables: Variables
     homes: dict[str, Allocation]
     most_dynamic_shared: int = field(init=False)
-    xray_budget: int = _KERNEL_BUDGET
+    xray_spent: Counter[Place] = field(default_factory=Counter)
     is_too_large: set[Geometry] = field(default_factory=set)
     builds: dict[bool, CpuProgram] = field(default_factory=dict)
 
@@ -108,7 +109,8 @@ class Launcher:
         strays = self._strays(kernel, arguments)
         outcome = None
         # A host pointer might happen to be a good one in the worker.
-        if strays or (self.xray and self._is_small(kernel, geometry, reached)):
+        is_suspect = strays and geometry not in kernel.is_too_large
+        if is_suspect or (self.xray and self._is_small(kernel, geometry, reached)):
             outcome = self._watched(kernel, geometry, arguments, reached, strays)
         if outcome is None:
             is_explained = self.findings.count > known_findings
@@ -160,10 +162,10 @@ class Launcher:
         if geometry in kernel.is_too_large:
             return False
         threads = math.prod(geometry.grid) * math.prod(geometry.block)
-        if kernel.xray_budget <= 0:
-            self.findings.once(
-                f"Only the first launches of {kernel.source.name} were X-rayed, to save"
-                " time."
+        if kernel.xray_spent[self.findings.place] >= _KERNEL_BUDGET:
+            self.findings.note(
+                f"To save time, the launches of {kernel.source.name} on this line are"
+                " not X-rayed from now on."
             )
             return False
         if threads > MAX_THREADS:
@@ -221,17 +223,19 @@ class Launcher:
                 self._too_large(kernel, geometry, str(error).partition(": ")[2])
                 return None
         blocks = math.prod(geometry.grid)
-        kernel.xray_budget -= (
+        kernel.xray_spent[self.findings.place] += (
             _LAUNCH_COST + int(watched.summary["longest_block"]) * blocks
         )
 
         source = kernel.source
-        for finding in report.findings:
-            message = f"In {source.name}: {finding.message}"
-            self.findings.add(finding.kind, message, Place(source.file, finding.line))
-        for warning in report.warnings:
-            message = f"In {source.name}: {warning.message}"
-            self.findings.note(message, Place(source.file, warning.line), "warning")
+        for each in report.findings + report.warnings:
+            message = f"In {source.name}: {each.message}"
+            place = Place(source.file, each.line)
+            # The plain run shows whether a loop is endless, or only long.
+            if each in report.warnings or each.kind == "endless":
+                self.findings.note(message, place, "warning")
+            else:
+                self.findings.add(each.kind, message, place)
         kinds = {finding.kind for finding in report.findings}
         if any(
             each.kind == "out-of-bounds" and not each.element
@@ -261,17 +265,22 @@ class Launcher:
         arguments: list[bytes],
         reached: dict[Allocation, Reached],
     ) -> Outcome:
+        # The host must wait before it reads those of these that change.
+        sums = {
+            allocation: _checksum(allocation)
+            for allocation, each in reached.items()
+            if allocation.kind != Kind.DEVICE and not each.is_const
+        }
         result = self._built(kernel, is_watched=False).run(geometry, arguments)
         outcome = self._outcome(kernel, result, geometry, False)
         # Nothing saw what it wrote, so it may have written whatever it could.
         for allocation in self.memory.live.values():
             if not allocation.name:
                 allocation.unwritten = None
-        for each in reached.values():
-            if not each.is_const:
-                outcome.changes.append(
-                    (each.allocation, each.start, each.allocation.end)
-                )
+        for allocation, before in sums.items():
+            if _checksum(allocation) != before:
+                start = reached[allocation].start
+                outcome.changes.append((allocation, start, allocation.end))
         return outcome
 
     def _outcome(
@@ -303,3 +312,9 @@ class Launcher:
 
 def _bytes_in(reached: dict[Allocation, Reached]) -> int:
     return sum(allocation.size for allocation in reached)
+
+
+def _checksum(allocation: Allocation) -> tuple[int, bytes]:
+    """A sum, since that is as fast as memory can be read."""
+    words, rest = np.split(allocation.bytes, [allocation.size // 8 * 8])
+    return int(words.view(np.uint64).sum()), rest.tobytes()

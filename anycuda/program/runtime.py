@@ -14,7 +14,7 @@ from ..errors import LaunchError
 from ..launch import checked_geometry
 from ..source.variables import Variables, name_of
 from .build import Program
-from .copies import Copier, Side
+from .copies import DEVICE_TO_HOST, HOST_TO_DEVICE, HOST_TO_HOST, Copier, Side
 from .findings import CallFailed, Code, Findings, Stopped
 from .kernels import MAX_XRAY_BYTES, Kernel, Launcher
 from .memory import BOARD_BYTES, TOTAL_BYTES, Allocation, Kind, Memory
@@ -22,7 +22,7 @@ from .process import Host, Request
 from .streams import WAITING, Clock, Streams
 
 # These go on working after a kernel has failed.
-_ALWAYS = {"add_kernel", "add_variable", "touch_device", "touch_busy", "reset"}
+_ALWAYS = {"touch_device", "touch_busy", "check_device", "total_memory", "reset"}
 _NON_BLOCKING = 1
 _DISABLE_TIMING = 2
 _MAX_DYNAMIC_SHARED = 8
@@ -161,7 +161,10 @@ class Runtime:
 
     def memory_left(self, left_out: int, total_out: int) -> None:
         self._put(left_out, "Q", TOTAL_BYTES - self.memory.used_bytes)
-        self._put(total_out, "Q", TOTAL_BYTES)
+        self.total_memory(total_out)
+
+    def total_memory(self, out: int) -> None:
+        self._put(out, "Q", TOTAL_BYTES)
 
     def pointer_attributes(self, out: int, address: int) -> None:
         allocation = self.memory.before(address)
@@ -257,6 +260,8 @@ class Runtime:
         self, symbol: int, source: int, size: int, offset: int, kind: int, stream: int
     ) -> None:
         home = self._symbol(symbol)
+        if kind in (HOST_TO_HOST, DEVICE_TO_HOST):
+            raise self.copier.wrong_way_for_a_symbol(kind)
         self.copy(home.address + offset, size, source, size, size, 1, kind, stream)
         home.unwritten = None
 
@@ -264,6 +269,8 @@ class Runtime:
         self, to: int, symbol: int, size: int, offset: int, kind: int, stream: int
     ) -> None:
         source = self._symbol(symbol).address + offset
+        if kind in (HOST_TO_HOST, HOST_TO_DEVICE):
+            raise self.copier.wrong_way_for_a_symbol(kind)
         self.copy(to, size, source, size, size, 1, kind, stream)
 
     def symbol_address(self, out: int, symbol: int) -> None:
@@ -322,9 +329,10 @@ class Runtime:
         self._wait()
 
     def reset(self) -> None:
-        self._failure = Code.SUCCESS
-        self._is_failure_known = False
-        self._wait()
+        try:
+            self._wait()
+        except CallFailed:  # After a kernel's error, only a new process gets a device.
+            self._failure = Code.DEVICE_UNAVAILABLE
         for allocation in list(self.memory.live.values()):
             if not allocation.name:
                 self.memory.free(allocation, self.findings.place)

@@ -5,6 +5,7 @@ them in a cache of its own.
 """
 
 import json
+import os
 import re
 import shlex
 import sys
@@ -33,6 +34,8 @@ _BOTH_SIDES = """
     -std=gnu++17 -S -emit-llvm -fdiscard-value-names -fdebug-compilation-dir=.
     -fsigned-char -fno-finite-loops -fno-sized-deallocation -fno-strict-aliasing
     -fno-caret-diagnostics -fno-color-diagnostics -Wno-everything
+    -D_LIBCPP_ENABLE_CXX17_REMOVED_RANDOM_SHUFFLE -D_LIBCPP_ENABLE_CXX17_REMOVED_BINDERS
+    -D_LIBCPP_ENABLE_CXX17_REMOVED_UNARY_BINARY_FUNCTION
 """
 _DEVICE = """
     --cuda-device-only -O0 -g -fno-threadsafe-statics -fno-math-errno
@@ -50,7 +53,7 @@ _EMPTY_HEADERS = """
     cuda.h cuda_runtime_api.h cuda_device_runtime_api.h device_launch_parameters.h
     device_functions.h device_atomic_functions.h device_types.h builtin_types.h
     host_defines.h math_functions.h vector_functions.h vector_types.h
-    sm_20_atomic_functions.h sm_60_atomic_functions.h
+    sm_20_atomic_functions.h sm_60_atomic_functions.h omp.h
     cublas.h cublas_v2.h cublasLt.h cudnn.h cufft.h curand.h curand_kernel.h cusparse.h
 """
 _PROFILING_HEADERS = "cuda_profiler_api.h nvToolsExt.h nvtx3/nvToolsExt.h"
@@ -69,9 +72,8 @@ class Compiler:
         for folder in (*files.folders, "headers", HERE / "include", DEVICE_HEADERS):
             self.options += ["-I", folder]
         self.options += [f"-D{define}" for define in files.defines]
-        self.options.append(
-            f"-fmacro-prefix-map={Path.cwd().resolve() / '_'}"[:-1] + "="
-        )
+        # So __FILE__ is relative to the current folder.
+        self.options.append(f"-fmacro-prefix-map={Path.cwd().resolve()}{os.sep}=")
         if target.cpu != "x86_64_v2":
             self.options.append("-DMK_HAS_FMA")
         # Clang reads the tidied texts, and knows them by the user's paths.

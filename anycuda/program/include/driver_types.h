@@ -1,6 +1,7 @@
 // The types and constants of the CUDA runtime, with CUDA's values.
 #pragma once
 
+#define __DRIVER_TYPES_H__  // Helper headers test for this.
 #define CUDART_VERSION 13000
 #define CUDA_VERSION CUDART_VERSION
 #define CUDART_CB
@@ -18,6 +19,8 @@
   X(cudaErrorInvalidMemcpyDirection, 21, "invalid copy direction for memcpy")      \
   X(cudaErrorInsufficientDriver, 35,                                               \
     "CUDA driver version is insufficient for CUDA runtime version")                \
+  X(cudaErrorDevicesUnavailable, 46,                                               \
+    "CUDA-capable device(s) is/are busy or unavailable")                           \
   X(cudaErrorInvalidDeviceFunction, 98, "invalid device function")                 \
   X(cudaErrorNoDevice, 100, "no CUDA-capable device is detected")                  \
   X(cudaErrorInvalidDevice, 101, "invalid device ordinal")                         \
@@ -167,8 +170,10 @@ struct cudaFuncAttributes {
   X(int, isMultiGpuBoard, 0, IsMultiGpuBoard, 84)                                    \
   X(int, pageableMemoryAccess, 0, PageableMemoryAccess, 88)                          \
   X(int, concurrentManagedAccess, 1, ConcurrentManagedAccess, 89)                    \
+  X(int, computePreemptionSupported, 1, ComputePreemptionSupported, 90)              \
   X(int, cooperativeLaunch, 0, CooperativeLaunch, 95)                                \
   X(size_t, sharedMemPerBlockOptin, 227 << 10, MaxSharedMemoryPerBlockOptin, 97)     \
+  X(int, directManagedMemAccessFromHost, 0, DirectManagedMemAccessFromHost, 101)     \
   X(int, maxBlocksPerMultiProcessor, 32, MaxBlocksPerMultiprocessor, 106)            \
   X(size_t, reservedSharedMemPerBlock, 1024, ReservedSharedMemoryPerBlock, 111)      \
   X(int, memoryPoolsSupported, 1, MemoryPoolsSupported, 115)

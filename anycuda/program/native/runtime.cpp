@@ -149,11 +149,10 @@ cudaError_t mk_call_back(cudaStream_t stream, cudaStreamCallback_t callback,
 }
 
 cudaError_t cudaPeekAtLastError() {
-  mk::ask("", "hint");  // A kernel's error does not go away.
   return last_error;
 }
 cudaError_t cudaGetLastError() {
-  cudaError_t error = cudaPeekAtLastError();
+  cudaError_t error = last_error;
   last_error = cudaSuccess;
   return error;
 }
@@ -175,8 +174,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* out, int device) {
   *out = {"CPU device", 0, {1024, 1024, 64}, {0x7fffffff, 65535, 65535}};
 #define MK_SET(TYPE, NAME, VALUE, ATTRIBUTE, NUMBER) out->NAME = VALUE;
   MK_PROPERTIES(MK_SET)
-  size_t left;
-  return cudaMemGetInfo(&left, &out->totalGlobalMem);
+  return mk::ask(__func__, "total_memory", &out->totalGlobalMem);
 }
 cudaError_t cudaDeviceGetAttribute(int* out, cudaDeviceAttr attribute, int device) {
   cudaDeviceProp all;
