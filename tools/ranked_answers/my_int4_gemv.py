@@ -192,15 +192,7 @@ ANSWERS = {
     "scale late": SCALE_LATE,
     "eight tokens for each warp": EIGHT_TOKENS,
     "tensor cores, with four warps": edited(
-        TUNED,
-        "WARPS = 16",
-        "WARPS = 4",
-        "TILES = 2",
-        "TILES = 1",
-        "outputs, 32)",
-        "outputs, 16)",
-        "grid, 512",
-        "grid, 128",
+        TUNED, "WARPS = 16", "WARPS = 4", "grid, 512", "grid, 128"
     ),
     "tuned": TUNED,
 }

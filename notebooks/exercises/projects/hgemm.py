@@ -238,7 +238,7 @@ class Tiling:
         self.unaligned = mk.Kernel(SOURCE, "hgemm", sizes | {"ALIGNED": 0})
 
 
-LARGE = Tiling(BM=128, BN=128, BK=32, WM=64, WN=32, SPLITS=1, STAGES=3)
+LARGE = Tiling(BM=128, BN=128, BK=32, WM=64, WN=64, SPLITS=1, STAGES=3)
 SMALL = Tiling(BM=16, BN=16, BK=256, WM=16, WN=16, SPLITS=8, STAGES=3)
 
 
@@ -311,7 +311,7 @@ HGEMM = KernelProject(
         " eight at once. Let the launcher pick a slower path for the other shapes.",
         "Those copies can be `cp.async`, in a pipeline of three stages, as in rung 8."
         " Stages of over 48 KiB need `extern __shared__`.",
-        "For many rows, use tiles of 128 × 128, and warp tiles of 64 × 32. Write the"
+        "For many rows, use tiles of 128 × 128, and warp tiles of 64 × 64. Write the"
         " results 16 bytes at a time too.",
         "For few rows those are too few blocks. Use tiles of 16 × 16 there, with long"
         " rounds, such as 256 steps. `mk.Kernel(source, name, defines)` takes macros.",
@@ -349,5 +349,5 @@ HGEMM = KernelProject(
     budget={"global_load_sectors": 250_000},
     needs_tensor_cores=True,
     timed_sizes=({"m": 512, "n": 3072, "k": 576},),
-    tuned_sizes=({"m": 8, "n": 576, "k": 1536}, {"m": 512, "n": 3072, "k": 576}),
+    tuned_sizes=({"m": 8, "n": 576, "k": 1536}, {"m": 2048, "n": 2048, "k": 512}),
 )

@@ -67,7 +67,7 @@ def my_int4_gemv(x, packed, ranges):
 _TUNED = '''
 INT4_GEMV = mk.Kernel(r"""
 // The weights are the mma's A, with a row for each of 16 outputs, and 8 tokens are its
-// B. A block takes TILES such tiles, and its warps divide the inputs among them.
+// B. A block takes one such tile, and its warps divide the inputs among them.
 //
 // A sum does not care about the order of its terms. So each of the four lanes that
 // share a row takes 32 neighbouring codes, with one load, and the inputs to match.
@@ -75,7 +75,6 @@ INT4_GEMV = mk.Kernel(r"""
 #include "pack.cuh"
 
 constexpr int GROUP = 64;
-constexpr int TILES = 2;
 constexpr int WARPS = 16;
 
 // The two weights whose codes are the lowest in each half of a word.
@@ -103,44 +102,40 @@ __global__ void int4_gemv(const half* x, const unsigned* packed, const half2* ra
   int warp = threadIdx.x / 32;
   int row = threadIdx.x % 32 / 4;
   int part = threadIdx.x % 4;
-  int first_col = blockIdx.x * 16 * TILES;
+  int first_col = blockIdx.x * 16;
   int first_token = blockIdx.y * 8;
   // Sums past the last token or output are never stored, so the last stands in there.
   x += (size_t)min(first_token + row, tokens - 1) * inputs;
+  size_t top_col = min(first_col + row, outputs - 1);
+  size_t bottom_col = min(first_col + row + 8, outputs - 1);
 
-  float sums[TILES][4] = {};
+  float sums[4] = {};
   for (int start = 128 * warp; start < inputs; start += 128 * WARPS) {
     // A lane past the last input must still join the mma, and adds nothing.
     bool inside = start + 32 * part < inputs;
     int first = inside ? start + 32 * part : 0;
-    Pack<unsigned, 4> words[2 * TILES];
-    half2 range[2 * TILES];
-    for (int i = 0; i < 2 * TILES; i++) {
-      size_t col = min(first_col + 8 * i + row, outputs - 1);
-      words[i] = load_pack<4>(&packed[(col * inputs + first) / 8]);
-      range[i] = ranges[(size_t)(first / GROUP) * outputs + col];
-    }
+    size_t group = first / GROUP;
+    auto top_words = load_pack<4>(&packed[(top_col * inputs + first) / 8]);
+    auto bottom_words = load_pack<4>(&packed[(bottom_col * inputs + first) / 8]);
+    half2 top_range = ranges[group * outputs + top_col];
+    half2 bottom_range = ranges[group * outputs + bottom_col];
 #pragma unroll
     for (int word = 0; word < 4; word++) {
+      uint4 top = eight_weights(top_words.at[word], top_range);
+      uint4 bottom = eight_weights(bottom_words.at[word], bottom_range);
       uint4 b = paired(inside ? *(const uint4*)&x[first + 8 * word] : uint4{});
-      for (int tile = 0; tile < TILES; tile++) {
-        uint4 top = eight_weights(words[2 * tile].at[word], range[2 * tile]);
-        uint4 bottom = eight_weights(words[2 * tile + 1].at[word], range[2 * tile + 1]);
-        mma<half>(sums[tile], {top.x, bottom.x, top.y, bottom.y}, b.x, b.y);
-        mma<half>(sums[tile], {top.z, bottom.z, top.w, bottom.w}, b.z, b.w);
-      }
+      mma<half>(sums, {top.x, bottom.x, top.y, bottom.y}, b.x, b.y);
+      mma<half>(sums, {top.z, bottom.z, top.w, bottom.w}, b.z, b.w);
     }
   }
 
-  __shared__ float partial[WARPS][8][16 * TILES + 4];
-  for (int tile = 0; tile < TILES; tile++) {
-    for (int i = 0; i < 4; i++) {
-      partial[warp][2 * part + i % 2][16 * tile + 8 * (i / 2) + row] = sums[tile][i];
-    }
+  __shared__ float partial[WARPS][8][16 + 4];  // Padded, for the stores.
+  for (int i = 0; i < 4; i++) {
+    partial[warp][2 * part + i % 2][row + 8 * (i / 2)] = sums[i];
   }
   __syncthreads();
-  int token = threadIdx.x / (16 * TILES);
-  int col = threadIdx.x % (16 * TILES);
+  int token = threadIdx.x / 16;
+  int col = threadIdx.x % 16;
   if (token >= 8 || first_token + token >= tokens || first_col + col >= outputs) return;
   float sum = 0;
   for (int other = 0; other < WARPS; other++) sum += partial[other][token][col];
@@ -153,7 +148,7 @@ def my_int4_gemv(x, packed, ranges):
     tokens, inputs = x.shape
     outputs = len(packed)
     y = mk.empty((tokens, outputs), np.float16)
-    grid = (mk.ceil_div(outputs, 32), mk.ceil_div(tokens, 8))
+    grid = (mk.ceil_div(outputs, 16), mk.ceil_div(tokens, 8))
     INT4_GEMV(grid, 512, (x, packed, ranges, y, tokens, inputs, outputs))
     return y
 '''
@@ -237,8 +232,8 @@ INT4_GEMV = KernelProject(
         "`(word >> shift & 0x000f000f) | 0x64006400` is a `half2`. `__hsub2` takes off"
         " the 1024, and `__hfma2` applies the scale and the offset.",
         "Those pairs are codes 0 and 4, then 1 and 5, and so on. Pair the inputs in the"
-        " same way, and let two tiles of outputs share that work.",
-        "Divide the inputs among a block's warps, 128 at a time, and add up their sums"
+        " same way, with `__byte_perm`.",
+        "Divide the inputs among 16 warps, 128 at a time, and add up their sums"
         " in shared memory. Lanes past an edge must still join the `mma`.",
     ],
     sections=SECTIONS
