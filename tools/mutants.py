@@ -207,6 +207,8 @@ def _start_of_body(source: str, language: str, name: str) -> int:
         for head in scanner.kernel_heads(source):
             if head["name"] == name and head["end"] == "{":
                 return head.start("end")
+        if on_the_host := re.search(rf"\b{name}\([^()]*\) (?=\{{)", source):
+            return on_the_host.end()
     elif definition := re.search(rf"\b{name}\(.*?\)(?=:\n)", source, re.S):
         return definition.end()
     raise ValueError(f"the solution defines no function named {name}")

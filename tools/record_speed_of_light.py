@@ -7,6 +7,7 @@ card of the chapter's estimates.
 """
 
 import json
+import re
 import subprocess
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -27,26 +28,22 @@ THROUGHPUTS = {
 }
 
 
-def program_with(rows: int) -> str:
-    before, after = outside.PROGRAM.read_text(encoding="utf-8").split("rows = 8192;")
-    return f"{before}rows = {rows};{after}"
-
-
 def fingerprint() -> str:
+    """A checksum of what is profiled: the kernel, and its launch and sizes."""
     unit = kernels.get("rms_norm<float, float>").unit
     headers = [text for _, text in unit.headers]
-    return hash_of([*map(program_with, ROWS), unit.text, *headers])
+    program = outside.PROGRAM.read_text(encoding="utf-8")
+    launch = re.findall(r"\b(?:width|threads) = .*?(\d+);|(rms_norm<<<.*)", program)
+    return hash_of([repr((ROWS, launch)), unit.text, *headers])
 
 
 def figures(rows: int) -> dict[str, object]:
     with TemporaryDirectory() as folder:
-        source = Path(folder) / "program.cu"
-        program = str(source.with_suffix(""))
-        source.write_text(program_with(rows), encoding="utf-8")
+        program = str(Path(folder) / "program")
         includes = [f"-I{PACKAGE / each}" for each in ("lm", "runtime/include")]
-        nvcc = ["nvcc", "-arch=native", *includes, "-o", program, str(source)]
+        nvcc = ["nvcc", "-arch=native", *includes, "-o", program, str(outside.PROGRAM)]
         subprocess.run(nvcc, check=True)
-        [launch] = profile([DURATION, *THROUGHPUTS.values()], [program])
+        [launch] = profile([DURATION, *THROUGHPUTS.values()], [program, str(rows)])
     return {
         "rows": rows,
         "microseconds": float(launch[DURATION]) / 1000,

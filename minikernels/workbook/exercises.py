@@ -16,6 +16,7 @@ from .judging.exercise import Exercise, Verdict, edited
 from .judging.inputs import BLOCK, Inputs, OneOf, Size
 from .judging.kernel_exercise import KernelExercise, LauncherExercise, Trial
 from .judging.kernel_project import KernelProject
+from .judging.program_exercise import ProgramExercise
 from .judging.project import Project
 from .judging.rules import (
     coalesced,
@@ -41,6 +42,7 @@ __all__ = [
     "KernelProject",
     "LauncherExercise",
     "OneOf",
+    "ProgramExercise",
     "Project",
     "Section",
     "Size",

@@ -1,4 +1,4 @@
-"""Chapter 19 only shows its listings, so they are built and run here."""
+"""Chapter 19 only shows most of its listings, so they are built and run here."""
 
 import importlib
 import importlib.util
@@ -14,9 +14,11 @@ import nbformat
 import numpy as np
 import pytest
 
-from minikernels.lm import kernels, reference
+from minikernels.lm import reference
 from minikernels.workbook import ladder, outside
 from minikernels.workbook.copies import handout
+from minikernels.workbook.exercises import edited
+from minikernels.workbook.judging.program_exercise import run_captured
 from tools import record_speed_of_light
 from tools.record_nsight import METRICS
 
@@ -67,56 +69,28 @@ def test_the_program_names_the_call_that_fails_with_no_gpu(program):
     assert "cudaMalloc" in source.splitlines()[line - 1]
 
 
-RUNTIME_ON_THE_HOST = """
-#include <cstdlib>
-#include <cstring>
-enum cudaError_t { cudaSuccess };
-enum Direction { cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost };
-const char* cudaGetErrorString(cudaError_t) { return ""; }
-cudaError_t cudaGetLastError() { return cudaSuccess; }
-cudaError_t cudaDeviceSynchronize() { return cudaSuccess; }
-cudaError_t cudaFree(void* pointer) { free(pointer); return cudaSuccess; }
-cudaError_t cudaMalloc(float** pointer, size_t bytes) {
-  *pointer = (float*)malloc(bytes);
-  return cudaSuccess;
-}
-cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, Direction) {
-  memcpy(to, from, bytes);
-  return cudaSuccess;
-}
-#define __global__
-#define rsqrtf(value) (1 / sqrtf(value))
-struct { int x; } blockIdx, threadIdx, blockDim{1};
-"""
-
-
-@pytest.mark.skipif(
-    not shutil.which("g++") or sys.platform == "win32", reason="needs a Unix g++"
-)
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("blocks", "total", "wrong_rows"),
-    [("rows", "value", 0), ("rows - 1", "value", 1), ("rows", "value * 1.001f", 8192)],
-    ids=["right", "a row unwritten", "slightly off"],
+    ("old", "new", "wrong_rows"),
+    [("<<<rows,", "<<<rows - 1,", 1), ("d_y, width, epsilon", "d_y, width, 0.01f", 9)],
+    ids=["a row unwritten", "slightly off"],
 )
-def test_the_programs_verdict(tmp_path, blocks, total, wrong_rows):
-    """With no GPU, the launch becomes a loop over blocks of one thread."""
-    loop = f"for (; blockIdx.x < {blocks}; blockIdx.x++) rms_norm"
+def test_the_program_counts_its_wrong_results(tmp_path, old, new, wrong_rows):
     source = outside.PROGRAM.read_text(encoding="utf-8")
-    files = {
-        "program.cpp": source.replace("rms_norm<<<rows, threads>>>", loop),
-        "rms_norm.cu": kernels.get("rms_norm<float, float>").source,
-        "reduce.cuh": f"float block_sum(float value) {{ return {total}; }}",
-        "cuda_runtime.h": RUNTIME_ON_THE_HOST,
-    }
-    for name, text in files.items():
-        (tmp_path / name).write_text(text, encoding="utf-8")
-    built = run("g++", "-std=c++17", "-O1", "-I.", "program.cpp", folder=tmp_path)
-    assert built.returncode == 0, built.stderr
-    done = run(tmp_path / "a.out")
-    wrong = int(done.stdout.removesuffix(f" of {8192 * 576} results are wrong\n"))
-    # A few inputs may be 0, and so come out right at any scale.
-    assert round(wrong / 576) == wrong_rows
-    assert done.returncode == min(wrong_rows, 1)
+    (tmp_path / "program.cu").write_text(edited(source, old, new), encoding="utf-8")
+    folders = [ROOT / "minikernels/lm", ROOT / "minikernels/runtime/include"]
+    status, printed = run_captured(tmp_path / "program.cu", folders, [9])
+    assert (status, printed) == (1, f"{576 * wrong_rows} of 5184 results are wrong\n")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a Unix shell")
+def test_the_chapters_command_runs_the_program_with_no_gpu(tmp_path):
+    blocks = re.findall(r"```sh\n(.*?)```", PROSE, re.S)
+    [script] = [block for block in blocks if "minikernels run" in block]
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    done = run("sh", "-ec", script, folder=tmp_path, PATH=path)
+    assert (done.returncode, done.stdout) == (0, "0 of 9216 results are wrong\n")
 
 
 @pytest.fixture

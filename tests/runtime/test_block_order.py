@@ -7,6 +7,7 @@ import minikernels as mk
 from anycuda.cpu import backend
 from anycuda.cpu.backend import interleaved
 from minikernels import attention
+from minikernels.attention import reference
 
 from . import scans
 
@@ -171,7 +172,7 @@ def test_tensor_cores_work_whichever_lane_runs_first(seed, rng):
     q, k, v = rng.standard_normal((3, 1, 1, 40, 32)).astype(np.float16)
     with interleaved(seed):
         found = attention.prefill(q, k, v, kernel="tensor_core")
-    np.testing.assert_allclose(found, attention.reference.prefill(q, k, v), atol=5e-3)
+    np.testing.assert_allclose(found, reference.prefill(q, k, v), atol=5e-3)
 
 
 @cpu

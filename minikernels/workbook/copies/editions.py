@@ -23,6 +23,8 @@ EDITION = 3
 ADDED_IN = {
     "gemm_async": 2,
     "gemm_swizzled": 2,
+    "fill_checked": 3,
+    "round_trip": 3,
     "my_hgemm": 3,
     "my_int4_gemv": 3,
     "my_scheduler": 3,

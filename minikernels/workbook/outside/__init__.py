@@ -1,7 +1,7 @@
 """RMSNorm as it is written outside a notebook, for chapter 19.
 
-The chapter only shows these files, so that it needs no nvcc, PyTorch or Triton. Nothing
-in the package imports them.
+The chapter runs the program on the CPU device, and only shows the other files, so that
+it needs no nvcc, PyTorch or Triton. Nothing in the package imports them.
 """
 
 import json
@@ -9,6 +9,7 @@ from pathlib import Path
 
 from .. import ladder
 from ..cells.tables import Table
+from ..judging.program_exercise import run_captured
 
 _FOLDER = Path(__file__).parent
 PROGRAM = _FOLDER / "program.cu"
@@ -16,6 +17,19 @@ TORCH_OPERATOR = _FOLDER / "torch_operator.py"
 TRITON_KERNEL = _FOLDER / "triton_kernel.py"
 NSIGHT = _FOLDER / "nsight.json"
 SPEED_OF_LIGHT = _FOLDER / "speed_of_light.json"
+
+
+def run_program(rows: int, threads: int = 64) -> None:
+    """Does what `minikernels run program.cu -- ROWS THREADS` does in a terminal."""
+    package = _FOLDER.parents[1]
+    folders = [package / "lm", package / "runtime" / "include"]
+    status, printed = run_captured(PROGRAM, folders, [rows, threads])
+    print(printed, end="")
+    print(
+        "It took too long, and was stopped."
+        if status is None
+        else f"[exit status {status}]"
+    )
 
 
 def speed_of_light() -> Table:
