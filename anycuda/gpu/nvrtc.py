@@ -21,7 +21,7 @@ from ..source.scanner import without_comments
 from ..source.unit import MAIN_FILE, SOURCE_FOLDER, SOURCE_TOOLS, Source, kernel_address
 from ..source.variables import name_of
 
-_HEADERS = ("prelude.h", "lenient.h", "cub_operators.h")
+_HEADERS = ("prelude.h", "standard.h", "lenient.h", "cub_operators.h")
 _WARNING = re.compile(r"^(.*?)\((\d+)\): warning(?: #[\w-]+)?: (.*)$", re.M)
 _ERROR = re.compile(
     r"^(.*?)\((\d+)\): (?:catastrophic )?error(?: #[\w-]+)?: (.*)$", re.M

@@ -36,7 +36,9 @@ _HOST_HEADERS = """
     ATen/* c10/* torch/* pybind11/* thrust/*
     cub/cub.cuh cub/device/* cub/util_allocator.cuh
 """
-_CUDA_HEADER = re.compile(r"cuda[_/]|cub/|mma\.h|cooperative_groups")
+_CUDA_HEADER = re.compile(
+    r"cuda_(?:[bft][fp]\d+|pipeline\w*)\.h|cuda/|cub/|mma\.h|cooperative_groups"
+)
 _HOST_CODE = re.compile(
     r"\bmain\s*\(|<<<|\bcuda(?:Malloc|Memcpy|Free|Error|Event|Stream|Device)"
     r"|\b(?:torch|at|thrust)::|\bstd::(?:vector|string|ostream|cout|chrono)\b"

@@ -49,8 +49,11 @@ typedef decltype((char*)0 - (char*)0) ptrdiff_t;
 #define NAN (0.0f / 0.0f)
 #endif
 #define HUGE_VALF INFINITY
+#define HUGE_VAL double(INFINITY)
 #define CUDART_INF_F INFINITY
 #define CUDART_NAN_F NAN
+#define CUDART_L2E_F 1.442695041f
+#define CUDART_LN2_F 0.693147181f
 #define CUDART_PI_F 3.141592654f
 #define FLT_MAX 3.402823466e+38f
 #define FLT_MIN 1.175494351e-38f
@@ -71,6 +74,12 @@ typedef decltype((char*)0 - (char*)0) ptrdiff_t;
 #define INT16_MAX 32767
 #define INT16_MIN (-32768)
 #define UINT16_MAX 65535
+#define SCHAR_MAX INT8_MAX
+#define SCHAR_MIN INT8_MIN
+#define UCHAR_MAX UINT8_MAX
+#define SHRT_MAX INT16_MAX
+#define SHRT_MIN INT16_MIN
+#define USHRT_MAX UINT16_MAX
 #define INT32_MAX INT_MAX
 #define INT32_MIN INT_MIN
 #define UINT32_MAX UINT_MAX
@@ -83,90 +92,14 @@ typedef decltype((char*)0 - (char*)0) ptrdiff_t;
 #define M_LN10 2.30258509299404568402
 #define M_PI 3.14159265358979323846
 #define M_PI_2 1.57079632679489661923
+#define M_PI_4 0.78539816339744830962
 #define M_1_PI 0.31830988618379067154
 #define M_2_PI 0.63661977236758134308
 #define M_2_SQRTPI 1.12837916709551257390
 #define M_SQRT2 1.41421356237309504880
 #define M_SQRT1_2 0.70710678118654752440
 
-namespace std {
-using ::int8_t, ::int16_t, ::int32_t, ::int64_t, ::uint8_t, ::uint16_t, ::uint32_t,
-    ::uint64_t;
-using ::size_t, ::ptrdiff_t, ::uintptr_t;
-
-template <class T, T V>
-struct integral_constant {
-  static constexpr T value = V;
-  constexpr operator T() const { return V; }
-};
-using true_type = integral_constant<bool, true>;
-using false_type = integral_constant<bool, false>;
-template <class A, class B>
-struct is_same : false_type {};
-template <class A>
-struct is_same<A, A> : true_type {};
-template <class A, class B>
-constexpr bool is_same_v = is_same<A, B>::value;
-template <bool C, class A, class B>
-struct conditional {
-  using type = A;
-};
-template <class A, class B>
-struct conditional<false, A, B> {
-  using type = B;
-};
-template <bool C, class A, class B>
-using conditional_t = typename conditional<C, A, B>::type;
-template <bool C, class T = void>
-struct enable_if {};
-template <class T>
-struct enable_if<true, T> {
-  using type = T;
-};
-template <bool C, class T = void>
-using enable_if_t = typename enable_if<C, T>::type;
-template <class T>
-struct is_floating_point
-    : integral_constant<bool, is_same_v<const T, const float> ||
-                                  is_same_v<const T, const double>> {};
-template <class T>
-constexpr bool is_floating_point_v = is_floating_point<T>::value;
-template <class T>
-MK_HOST_ONLY("swap through a third variable")
-void swap(T& a, T& b) {
-  T kept = a;
-  a = b;
-  b = kept;
-}
-
-template <class T>
-struct numeric_limits;
-#define MK_LIMIT(T, NAME, VALUE)                                     \
-  MK_HOST_ONLY("write a macro such as FLT_MAX, INT_MAX or INFINITY") \
-  static constexpr T NAME() {                                        \
-    return VALUE;                                                    \
-  }
-#define MK_LIMITS(T, LOWEST, MIN, MAX, EPSILON, INF) \
-  template <>                                        \
-  struct numeric_limits<T> {                         \
-    MK_LIMIT(T, lowest, LOWEST)                      \
-    MK_LIMIT(T, min, MIN)                            \
-    MK_LIMIT(T, max, MAX)                            \
-    MK_LIMIT(T, epsilon, EPSILON)                    \
-    MK_LIMIT(T, infinity, INF)                       \
-  };
-MK_LIMITS(float, -FLT_MAX, FLT_MIN, FLT_MAX, FLT_EPSILON, INFINITY)
-MK_LIMITS(double, -DBL_MAX, DBL_MIN, DBL_MAX, DBL_EPSILON, INFINITY)
-MK_LIMITS(int8_t, INT8_MIN, INT8_MIN, INT8_MAX, 0, 0)
-MK_LIMITS(uint8_t, 0, 0, UINT8_MAX, 0, 0)
-MK_LIMITS(int16_t, INT16_MIN, INT16_MIN, INT16_MAX, 0, 0)
-MK_LIMITS(uint16_t, 0, 0, UINT16_MAX, 0, 0)
-MK_LIMITS(int, INT_MIN, INT_MIN, INT_MAX, 0, 0)
-MK_LIMITS(unsigned, 0, 0, UINT_MAX, 0, 0)
-MK_LIMITS(long long, LLONG_MIN, LLONG_MIN, LLONG_MAX, 0, 0)
-#undef MK_LIMITS
-#undef MK_LIMIT
-}  // namespace std
+#include "standard.h"
 
 struct __half;
 struct __half2;
@@ -321,5 +254,5 @@ using ::abs, ::fabs, ::fmin, ::fmax, ::fmod, ::fma, ::floor, ::ceil, ::round, ::
     ::sqrt, ::pow;
 using ::exp, ::exp2, ::expm1, ::log, ::log2, ::log10, ::log1p, ::sin, ::cos, ::tan,
     ::tanh, ::atan2, ::erf;
-using ::isnan, ::isinf, ::isfinite, ::copysign, ::rint, ::nearbyint;
+using ::isnan, ::isinf, ::isfinite, ::copysign, ::rint, ::nearbyint, ::fmaxf, ::fminf;
 }  // namespace std

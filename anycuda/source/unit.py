@@ -24,7 +24,7 @@ include_folders: list[Path | str] = []
 # by the other.
 MAIN_FILE = "kernel.cu"
 EPILOGUE_FILE = "mk_epilogue"
-# It has prelude.h and lenient.h, which every source includes, and cub_operators.h.
+# It has the headers that both compilers get, such as prelude.h.
 SOURCE_FOLDER = Path(__file__).parent
 # The files that decide what the compilers get, so that an edit makes the cache miss.
 SOURCE_TOOLS = sorted([*SOURCE_FOLDER.glob("*.py"), *SOURCE_FOLDER.glob("*.h")])

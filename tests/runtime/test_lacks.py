@@ -64,7 +64,7 @@ def test_a_mistake_anywhere_in_a_source_is_still_an_error():
 def test_a_pasted_files_kernel_may_lack_a_header_alone(compiler):
     if compiler == "inspect":
         pytest.importorskip("anycuda.gpu.nvrtc")
-    source = """#include "course.h"
+    source = """#include "cuda_course.h"
     __global__ void needy(float* x) { *x = course_function(*x); }
     __global__ void plain(float* x) { *x = 1; }
     int main() { plain<<<1, 1>>>(nullptr); }"""

@@ -498,3 +498,25 @@ def test_a_kernel_may_have_the_name_of_a_rare_math_function(name):
     assert x[0] == 7
     nvrtc = pytest.importorskip("anycuda.gpu.nvrtc")
     assert name in nvrtc.compile_for(kernel.unit, 75).kernels[name]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("compiler", ["compile", "inspect"])
+def test_type_traits_and_limits(compiler):
+    if compiler == "inspect":
+        pytest.importorskip("anycuda.gpu.nvrtc")
+    source = """#include <cuda/std/limits>
+    #include <cuda/std/type_traits>
+    template <class T> using Limits = cuda::std::numeric_limits<T>;
+    static_assert(Limits<int8_t>::min() == -128 && Limits<short>::max() == 32767);
+    static_assert(Limits<uint64_t>::max() + 1 == 0 && Limits<int>::lowest() == INT_MIN);
+    static_assert(Limits<float>::lowest() == -FLT_MAX && Limits<double>::min() > 0);
+    static_assert(cuda::std::is_same_v<std::decay_t<const int (&)[2]>, const int*>);
+    static_assert(std::is_same_v<std::remove_const_t<int* const volatile>,
+                                 int* volatile>);
+    static_assert(std::is_same_v<std::remove_reference_t<const int&&>, const int>);
+    static_assert(std::is_integral<const uint8_t>::value && !std::is_integral_v<float>);
+    static_assert(std::is_floating_point_v<double> && !std::is_floating_point_v<half>);
+    static_assert(std::is_signed_v<int8_t> && !std::is_signed<unsigned>::value);
+    __global__ void k() {}"""
+    assert getattr(mk.Kernel(source, "k"), compiler)()

@@ -137,6 +137,7 @@ def test_the_rarer_functions_of_16_bit_floats(run, rng, word, dtype):
     def rounded(values):
         return values.astype(dtype).astype(float)
 
+    type_ = "__half" if word == "half" else "__nv_bfloat16"
     expected = {
         f"float(__float2{word}_ru(x))": above(x),
         f"float(__float2{word}_rd(x))": -above(-x),
@@ -155,9 +156,10 @@ def test_the_rarer_functions_of_16_bit_floats(run, rng, word, dtype):
         "__hlt2_mask(ab, ba)": 0xFFFF * (p < q) + 0xFFFF0000 * (q < p),
         "__hbge2(ab, ba)": p == q,
         "ab != ba": p != q,
+        f"float({type_}(((volatile {type_}*)bs)[t]))": q,
+        "float((b++, --b, ++b))": rounded(rounded(rounded(q + 1) - 1) + 1),
         "float(__hisnan2(ab).y)": np.isnan(q),
     }
-    type_ = "__half" if word == "half" else "__nv_bfloat16"
     head = f"""
     __global__ void k(float* xs, {type_}* as, {type_}* bs, double (*y)[256]) {{
       int t = threadIdx.x;

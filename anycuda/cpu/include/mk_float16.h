@@ -72,6 +72,8 @@ T to_integer(float x) {
     H(double x) : H(mk::round_to_odd(x)) {}                                      \
     template <class T, class = mk::IfInteger<T, T>>                              \
     H(T x) : H(double(x)) {}                                                     \
+    MK_WEAK H(const volatile H& other) : bits(other.bits) {}                     \
+    MK_WEAK void operator=(H other) volatile { bits = other.bits; }              \
     operator H##_raw() const { return {bits}; }                                  \
     operator float() const { return TO_FLOAT(bits); }                            \
     template <class T, class = mk::IfNarrow<T>>                                  \
@@ -209,6 +211,22 @@ T to_integer(float x) {
   }                                                                              \
   MK_WEAK bool operator!=(H2 a, H2 b) {                                          \
     return !(a == b);                                                            \
+  }                                                                              \
+  MK_WEAK H& operator++(H& a) {                                                  \
+    return a += H(1.0f);                                                         \
+  }                                                                              \
+  MK_WEAK H& operator--(H& a) {                                                  \
+    return a -= H(1.0f);                                                         \
+  }                                                                              \
+  MK_WEAK H operator++(H& a, int) {                                              \
+    H old = a;                                                                   \
+    ++a;                                                                         \
+    return old;                                                                  \
+  }                                                                              \
+  MK_WEAK H operator--(H& a, int) {                                              \
+    H old = a;                                                                   \
+    --a;                                                                         \
+    return old;                                                                  \
   }                                                                              \
   MK_SHUFFLES(H)                                                                 \
   MK_SHUFFLES(H2)                                                                \

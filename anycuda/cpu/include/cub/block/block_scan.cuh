@@ -27,35 +27,35 @@ class BlockScan {
   // Each of these takes one value and one output, or arrays of them. It may also take a
   // variable for the block's total, or a functor that is given the total, and returns
   // what came before the block.
-  template <class In, class Out, class... Last>
+  template <int kItems = 0, class In, class Out, class... Last>
   __device__ void InclusiveSum(const In& input, Out& output, Last&... last) {
     scan<true>(input, output, nullptr, Sum(), last...);
   }
-  template <class In, class Out, class... Last>
+  template <int kItems = 0, class In, class Out, class... Last>
   __device__ void ExclusiveSum(const In& input, Out& output, Last&... last) {
     T zero{};
     scan<false>(input, output, &zero, Sum(), last...);
   }
-  template <class In, class Out, class Operator, class... Last,
+  template <int kItems = 0, class In, class Out, class Operator, class... Last,
             class = mk::IfOperator<Operator, T>>
   __device__ void InclusiveScan(const In& input, Out& output, Operator combine,
                                 Last&... last) {
     scan<true>(input, output, nullptr, combine, last...);
   }
-  template <class In, class Out, class Operator, class... Last,
+  template <int kItems = 0, class In, class Out, class Operator, class... Last,
             class = mk::IfOperator<Operator, T>>
   __device__ void InclusiveScan(const In& input, Out& output, T initial,
                                 Operator combine, Last&... last) {
     scan<true>(input, output, &initial, combine, last...);
   }
   // With no initial value, the block's first output means nothing.
-  template <class In, class Out, class Operator, class... Last,
+  template <int kItems = 0, class In, class Out, class Operator, class... Last,
             class = mk::IfOperator<Operator, T>>
   __device__ void ExclusiveScan(const In& input, Out& output, Operator combine,
                                 Last&... last) {
     scan<false>(input, output, nullptr, combine, last...);
   }
-  template <class In, class Out, class Operator, class... Last,
+  template <int kItems = 0, class In, class Out, class Operator, class... Last,
             class = mk::IfOperator<Operator, T>>
   __device__ void ExclusiveScan(const In& input, Out& output, T initial,
                                 Operator combine, Last&... last) {
