@@ -1,6 +1,5 @@
 """What a model asks of its operations for one token, and how long that would take."""
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -74,17 +73,16 @@ def estimate(step: list[Calls], functions: Mapping[str, Function]) -> Times:
 
     The casts that the workbook adds around a project are counted apart.
     """
-    times: Times = defaultdict(float)
+    times = dict.fromkeys((each.operation for each in step), 0.0)
     for each in step:
         with use("cpu"):
             args = [asarray(x) if library_of(x) else x for x in _on_host(each.args)]
         with estimates() as launches:
             functions[each.operation](*args)
-        times[each.operation] += 0  # It has a bar, even if it launches nothing.
         for launch, estimated in launches:
             name = "casts" if casts.is_cast(launch.kernel) else each.operation
-            times[name] += each.count * estimated.microseconds
-    return dict(times)
+            times[name] = times.get(name, 0) + each.count * estimated.microseconds
+    return times
 
 
 def estimate_ours(model: LanguageModel, step: list[Calls]) -> Times:
@@ -118,9 +116,8 @@ def _gemvs_of_a_layer(model: LanguageModel) -> float:
         kernel: Kernel, grid: Any, block: Any, args: Any, *rest: int
     ) -> None:
         with use("cpu"):
-            times.append(
-                kernel.estimate(grid, block, _on_host(args), *rest).microseconds
-            )
+            estimated = kernel.estimate(grid, block, _on_host(args), *rest)
+        times.append(estimated.microseconds)
 
     network = model.network
     layer = network.layers[0]
