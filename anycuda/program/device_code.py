@@ -120,7 +120,7 @@ def variables_of(module: Module) -> dict[str, dict[str, Any]]:
     for symbol in lowering.settable(module):
         variable = module.variables[symbol]
         value = None
-        if not re.search(rf"ptr {GLOBAL}", variable.value):
+        if not re.search(r"ptr (@|inttoptr)", f"{variable.type} {variable.value}"):
             value = _bytes_of(module, variable.type, variable.value).hex()
         variables[symbol[1:]] = {
             "size": module.layout(variable.type)[0],

@@ -25,6 +25,7 @@ class Code(IntEnum):
     ASSERT = 710
     MISALIGNED = 716
     LAUNCH_FAILURE = 719
+    NOT_SUPPORTED = 801
 
 
 class CallFailed(Exception):

@@ -237,6 +237,8 @@ class Launcher:
             else:
                 self.findings.add(each.kind, message, place)
         kinds = {finding.kind for finding in report.findings}
+        if "endless" in kinds:
+            kernel.is_too_large.add(geometry)
         if any(
             each.kind == "out-of-bounds" and not each.element
             for each in report.findings

@@ -268,7 +268,15 @@ class Runtime:
     def copy_from_symbol(
         self, to: int, symbol: int, size: int, offset: int, kind: int, stream: int
     ) -> None:
-        source = self._symbol(symbol).address + offset
+        home = self._symbol(symbol)
+        source = home.address + offset
+        if home.unwritten is not None:
+            self.findings.add(
+                "copy",
+                f"{home.name} starts as the address of a function or a variable, which"
+                " the CPU device cannot hand to the host. Run this program on a GPU.",
+            )
+            raise CallFailed(Code.NOT_SUPPORTED)
         if kind in (HOST_TO_HOST, HOST_TO_DEVICE):
             raise self.copier.wrong_way_for_a_symbol(kind)
         self.copy(to, size, source, size, size, 1, kind, stream)

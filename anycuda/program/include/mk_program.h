@@ -104,9 +104,13 @@ MK_WEAK __device__ float pow(float x, int exponent) {
 
 #include <cmath>
 #include <cstdlib>
+#include <limits>
 #include <new>
 #include <type_traits>
 #include <utility>
+// With GCC's library these come too. All of <algorithm> would slow each build.
+#include <__algorithm/max.h>
+#include <__algorithm/min.h>
 
 // Only Linux has all three.
 typedef unsigned short ushort;

@@ -94,7 +94,7 @@ static void connect() {
   if (python) return;
   const char* channel = getenv("MK_CHANNEL");
   sscanf(channel, "%lld %lld %lld", &from_python, &to_python, &python);
-  end_with_python();
+  tie_to_python();
   // What a program printed must be out when it crashes or is stopped.
   setvbuf(stdout, nullptr, _IONBF, 0);
   obey();  // It maps the board.

@@ -11,6 +11,8 @@ using mk::u64;
 // The two ends of the channel, and the process at its other side.
 static long long from_python, to_python, python;
 
+// Each system has a lock, the channel, shared memory, and tie_to_python, after which the
+// program ends if Python does.
 #ifdef _WIN32
 #include <windows.h>
 
@@ -47,7 +49,9 @@ static void unmap(void* address, u64) {
   UnmapViewOfFile(address);
 }
 
-static void end_with_python() {
+static void tie_to_python() {
+  // A process that the program starts must not keep the channel open.
+  SetHandleInformation((HANDLE)to_python, HANDLE_FLAG_INHERIT, 0);
   SetErrorMode(SEM_NOGPFAULTERRORBOX);  // A crash should not open a window.
   auto wait = [](void*) -> DWORD {
     WaitForSingleObject(OpenProcess(SYNCHRONIZE, false, python), INFINITE);
@@ -58,6 +62,7 @@ static void end_with_python() {
 
 #else
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -110,7 +115,9 @@ static void unmap(void* address, u64 bytes) {
   munmap(address, bytes);
 }
 
-static void end_with_python() {
+static void tie_to_python() {
+  // A process that the program starts must not keep the channel open.
+  fcntl(to_python, F_SETFD, FD_CLOEXEC);
 #ifdef __linux__  // Here a second thread would slow down rand and malloc.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
 #else
