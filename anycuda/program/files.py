@@ -43,6 +43,8 @@ class Files:
         folders: Sequence[str | Path],
         defines: Sequence[str],
     ) -> "Files":
+        if not files:
+            raise ValueError("a program needs at least one file")
         for file in map(Path, files):
             if not file.is_file():
                 raise FileNotFoundError(f"there is no file {file}")

@@ -30,7 +30,7 @@ _WINDOWS_CRASHES = range(0xC0000000, 0xC0001000)
 
 
 def run(
-    files: Sequence[str | Path],
+    files: str | Path | Sequence[str | Path],
     arguments: Sequence[str] = (),
     *,
     include_folders: Sequence[str | Path] = (),
@@ -42,6 +42,8 @@ def run(
     Each of `defines` is "NAME" or "NAME=VALUE". Returns the program's exit status, or 1
     if that is 0 and there were findings. One that cannot be built raises `KernelError`.
     """
+    if isinstance(files, str | Path):
+        files = [files]
     sources = Files.of(files, [*include_folders, *unit.include_folders], defines)
     program = build(sources, compiler.host())
     _allow_many_files()
@@ -84,7 +86,8 @@ def _serve(host: Host, runtime: Runtime) -> int:
         return 128 + signal.SIGSEGV
     status = host.status()
     if status >= 0 and status not in _WINDOWS_CRASHES:
-        _note_loose_ends(runtime)
+        if status == 0:  # A program that gives up seldom tidies up.
+            _note_loose_ends(runtime)
         return status
 
     number = -status if status < 0 else status - _WINDOWS_CRASHES.start

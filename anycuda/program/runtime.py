@@ -321,6 +321,10 @@ class Runtime:
     def elapsed_time(self, out: int, first: int, second: int) -> None:
         start, end = self.streams.event(first), self.streams.event(second)
         if not all(each.has_time and each.clock is not None for each in (start, end)):
+            self.findings.note(
+                "This call fails: both events must have been recorded, and made without"
+                " cudaEventDisableTiming."
+            )
             raise CallFailed(Code.INVALID_HANDLE)
         self.findings.once(
             "cudaEventElapsedTime gives the CPU's time, which says nothing of a GPU's."

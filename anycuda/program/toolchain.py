@@ -19,6 +19,7 @@ from pathlib import Path
 from .. import cache
 from ..cpu import compiler, ptx
 from ..cpu.compiler import Target
+from ..drawing import counted
 from ..errors import KernelError
 from . import diagnostics
 from .files import Files
@@ -57,7 +58,8 @@ _EMPTY_HEADERS = """
     cublas.h cublas_v2.h cublasLt.h cudnn.h cufft.h curand.h curand_kernel.h cusparse.h
 """
 _PROFILING_HEADERS = "cuda_profiler_api.h nvToolsExt.h nvtx3/nvToolsExt.h"
-_SECONDS_BEFORE_PROGRESS = 5
+# The C library takes long only on Windows.
+_SECONDS_BETWEEN_REPORTS = {"C": 15.0, "C++": 5.0}
 
 
 class Compiler:
@@ -69,7 +71,7 @@ class Compiler:
         self.has_ptx = any(map(ptx.KEYWORD.search, files.texts.values()))
         self.options: list[object] = [*_BOTH_SIDES.split(), *system_options(target)]
         _write_headers(build_dir / "headers")
-        for folder in (*files.folders, "headers", HERE / "include", DEVICE_HEADERS):
+        for folder in ("headers", HERE / "include", DEVICE_HEADERS, *files.folders):
             self.options += ["-I", folder]
         self.options += [f"-D{define}" for define in files.defines]
         # So __FILE__ is relative to the current folder.
@@ -218,28 +220,26 @@ def link(
 
 @contextmanager
 def _progress(language: str) -> Iterator[None]:
-    """Says what is going on, if a link takes long: zig is then building a library."""
+    """Says what is going on, if zig takes long over building a library."""
     is_done = threading.Event()
 
     def count() -> int:
         return len(list((cache.folder() / "zig").glob("o/*/*.o*")))
 
-    def report() -> None:
+    def report(before: int) -> None:
         start = time.monotonic()
-        before = count()
-        has_spoken = False
-        while not is_done.wait(_SECONDS_BEFORE_PROGRESS * (1 + has_spoken)):
-            if not has_spoken:
-                print(
-                    f"Building the {language} library. This happens once, and can take"
-                    " a few minutes. If you stop it, it goes on from there next time.",
-                    file=sys.stderr,
-                )
-                has_spoken = True
-            seconds = time.monotonic() - start
-            print(f"  {count() - before} files, {seconds:.0f} s", file=sys.stderr)
+        heading = (
+            f"Building the {language} library. This happens once, and can take a few"
+            " minutes. If you stop it, it goes on from there next time.\n"
+        )
+        while not is_done.wait(_SECONDS_BETWEEN_REPORTS[language]):
+            if built := count() - before:
+                seconds = time.monotonic() - start
+                text = f"{heading}  {counted(built, 'file')}, {seconds:.0f} s"
+                print(text, file=sys.stderr, flush=True)
+                heading = ""
 
-    threading.Thread(target=report, daemon=True).start()
+    threading.Thread(target=report, args=[count()], daemon=True).start()
     try:
         yield
     finally:

@@ -121,13 +121,17 @@ def test_a_bad_command_line(capsys, words, message):
     assert message in capsys.readouterr().err
 
 
-def test_a_long_link_shows_progress(monkeypatch, capsys):
-    monkeypatch.setattr(toolchain, "_SECONDS_BEFORE_PROGRESS", 0.01)
+def test_building_a_library_shows_progress(in_a_folder, monkeypatch, capsys):
+    monkeypatch.setenv("MINIKERNELS_CACHE", str(in_a_folder))
+    monkeypatch.setitem(toolchain._SECONDS_BETWEEN_REPORTS, "C++", 0.01)
+    (in_a_folder / "zig/o/a").mkdir(parents=True)
     err = ""
     with toolchain._progress("C++"):
-        while err.count(" files, ") < 2:
-            err += capsys.readouterr().err
-            time.sleep(0.01)
+        for name, words in [("string.o", "  1 file, "), ("vector.o", "  2 files, ")]:
+            (in_a_folder / "zig/o/a" / name).touch()
+            while words not in err:
+                err += capsys.readouterr().err
+                time.sleep(0.01)
     assert err.count("Building the C++ library") == 1
 
 
@@ -151,7 +155,7 @@ def test_a_cell_shows_its_output_and_its_findings(capsys):
     assert capsys.readouterr().out == "two words é\n"
 
     with pytest.raises(KernelError, match="status 1"):
-        magics.cuda("--run -D HALF=2 -- 5 more", CELL)
+        magics.cuda("-D HALF=2 --run -- 5 more", CELL)
     assert "cell.cu, line 3, out-of-bounds" in capsys.readouterr().err
 
 

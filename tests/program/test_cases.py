@@ -44,7 +44,7 @@ def run(capfd):
         status = program.run([CASES], arguments, xray=xray)
         out, err = (text.replace("\r\n", "\n") for text in capfd.readouterr())
         # On a cold cache and a busy machine, the build shows its progress.
-        err = re.sub(r"^(Building the C library|  \d+ files).*\n", "", err, flags=re.M)
+        err = re.sub(r"^(Building the C library|  \d+ file).*\n", "", err, flags=re.M)
         return Run(status, out.strip(), err)
 
     return run

@@ -162,8 +162,9 @@ def _kernels_in(source: str, line: str) -> dict[str, CheckedKernel]:
 
 def _run(line: str, cell: str) -> None:
     words = shlex.split(line.replace("\\", "\\\\") if os.name == "nt" else line)
+    words.remove("--run")
     # The blank line stands for the magic's own.
-    if status := program_cell.run("\n" + cell, words[1:]):
+    if status := program_cell.run("\n" + cell, words):
         raise KernelError(f"the run ended with status {status}")
 
 
@@ -181,7 +182,7 @@ def cuda(line: str, cell: str) -> None:
     """
     from IPython import get_ipython
 
-    if line.split()[:1] == ["--run"]:
+    if "--run" in line.split():
         return _run(line, cell)
     # The blank line stands for the magic's own, so that line numbers are the ones that
     # the editor shows.
