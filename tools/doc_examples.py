@@ -43,7 +43,12 @@ _FILLED_IN = {
     "[Jupyter's options]": "--port 8899",
     "python run.py": "minikernels",
 }
-_NEED_ARGUMENTS = ("minikernels chat", "minikernels check", "minikernels generate")
+_NEED_ARGUMENTS = (
+    "minikernels chat",
+    "minikernels check",
+    "minikernels generate",
+    "minikernels run",
+)
 
 # A fragment, by a phrase in it, and the program in which it replaces EXAMPLE.
 _PROGRAMS = {
@@ -199,11 +204,23 @@ def run_command(command: str, folder: Path, exercise_file: str) -> str:
         (folder / "jupyterlab.py").write_text("print('JupyterLab would start.')")
     if "check" in words:
         _hand_in(folder, exercise_file, with_negate="--exercises" in words)
+    if words[1:2] == ["run"]:
+        _write_program(folder, words)
     if "--record" in words:
         # The command rewrites the package's recording, so it gets a copy to work on.
         shutil.copytree(PACKAGE, folder / "minikernels")
         shutil.copy(PACKAGE / "bench/recorded.json", folder / "run.json")
     return _python(arguments, folder, **settings)
+
+
+def _write_program(folder: Path, words: list[str]) -> None:
+    """The files and the folders of headers that a `minikernels run` names."""
+    sources = [word for word in words if word.endswith(".cu")]
+    for name in sources:
+        (folder / name).write_text("int main() {}" if name == sources[0] else "")
+    for word in words:
+        if word.startswith("-I"):
+            (folder / word.removeprefix("-I")).mkdir(exist_ok=True)
 
 
 def _hand_in(folder: Path, exercise_file: str, *, with_negate: bool) -> None:

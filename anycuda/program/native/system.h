@@ -11,8 +11,8 @@ using mk::u64;
 // The two ends of the channel, and the process at its other side.
 static long long from_python, to_python, python;
 
-// Each system has a lock, the channel, shared memory, and tie_to_python, after which the
-// program ends if Python does.
+// Each system has a lock, the channel, shared memory, and tie_to_python, after which
+// the program ends if Python does.
 #ifdef _WIN32
 #include <windows.h>
 
