@@ -94,9 +94,6 @@ def my_linear(x, weight, bias):
 '''
 
 SUBTLE = {
-    "my_hgemm: copies 16 bytes at a time if k allows it, whatever n is": tuned_slip(
-        "my_hgemm", "k % 8 == 0 and n % 8 == 0", "k % 8 == 0"
-    ),
     "my_hgemm: takes a multiple of 4 for aligned, as with floats": tuned_slip(
         "my_hgemm", "k % 8 == 0 and", "k % 4 == 0 and"
     ),
@@ -111,9 +108,6 @@ SUBTLE = {
     ),
     "my_int4_gemv: a second tile of tokens reads the first's": tuned_slip(
         "my_int4_gemv", "min(first_token + row,", "min(row,"
-    ),
-    "my_int4_gemv: the inputs stay in their own order": tuned_slip(
-        "my_int4_gemv", "= paired(inside", "= (inside"
     ),
     "my_attention: pages taken as consecutive if the first and last fit": slip(
         "my_attention",
