@@ -14,6 +14,8 @@ from minikernels.workbook.copies import handout, saved
 from minikernels.workbook.grading import command as grading
 from minikernels.workbook.grading.marker import Mark
 
+pytestmark = pytest.mark.slow
+
 OLD = "13_attention.ipynb"
 NEW = "20_tensor_core_attention.ipynb"
 MMA = "%%exercise mma_scores\n" + exercises.ALL["mma_scores"].solution
@@ -169,7 +171,6 @@ def test_a_copy_is_marked_on_the_exercises_that_it_had(
     assert list(marks_of(folder / "ada.ipynb", capsys)) == had
 
 
-@pytest.mark.slow
 def test_an_old_copys_answer_to_the_exercise_that_moved_passes(folder, capsys):
     write_in(folder / OLD, "%%exercise mma_scores", MMA)
     marks = marks_of(folder / OLD, capsys)
