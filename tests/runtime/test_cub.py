@@ -80,14 +80,16 @@ def test_block_reduce(run, rng, block):
 
 
 @pytest.mark.slow
-def test_a_block_may_be_smaller_than_its_reduction_if_that_is_told(run, rng):
+def test_a_smaller_block_may_reduce_some_of_its_threads(run, rng):
     source = """__global__ void k(const float* x, float* y) {
       using Reduce = cub::BlockReduce<float, 1024>;
       __shared__ typename Reduce::TempStorage storage;
-      float sum = Reduce(storage).Reduce(x[threadIdx.x], cub::Sum{}, blockDim.x);
+      float value;
+      if (threadIdx.x < 70) value = x[threadIdx.x];
+      float sum = Reduce(storage).Reduce(value, cub::Sum{}, 70);
       if (threadIdx.x == 0) *y = sum;
     }"""
-    x, y = rng.integers(99, size=80).astype(np.float32), np.zeros(1, np.float32)
+    x, y = rng.integers(99, size=70).astype(np.float32), np.zeros(1, np.float32)
     run(source, 80, x, y, arch=70)
     assert y[0] == x.sum()
 

@@ -38,7 +38,7 @@ class RaceAdvice:
         ):
             return (
                 "An atomic whose name ends in _block is atomic only within its block:"
-                " leave out the _block."
+                " leave out the _block. The same goes for thread_scope_block and .cta."
             )
         # Only a run with the highest block first has the two in this order.
         if one["block"] > other["block"]:

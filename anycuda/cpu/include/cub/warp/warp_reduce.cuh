@@ -16,7 +16,9 @@ class WarpReduce {
   template <class Operator>
   __device__ T Reduce(const T& input, Operator combine, int valid = kThreads) {
     int rank = Warp::rank();
-    T value = input;
+    mk::Slots<T, 1> own = {};
+    if (rank < valid) own[0] = input;  // The others' may never have been set.
+    T value = own[0];
     for (int step = 1; step < kThreads; step *= 2) {
       bool has_partner = rank + step < valid && rank + step < kThreads;
       T other = Warp::value_of(value, has_partner ? rank + step : rank);
