@@ -56,7 +56,7 @@ _DISK_FULL = re.compile(
 _RARE_FORM = re.compile(
     r"\b__(?!float2\w+_rn)(?:[a-z]+2(?:half|bfloat16)|(?:half|bfloat16)2[a-z]+)_r[nzud]"
     r"|\b__h(?:\w+_(?:rn|sat|nan|relu|mask)|b\w+2|(?:eq|ne|[lg][te])u2?|isnan2)\b"
-    r"|tanh_approx"
+    r"|\bh2?(?:tanh_approx|trunc|exp10|log10)"
 )
 _UNSET = re.compile("variable '(.*)' is uninitialized when used")
 _DIAGNOSTIC = re.compile(
@@ -172,13 +172,11 @@ def _header_that_we_have(include: re.Match[str]) -> str:
     A kernel then fails only if it uses what that header has, and by its name.
     """
     path = include[1]
-    if path.startswith(("cub/", "cuda/")) and not (HERE / "include" / path).is_file():
-        return (
-            "#include <cub/util_type.cuh>"
-            if path.startswith("cub")
-            else "namespace cuda::std {}"
-        )
-    return include[0]
+    if (HERE / "include" / path).is_file():
+        return include[0]
+    if path.startswith("cub/"):
+        return "#include <cub/util_type.cuh>"
+    return "namespace cuda::std {}" if path.startswith("cuda/") else include[0]
 
 
 def front_end(
@@ -189,11 +187,20 @@ def front_end(
     They are the "remarks" of lenient.py, and the lines where a variable is certainly
     read while it is "unset".
     """
-    return source.compiled(lambda each: _ir_of(each, target, build_dir))
+
+    def compiled(unit: Source) -> tuple[str, dict[str, Any]]:
+        texts = [unit.text, *(text for _, text in unit.headers + unit.defines)]
+        if not any(map(_RARE_FORM.search, texts)):
+            text, facts = _ir_of(unit, target, build_dir, ["-DMK_COMMON_FORMS_ONLY"])
+            if ptx.has_its_functions(text):
+                return text, facts
+        return _ir_of(unit, target, build_dir, [])
+
+    return source.compiled(compiled)
 
 
 def _ir_of(
-    source: Source, target: Target, build_dir: Path
+    source: Source, target: Target, build_dir: Path, macros: list[str]
 ) -> tuple[str, dict[str, Any]]:
     (build_dir / "beside").mkdir(exist_ok=True)
     files = {f"beside/{name}": text for name, text in source.header_units().items()}
@@ -201,13 +208,11 @@ def _ir_of(
     for name, text in _redeclarable(files).items():
         edited = ptx.for_clang(INCLUDE.sub(_header_that_we_have, text))
         (build_dir / name).write_text(edited, encoding="utf-8")
-    options: list[object] = [*_FRONT_END.split()]
+    options: list[object] = [*_FRONT_END.split(), *macros]
     options += ["-I", HERE / "include", "-I", SOURCE_FOLDER, "-iquote", "beside"]
     has_ptx = any(ptx.KEYWORD.search(text) for text in files.values())
     if has_ptx:
         options += ["-include", "mk_ptx.h"]
-    if not any(_RARE_FORM.search(text) for text in files.values()):
-        options.append("-DMK_COMMON_FORMS_ONLY")
     if target.cpu != "x86_64_v2":
         options.append("-DMK_HAS_FMA")
     warnings: list[lenient.Remark] = []

@@ -181,9 +181,6 @@ T to_integer(float x) {
   MK_16_FUNCTION(H, H2, tanh)                                                    \
   MK_16_FUNCTION(H, H2, floor)                                                   \
   MK_16_FUNCTION(H, H2, ceil)                                                    \
-  MK_16_FUNCTION(H, H2, trunc)                                                   \
-  MK_16_FUNCTION(H, H2, exp10)                                                   \
-  MK_16_FUNCTION(H, H2, log10)                                                   \
   MK_16_FUNCTION(H, H2, rint)                                                    \
   inline H hrcp(H a) {                                                           \
     return 1 / float(a);                                                         \

@@ -90,6 +90,9 @@
   MK_16_BINARY(H, H2, min, _nan, __hisnan(a) || __hisnan(b) ? a + b : __hmin(a, b)) \
   MK_16_FMA(H, H2, _sat, __saturatef(x))                                            \
   MK_16_FMA(H, H2, _relu, x <= 0 ? 0.0f : x)                                        \
+  MK_16_FUNCTION(H, H2, trunc)                                                      \
+  MK_16_FUNCTION(H, H2, exp10)                                                      \
+  MK_16_FUNCTION(H, H2, log10)                                                      \
   MK_16_TESTS(H, H2, eq)                                                            \
   MK_16_TESTS(H, H2, ne)                                                            \
   MK_16_TESTS(H, H2, lt)                                                            \

@@ -49,6 +49,12 @@ def translated(text: str) -> str:
     return ASM.sub(replaced, text)
 
 
+def has_its_functions(text: str) -> bool:
+    """Whether translated IR defines each function of mk_ptx.h that it calls."""
+    called = set(re.findall(r"@(?:mk|_)_ptx_\w+", text))
+    return called <= set(re.findall(r"^define .*?(@\w+)\(", text, re.M))
+
+
 def _translate(asm: Statement, instruction: Instruction) -> None:
     if floats.is_arithmetic(instruction):
         floats.arithmetic(asm, instruction)
