@@ -18,6 +18,7 @@ from ..cpu.backend import FAILED, CpuProgram
 from ..errors import CrashError, KernelError, LaunchError
 from ..source.variables import Variables, name_of
 from ..xray.instrumenting import build as instrumenting
+from ..xray.report import Report
 from ..xray.run import BLOCK_BUDGET, MAX_THREADS, report_of
 from ..xray.watcher.watch import Watched
 from . import watching
@@ -110,7 +111,7 @@ class Launcher:
         outcome = None
         # A host pointer might happen to be a good one in the worker.
         is_suspect = strays and geometry not in kernel.is_too_large
-        if is_suspect or (self.xray and self._is_small(kernel, geometry, reached)):
+        if is_suspect or (self.xray and self._is_small(kernel, geometry)):
             outcome = self._watched(kernel, geometry, arguments, reached, strays)
         if outcome is None:
             is_explained = self.findings.count > known_findings
@@ -121,7 +122,7 @@ class Launcher:
                 self.last_words.seek(0)
                 self.last_words.truncate()
                 # The X-ray finds the line, if it is in the blocks that it has time for.
-                if not is_explained and _bytes_in(reached) <= MAX_XRAY_BYTES:
+                if not is_explained:
                     self._watched(kernel, geometry, arguments, reached, [])
                 if self.findings.count == known_findings:
                     self.findings.add("crash", str(error))
@@ -146,9 +147,9 @@ class Launcher:
         for parameter, argument in zip(
             kernel.facts["parameters"], arguments, strict=True
         ):
-            pointer = (
-                int.from_bytes(argument, "little") if "element" in parameter else 0
-            )
+            if "element" not in parameter:
+                continue
+            pointer = int.from_bytes(argument, "little")
             if freed := self.memory.freed.get(pointer):
                 line = self.findings.line_of(freed)
                 strays.append(f"{parameter['name']} was freed on {line}.")
@@ -156,9 +157,7 @@ class Launcher:
                 strays.append(f"{parameter['name']} points to the host's memory.")
         return strays
 
-    def _is_small(
-        self, kernel: Kernel, geometry: Geometry, reached: dict[Allocation, Reached]
-    ) -> bool:
+    def _is_small(self, kernel: Kernel, geometry: Geometry) -> bool:
         if geometry in kernel.is_too_large:
             return False
         threads = math.prod(geometry.grid) * math.prod(geometry.block)
@@ -170,12 +169,8 @@ class Launcher:
             return False
         if threads > MAX_THREADS:
             why = f"it has {threads:,} threads, and the limit is {MAX_THREADS:,}"
-        elif _bytes_in(reached) > MAX_XRAY_BYTES:
-            why = f"its arrays take over {MAX_XRAY_BYTES >> 20} MiB"
-        else:
-            return True
-        self._too_large(kernel, geometry, why)
-        return False
+            self._too_large(kernel, geometry, why)
+        return threads <= MAX_THREADS
 
     def _too_large(self, kernel: Kernel, geometry: Geometry, why: str) -> None:
         if self.xray and not kernel.is_too_large:
@@ -194,15 +189,12 @@ class Launcher:
         strays: list[str],
     ) -> Outcome | None:
         """X-rays a launch. Returns None if it has yet to run for real."""
-        watching.follow_pointers(reached, self.memory)
-        advice = " ".join(
-            [
-                *strays,
-                "A kernel can use only live memory from cudaMalloc or"
-                " cudaMallocManaged, and none from malloc, new or a host array."
-                " Allocate it there, and copy the data with cudaMemcpy.",
-            ]
-        )
+        if _bytes_in(reached) <= MAX_XRAY_BYTES:
+            watching.follow_pointers(reached, self.memory)
+        if _bytes_in(reached) > MAX_XRAY_BYTES:
+            why = f"its arrays take over {MAX_XRAY_BYTES >> 20} MiB"
+            self._too_large(kernel, geometry, why)
+            return None
         with devices.use("cpu"), Call() as call:
             try:
                 launch = ProgramLaunch(
@@ -214,8 +206,7 @@ class Launcher:
                     file=kernel.source.file,
                     reached=list(reached.values()),
                     findings=self.findings,
-                    stray_advice=advice,
-                    has_null_pointer=bytes(8) in arguments,
+                    strays=strays,
                 )
                 watched = launch.watch(BLOCK_BUDGET, _LAUNCH_BUDGET)
                 report = report_of(launch, watched, BLOCK_BUDGET)
@@ -226,8 +217,14 @@ class Launcher:
         kernel.xray_spent[self.findings.place] += (
             _LAUNCH_COST + int(watched.summary["longest_block"]) * blocks
         )
+        return self._judged(kernel, watched, report)
 
+    def _judged(
+        self, kernel: Kernel, watched: Watched, report: Report
+    ) -> Outcome | None:
+        """Says what the X-ray found, and decides whether its run was the real one."""
         source = kernel.source
+        geometry = watched.geometry
         for each in report.findings + report.warnings:
             message = f"In {source.name}: {each.message}"
             place = Place(source.file, each.line)
@@ -252,11 +249,8 @@ class Launcher:
         # That is what the X-ray prints for a %s that is one of the kernel's arrays.
         if kinds & _CHANGES_THE_RESULT or "(array)" in watched.outcome["printed"]:
             return None
-        return self._kept(kernel, watched)
-
-    def _kept(self, kernel: Kernel, watched: Watched) -> Outcome:
         assert isinstance(watched.memory, ProgramMemory)
-        outcome = self._outcome(kernel, watched.outcome, watched.geometry, True)
+        outcome = self._outcome(kernel, watched.outcome, geometry, is_watched=True)
         outcome.changes += watched.memory.keep()
         return outcome
 
@@ -274,7 +268,7 @@ class Launcher:
             if allocation.kind != Kind.DEVICE and not each.is_const
         }
         result = self._built(kernel, is_watched=False).run(geometry, arguments)
-        outcome = self._outcome(kernel, result, geometry, False)
+        outcome = self._outcome(kernel, result, geometry, is_watched=False)
         # Nothing saw what it wrote, so it may have written whatever it could.
         for allocation in self.memory.live.values():
             if not allocation.name:

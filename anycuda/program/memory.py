@@ -114,9 +114,18 @@ class Memory:
         found = self.live[self._starts[index - 1]]
         return found if address < found.end + _gap_after(found.size) - 2048 else None
 
-    def near(self, address: int) -> Allocation | None:
-        """As `before`, but an address may also lie a little ahead of its allocation."""
-        return self.before(address) or self.before(address + 2048)
+    def around(self, address: int) -> list[Allocation]:
+        """The allocation that holds an address, or else those on both sides of it.
+
+        A pointer may be moved out of its array, and be indexed back into it.
+        """
+        if address in self.freed:
+            return []
+        index = bisect.bisect(self._starts, address)
+        found = [
+            self.live[each] for each in self._starts[max(index - 1, 0) : index + 1]
+        ]
+        return [each for each in found if each.address <= address < each.end] or found
 
     def allocate(self, size: int, kind: Kind, call: str, place: Place) -> Allocation:
         """New memory, which holds zeros, as a GPU's usually does at first."""

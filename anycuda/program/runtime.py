@@ -88,7 +88,7 @@ class Runtime:
     # What host code touches.
 
     def touch_device(self, address: int, writes: int) -> None:
-        allocation = self.memory.near(address)
+        allocation = self.memory.before(address)
         what = self.findings.origin(allocation) if allocation else "device memory"
         self.findings.add(
             "device-pointer",
@@ -100,7 +100,7 @@ class Runtime:
 
     def touch_busy(self, address: int, size: int, writes: int) -> None:
         clash = self.streams.take_clash(address, address + size, bool(writes))
-        allocation = self.memory.near(address)
+        allocation = self.memory.before(address)
         if clash and allocation:
             work, is_written = clash
             self.findings.add(

@@ -14,6 +14,12 @@ from .findings import Findings
 from .memory import Allocation, Memory
 
 NO_LAYOUT = Layout((), (), ())
+_NEAR = 1 << 16
+_STRAY_ADVICE = (
+    "A kernel can use only live memory from cudaMalloc or cudaMallocManaged, and none"
+    " from malloc, new or a host array. Allocate it there, and copy the data with"
+    " cudaMemcpy."
+)
 # The variable in `cudaMalloc((void**)&a.data, ...)`.
 _ALLOCATED = re.compile(
     r"Alloc\w*\s*(?:<.*?>)?\([^,&]*&[\s(]*((?:[\w.\[\]]|->)+)", re.I
@@ -42,9 +48,11 @@ def reached_by(
     """The allocations that the arguments and the variables point to."""
     reached: dict[Allocation, Reached] = {}
     for parameter, argument in zip(parameters, arguments, strict=True):
-        is_pointer = "element" in parameter
-        for pointer in _pointers_in(np.frombuffer(argument, np.uint8), memory):
-            _add(reached, memory, pointer, parameter if is_pointer else None)
+        if "element" not in parameter:
+            for pointer in _pointers_in(np.frombuffer(argument, np.uint8), memory):
+                _add(reached, memory, pointer, None)
+        elif memory.is_cudas(pointer := int.from_bytes(argument, "little")):
+            _add(reached, memory, pointer, parameter)
     for variable in variables:
         for pointer in _pointers_in(variable.bytes, memory):
             _add(reached, memory, pointer, None)
@@ -62,10 +70,16 @@ def follow_pointers(reached: dict[Allocation, Reached], memory: Memory) -> None:
 
 
 def _pointers_in(data: np.ndarray, memory: Memory) -> list[int]:
-    """Every word that looks like an address of CUDA's. One too many does no harm."""
-    words = data[: len(data) // 8 * 8].view(np.uint64)
-    are_inside = (words >= memory.device.start) & (words < memory.shared.stop)
-    return list(set(words[are_inside].tolist()))
+    """Every word that is in or near an allocation. One too many does no harm."""
+    words = data[: len(data) // 8 * 8].view(np.int64)
+    words = words[(words >= memory.device.start) & (words < memory.shared.stop)]
+    if not len(words) or not memory.live:
+        return []
+    starts, ends = np.array(
+        sorted((at, each.end) for at, each in memory.live.items())
+    ).T
+    last = np.searchsorted(starts - _NEAR, words, side="right") - 1
+    return list(set(words[(last >= 0) & (words <= ends[last] + _NEAR)].tolist()))
 
 
 def _add(
@@ -74,14 +88,12 @@ def _add(
     pointer: int,
     parameter: dict[str, Any] | None,
 ) -> None:
-    if not (allocation := memory.near(pointer)):
-        return
-    each = reached.setdefault(allocation, Reached(allocation, pointer, is_const=True))
-    each.is_const &= bool(parameter and parameter["is_const"])
-    each.parameter = each.parameter or parameter
-    if parameter and pointer < each.start:
-        each.parameter = parameter
-    each.start = min(each.start, pointer)
+    for allocation in memory.around(pointer):
+        each = reached.setdefault(allocation, Reached(allocation, pointer, True))
+        each.is_const &= bool(parameter and parameter["is_const"])
+        if parameter and (not each.parameter or pointer < each.start):
+            each.parameter = parameter
+        each.start = min(each.start, pointer)
 
 
 @dataclass
@@ -91,8 +103,7 @@ class ProgramLaunch(Launch):
     file: str
     reached: list[Reached]
     findings: Findings
-    stray_advice: str
-    has_null_pointer: bool
+    strays: list[str]  # A sentence on each parameter that points to no allocation.
 
     def new_memory(self) -> "ProgramMemory":
         return ProgramMemory(self)
@@ -105,11 +116,11 @@ class ProgramMemory(LaunchMemory):
         shared_mem = launch.geometry.shared_mem
         super().__init__(launch.call, launch.program, NO_LAYOUT, [], shared_mem)
         self._launch = launch
-        self.stray_advice = launch.stray_advice
-        self.has_null_pointer = launch.has_null_pointer
+        self.stray_advice = " ".join([*launch.strays, _STRAY_ADVICE])
+        self.has_null_pointer = bytes(8) in self.arguments()
         self.allocations: dict[int, Allocation] = {}  # By region.
         self._flags: dict[Allocation, np.ndarray] = {}
-        self._written: dict[Allocation, np.ndarray] = {}
+        self._copy_of: dict[Allocation, np.ndarray] = {}
         for reached in sorted(launch.reached, key=lambda each: each.allocation.address):
             self._add_allocation(reached)
 
@@ -124,8 +135,8 @@ class ProgramMemory(LaunchMemory):
             argument=self._argument(copy),
             address=allocation.address,
         )
+        self._copy_of[allocation] = copy
         if not reached.is_const:
-            self._written[allocation] = copy
             region = region._replace(shadow=self._shadow(allocation.size))
         if allocation.unwritten is not None:
             self._flags[allocation] = self._call.copy(allocation.unwritten)
@@ -155,6 +166,9 @@ class ProgramMemory(LaunchMemory):
     def bounds_advice(self, region: int) -> str:
         if region not in self.allocations:
             return super().bounds_advice(region)
+        # A freed pointer is taken for a far index into the nearest live array.
+        if self._launch.strays:
+            return self.stray_advice
         allocation = self.allocations[region]
         advice = f"It is {self._launch.findings.origin(allocation, self._launch.file)}."
         if allocation.name:
@@ -169,7 +183,7 @@ class ProgramMemory(LaunchMemory):
         for allocation, flags in self._flags.items():
             allocation.unwritten = np.array(flags) if flags.any() else None
         changes = []
-        for allocation, copy in self._written.items():
+        for allocation, copy in self._copy_of.items():
             differs = allocation.bytes != copy
             if differs.any():
                 start = allocation.address + int(differs.argmax())

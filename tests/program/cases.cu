@@ -69,6 +69,10 @@ __global__ void sum_rows(Rows table, T* sums) {
   sums[threadIdx.x] = row[0] + row[1];  // @rows
 }
 
+__global__ void sneak(const int* x, int start) {
+  const_cast<int*>(x)[start] = 9;
+}
+
 void kernel_errors(int* device) {
   SHOW(cudaGetLastError());
   SHOW(cudaDeviceSynchronize());
@@ -232,6 +236,13 @@ int main(int argc, char** argv) {
       SHOW(managed[i]);
       cudaFree(rows[i]);
     }
+  }
+  CASE(odd_pointers) {
+    sneak<<<1, 1>>>(managed, 0);
+    sneak<<<1, 1>>>(managed - 3000, 3001);
+    cudaDeviceSynchronize();
+    SHOW(managed[0]);
+    SHOW(managed[1]);
   }
   CASE(variables) {
     cudaMemcpyToSymbol(target, &managed, sizeof managed);

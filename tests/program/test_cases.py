@@ -180,6 +180,10 @@ def test_variables_have_their_first_values_and_both_sides_see_them(run, xray):
     assert run("variables", xray=xray) == (0, "44 q -0.1 -2 7", "")
 
 
+def test_a_pointer_may_lose_its_const_or_start_outside_its_array(run):
+    assert run("odd_pointers") == (0, "9 9", "")
+
+
 def test_copies_of_rows(run):
     assert run("rows") == (0, "512 bc.ef.", "")
 
