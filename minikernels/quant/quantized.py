@@ -1,5 +1,6 @@
 """A quantised matrix, and how one is made."""
 
+import math
 from dataclasses import dataclass, field
 from numbers import Integral
 
@@ -31,6 +32,7 @@ class Quantized:
     ranges: Array = field(repr=False)
     # An empty array of the kind that was quantised: NumPy, CuPy or PyTorch.
     _like: Array = field(default=None, repr=False)
+    largest_scale: float = field(default=math.inf, repr=False)  # Or a bound on it.
 
     @property
     def dtype(self) -> np.dtype:
@@ -101,7 +103,8 @@ def quantize(
         like = call.result(call.empty(0, dtype))
         arrays = call.copy(packed), call.copy(ranges)
         call.backend.synchronize()
-    return Quantized((inputs, outputs), bits, group_size, *arrays, like)
+    largest_scale = float(abs(ranges[..., 0].astype(np.float32)).max(initial=0))
+    return Quantized((inputs, outputs), bits, group_size, *arrays, like, largest_scale)
 
 
 def checked_bits(bits: object) -> int:

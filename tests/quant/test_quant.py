@@ -78,12 +78,39 @@ def test_real_sizes(rng, bits, m, k, n):
         (65, 1300, 8452, 5000),
         (130, 1300, 4100, 64),
         (250, 1300, 8452, 384),
+        (9, 4000, 260, 96),
+        (70, 5000, 2052, 384),
     ],
 )
 def test_hopper_with_ragged_tiles(rng, dtype, bits, m, k, n, group_size):
     if mk.device().arch != 90:
         pytest.skip("needs sm_90")
     check_product(rng, "hopper", dtype, bits, m, k, n, group_size)
+
+
+@every_width
+@pytest.mark.parametrize("kernel", ["tensor_core", "auto"])
+@pytest.mark.parametrize("size", [1e-15, 1e-4, 1e10, 1e25])
+def test_bfloat16_weights_of_any_size(rng, kernel, bits, size):
+    """The fast ways to unpack them go through subnormal numbers."""
+    w = quant.quantize(rng.normal(0, size, (128, 16)).astype("bfloat16"), bits)
+    if kernel != "auto" and pick.unsupported_reason(kernel, w, mk.device()):
+        pytest.skip("needs sm_80")
+    x = rng.normal(0, 1, (9, 128)).astype("bfloat16")
+    found = quant.matmul(x, w, kernel=kernel).astype(float)
+    np.testing.assert_allclose(found, x.astype(float) @ unpacked(w), atol=0.4 * size)
+
+
+def test_every_split_of_hopper_has_some_work_and_room_for_its_sums(rng):
+    h100 = Device("gpu", "an H100", 90, 132, 227 << 10)
+    splits = set()
+    for m, n, k in (2 ** rng.uniform(2, 14, (300, 3))).astype(int).tolist():
+        launch = pick.hopper(m, n, k, np.dtype("float16"), 4, 64, h100)
+        splits.add(launch.splits)
+        assert launch.shared_mem <= h100.shared_memory
+        assert launch.splits <= mk.ceil_div(k, 256)
+        assert launch.splits == 1 or launch.rows * launch.cols <= 128 * 128
+    assert splits == {1, 2, 4}
 
 
 @pytest.mark.parametrize(("kernel", "dtype", "bits"), VARIANTS)
@@ -210,9 +237,9 @@ def test_a_quantised_model(make_folder, make_llama, kind):
 @pytest.mark.parametrize(
     ("m", "n", "arch", "kernel"),
     [
-        (16, 14_336, 90, "tensor_core"),
-        (17, 14_336, 90, "hopper"),
-        (32, 1024, 90, "tensor_core"),
+        (8, 14_336, 90, "tensor_core"),
+        (9, 14_336, 90, "hopper"),
+        (1, 16_384, 90, "hopper"),
         (512, 1024, 90, "hopper"),
         (512, 1023, 90, "unpack"),
         (20_000, 1024, 90, "unpack"),

@@ -7,7 +7,7 @@ from minikernels.quant.kernels import get
 def instances() -> list[Kernel]:
     """Every kernel, and between them every type and width."""
     kernels = []
-    boxes = {"BM": 64, "BN": 128, "WEIGHT_STAGES": 4, "INPUT_STAGES": 4}
+    boxes = {"BM": 64, "BN": 128, "SPLITS": 2, "WEIGHT_STAGES": 4, "INPUT_STAGES": 4}
     for dtype, bits, arch in (("float16", 4, 75), ("bfloat16", 8, 80)):
         tiles = {
             "TILES": 2,

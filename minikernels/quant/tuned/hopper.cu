@@ -7,6 +7,9 @@
 //
 // Two producer threads keep two pipelines full, as in gemm/hopper.cu. The weights have
 // their own, since they come from further away and need not wait for the kernel before.
+//
+// Where y has fewer tiles than the GPU has SMs, a cluster of SPLITS blocks takes a
+// tile, and each block a part of k.
 #include "hopper.cuh"
 #include "pack.cuh"
 #include "pdl.cuh"
@@ -21,6 +24,10 @@ constexpr int BOX_RANGES = 32;
 constexpr int CONSUMER_WARPS = BN / 16;
 constexpr int THREADS = 32 * CONSUMER_WARPS + 128;
 constexpr int SUMS = BM / 2;
+// A bfloat16 cannot hold a scale times 2^133. So the weights are made this many times
+// too small, which leaves room for scales below 2^35, and the sums are multiplied at
+// the end.
+constexpr float SUM_FACTOR = IS_HALF ? 1 : 0x1p40f;
 
 struct alignas(1024) Weights {
   unsigned codes[BN][BK / PER_WORD];
@@ -67,17 +74,32 @@ struct Shared {
   Pipeline<Inputs, INPUT_STAGES> inputs;
 };
 
+// A block's part of the work: its columns, and `tiles` of BK inputs from `first` on.
+struct Part {
+  int rank = blockIdx.x % SPLITS;
+  int col = blockIdx.x / SPLITS * BN;
+  unsigned first;
+  int tiles;
+
+  __device__ Part(int k) {
+    int all_tiles = (k + BK - 1) / BK;
+    int first_tile = all_tiles * rank / SPLITS;
+    first = first_tile * BK;
+    tiles = all_tiles * (rank + 1) / SPLITS - first_tile;
+  }
+};
+
 // The maps describe the codes and the ranges as matrices of 16-bit elements.
 __device__ inline void produce_weights(Shared& shared, const TensorMap& packed,
-                                       const TensorMap& ranges, int tiles) {
+                                       const TensorMap& ranges, Part part) {
   constexpr int BYTES = sizeof(Weights::codes) + GROUPS * BN * sizeof(Range);
-  int block_col = blockIdx.x * BN;
-  for (int index = 0; index < tiles; index++) {
+  for (int index = 0; index < part.tiles; index++) {
+    unsigned input = part.first + index * BK;
     shared.weights.fill(index, BYTES, [&](Weights& tile, MBarrier& landed) {
-      tma_load(tile.codes, packed, block_col, index * BK * BITS / 16, landed);
+      tma_load(tile.codes, packed, part.col, input * BITS / 16, landed);
       for (int box = 0; box < BN / BOX_RANGES; box++) {
-        int col = block_col + box * BOX_RANGES;
-        tma_load(tile.ranges[box], ranges, index * BK / GROUP_SIZE, 2 * col, landed);
+        int col = part.col + box * BOX_RANGES;
+        tma_load(tile.ranges[box], ranges, input / GROUP_SIZE, 2 * col, landed);
       }
     });
   }
@@ -86,11 +108,11 @@ __device__ inline void produce_weights(Shared& shared, const TensorMap& packed,
 // The TMA is slow to fill in zeros, so a box of x has at most its m rows. Whatever lies
 // below them is multiplied too, into sums that nobody reads.
 __device__ inline void produce_inputs(Shared& shared, const TensorMap& x, int m,
-                                      int tiles) {
+                                      Part part) {
   int bytes = min(m, BM) * sizeof(Inputs::x[0]);
-  for (int step = 0; step < tiles * BK / STEP; step++) {
+  for (int step = 0; step < part.tiles * BK / STEP; step++) {
     shared.inputs.fill(step, bytes, [&](Inputs& tile, MBarrier& landed) {
-      tma_load(tile.x, x, blockIdx.y * BM, step * STEP, landed);
+      tma_load(tile.x, x, blockIdx.y * BM, part.first + step * STEP, landed);
     });
   }
 }
@@ -107,19 +129,27 @@ __device__ inline int my_col() {
 }
 
 // The two weights of one `pair` of neighbours, among the eight codes at `words`.
+//
+// Each code goes into one half of a word, by moving whole bytes. With four bits both
+// halves get the same byte, so the second code is 16 times too large.
 __device__ inline unsigned weight_pair(const unsigned* words, int pair, Range range) {
-  using Pair = std::conditional_t<IS_HALF, half2, nv_bfloat162>;
-  unsigned raised;
-  if constexpr (BITS == 4) {
-    // The product holds the byte twice, the second time with its high code at bit 16.
-    raised = nibbles(__byte_perm(words[0], 0, 0x4440 + pair) * 0x1001);
+  constexpr float SECOND = BITS == 4 ? 16 : 1;
+  constexpr unsigned CODES = BITS == 4 ? 0x00f0000f : 0x00ff00ff;
+  unsigned bytes = BITS == 4 ? __byte_perm(words[0], 0, 0x0101 * pair)
+                             : __byte_perm(words[0], words[1], 0x0100 + 0x0202 * pair);
+  unsigned bits = and_or(bytes, CODES, IS_HALF ? 0x64006400 : 0);
+  Pair codes = *(Pair*)&bits;
+  Pair scale{range.scale, range.scale};
+  Pair offset{range.offset, range.offset};
+  if constexpr (IS_HALF) {
+    codes = __hfma2(codes, pair_from(1, 1 / SECOND), pair_from(-BASE, -BASE / SECOND));
   } else {
-    raised = bytes(__byte_perm(words[0], words[1], 0x10 + 0x22 * pair), 0);
+    // The codes stay subnormal, and the range makes up for that once for each group.
+    constexpr float FACTOR = 0x1p93f;  // 2^133 / SUM_FACTOR
+    scale = __hmul2(scale, pair_from(FACTOR, FACTOR / SECOND));
+    offset = __hmul2(offset, pair_from(1 / SUM_FACTOR, 1 / SUM_FACTOR));
   }
-  Pair codes = *(Pair*)&raised;
-  if constexpr (BITS == 4) codes = __hsub2(codes, Pair{T(BASE), T(BASE)});
-  Pair weights =
-      __hfma2(codes, Pair{range.scale, range.scale}, Pair{range.offset, range.offset});
+  Pair weights = __hfma2(codes, scale, offset);
   return *(unsigned*)&weights;
 }
 
@@ -143,54 +173,95 @@ __device__ inline void unpack(const Weights& tile, int first, int group, uint4* 
 }
 
 // Past the end of k the TMA gives zeros, so the last tile is like any other.
-__device__ inline void consume(Shared& shared, int tiles, float (&sum)[SUMS]) {
-  for (int index = 0; index < tiles; index++) {
-    const Weights& weights = shared.weights.wait_for(index);
+__device__ inline void consume_tile(Shared& shared, Part part, unsigned index,
+                                    float (&sum)[SUMS]) {
+  unsigned into_group = (part.first + index * BK) % GROUP_SIZE;
+  const Weights& weights = shared.weights.wait_for(index);
+  auto all_inputs = descriptor(shared.inputs.tiles, 0);
 #pragma unroll
-    for (int first = 0; first < BK; first += STEP) {
-      uint4 a[STEP / 16];
+  for (int first = 0; first < BK; first += STEP) {
+    uint4 a[STEP / 16];
 #pragma unroll
-      for (int i = 0; i < STEP; i += 32) {
-        int group = (unsigned(index) * BK % GROUP_SIZE + first + i) / GROUP_SIZE;
-        unpack(weights, first + i, group, &a[i / 16]);
-      }
-
-      int step = index * (BK / STEP) + first / STEP;
-      const Inputs& inputs = shared.inputs.wait_for(step);
-      wgmma_fence();
-#pragma unroll
-      for (int i = 0; i < STEP; i += 16) {
-        // A descriptor's low bits are the address, in units of 16 bytes.
-        auto b = descriptor(inputs.x, 0) + i / 8;
-        wgmma_by_rows<T>(sum, a[i / 16], b, /*accumulate=*/step > 0 || i > 0);
-      }
-      wgmma_commit();
-      wgmma_wait<1>();  // The step before is done, and this one is under way.
-      if (step > 0) shared.inputs.release(step - 1);
+    for (int i = 0; i < STEP; i += 32) {
+      unpack(weights, first + i, (into_group + first + i) / GROUP_SIZE, &a[i / 16]);
     }
-    shared.weights.release(index);
+
+    unsigned step = index * (BK / STEP) + first / STEP;
+    shared.inputs.wait_for(step);
+    wgmma_fence();
+#pragma unroll
+    for (int i = 0; i < STEP; i += 16) {
+      // A descriptor's low bits are the address, in units of 16 bytes.
+      auto b = all_inputs + (step % INPUT_STAGES * sizeof(Inputs) + i * sizeof(T)) / 16;
+      wgmma_by_rows<T>(sum, a[i / 16], b, /*accumulate=*/step > 0 || i > 0);
+    }
+    wgmma_commit();
+    wgmma_wait<1>();  // The step before is done, and this one is under way.
+    if (step > 0) shared.inputs.release(step - 1);
+  }
+  shared.weights.release(index);
+}
+
+// Every instruction counts. Unrolled, the stages' addresses are constants.
+__device__ inline void consume(Shared& shared, Part part, float (&sum)[SUMS]) {
+  constexpr int UNROLL = 4;
+  for (unsigned round = 0; round * UNROLL < part.tiles; round++) {
+#pragma unroll
+    for (unsigned i = 0; i < UNROLL; i++) {
+      unsigned index = round * UNROLL + i;
+      if (i > 0 && index >= part.tiles) break;
+      consume_tile(shared, part, index, sum);
+    }
   }
   wgmma_wait<0>();
   fence_registers(sum);
 }
 
+// The cluster's first block adds the others' sums to its own, always in one order. The
+// sums take the place of a block's weights, once all its consumers are done with those.
+__device__ inline void add_up(Shared& shared, Part part, float (&sum)[SUMS]) {
+  constexpr int CONSUMERS = 32 * CONSUMER_WARPS;
+  static_assert(SPLITS == 1 || CONSUMERS * sizeof(sum) <= sizeof(shared.weights.tiles));
+  float* mine = (float*)shared.weights.tiles + 4 * threadIdx.x;
+  cluster_sync_memory();
+#pragma unroll
+  for (int i = 0; i < SUMS && part.rank > 0; i += 4) {
+    store_pack(&mine[i * CONSUMERS],
+               Pack<float, 4>{sum[i], sum[i + 1], sum[i + 2], sum[i + 3]});
+  }
+  cluster_sync_memory();
+#pragma unroll
+  for (int rank = 1; rank < SPLITS && part.rank == 0; rank++) {
+#pragma unroll
+    for (int i = 0; i < SUMS; i += 4) {
+      Pack<float, 4> theirs = load_pack<4>(in_block(rank, mine) + i * CONSUMERS);
+      for (int j = 0; j < 4; j++) {
+        sum[i + j] += theirs.at[j];
+      }
+    }
+  }
+  cluster_sync();  // A block's sums must outlive their reader.
+}
+
 // Of every 8 rows of y, a lane has two neighbours.
 __device__ inline void write_out(const float (&sum)[SUMS], const T* bias, T* y, int m,
-                                 int n) {
-  int col = blockIdx.x * BN + my_col();
-  if (col >= n) return;
+                                 int n, Part part) {
+  int col = part.col + my_col();
+  if (col >= n || part.rank > 0) return;
   float left = bias ? float(bias[col]) : 0.0f;
   float right = bias ? float(bias[col + 1]) : 0.0f;
 #pragma unroll
   for (int i = 0; i < SUMS / 2; i++) {
     int row = blockIdx.y * BM + i / 2 * 8 + threadIdx.x % 4 * 2 + i % 2;
     int at = i / 2 * 4 + i % 2;
-    unsigned pair = pair_of<T>(sum[at] + left, sum[at + 2] + right);
+    unsigned pair =
+        pair_of<T>(SUM_FACTOR * sum[at] + left, SUM_FACTOR * sum[at + 2] + right);
     if (row < m) *(unsigned*)&y[size_t(row) * n + col] = pair;
   }
 }
 
-__global__ void __launch_bounds__(THREADS, 1)
+// k has a tile for each split.
+__global__ void __launch_bounds__(THREADS, 1) __cluster_dims__(SPLITS)
     hopper(const __grid_constant__ TensorMap x,
            const __grid_constant__ TensorMap packed,
            const __grid_constant__ TensorMap ranges, const T* bias, T* y, int m, int n,
@@ -199,7 +270,7 @@ __global__ void __launch_bounds__(THREADS, 1)
   Shared& shared = memory[0];
   // The shuffle shows the compiler that all lanes agree.
   int warp = __shfl_sync(0xffffffff, threadIdx.x / 32, 0);
-  int tiles = (k + BK - 1) / BK;
+  Part part(k);
 
   shared.weights.init();
   shared.inputs.init();
@@ -212,17 +283,18 @@ __global__ void __launch_bounds__(THREADS, 1)
   if (warp >= CONSUMER_WARPS) {
     if constexpr (IS_TIGHT) lower_registers_to<40>();
     if (threadIdx.x == 32 * CONSUMER_WARPS) {
-      produce_weights(shared, packed, ranges, tiles);
+      produce_weights(shared, packed, ranges, part);
     } else if (threadIdx.x == 32 * (CONSUMER_WARPS + 1)) {
       prefetch(x);
       pdl_wait();
-      produce_inputs(shared, x, m, tiles);
+      produce_inputs(shared, x, m, part);
     }
   } else {
     if constexpr (IS_TIGHT) raise_registers_to<232>();
     pdl_wait();
     float sum[SUMS];
-    consume(shared, tiles, sum);
-    write_out(sum, bias, y, m, n);
+    consume(shared, part, sum);
+    if constexpr (SPLITS > 1) add_up(shared, part, sum);
+    write_out(sum, bias, y, m, n, part);
   }
 }

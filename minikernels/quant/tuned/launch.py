@@ -28,9 +28,9 @@ def multiply(
         rows = min(m, 16)
         launch = pick.tensor_core(rows, n, k, w.dtype, w.bits, group_size, call.device)
     else:
-        launch = pick.hopper(m, n, w.dtype, w.bits, group_size, call.device)
+        launch = pick.hopper(m, n, k, w.dtype, w.bits, group_size, call.device)
         matrices = _tensor_maps(launch, *matrices)
-    grid = ceil_div(n, launch.cols), ceil_div(m, launch.rows)
+    grid = ceil_div(n, launch.cols) * launch.splits, ceil_div(m, launch.rows)
     args = *matrices, bias, y, m, n, k
     launch.kernel(grid, launch.threads, args, launch.shared_mem)
 

@@ -14,6 +14,7 @@ from ..quantized import ALIGNMENT, Quantized
 # As in tensor_core.cu.
 _LOADERS = 4
 _STAGES = 3
+_MOST_TILES = 7
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class QuantLaunch:
     threads: int
     shared_mem: int = 0
     groups: int = 0  # How many groups' ranges a stage of hopper.cu holds.
+    splits: int = 1  # How many blocks divide k among them.
 
 
 def unsupported_reason(kernel: str, w: Quantized, device: Device) -> str | None:
@@ -42,6 +44,8 @@ def unsupported_reason(kernel: str, w: Quantized, device: Device) -> str | None:
         return f"needs sm_90, and this device is sm_{device.arch}"
     if kernel == "hopper" and w.shape[1] % 4:  # The TMA's rows start at 16 bytes.
         return f"needs a multiple of 4 outputs, not {w.shape[1]}"
+    if kernel == "hopper" and w.dtype != np.float16 and w.largest_scale >= 2**35:
+        return f"needs scales below 2^35, not {w.largest_scale:.1e}"
     return None
 
 
@@ -67,10 +71,10 @@ def _suits_hopper(m: int, w: Quantized, device: Device) -> bool:
     # Where x or y is larger than the weights, unpacking them into memory costs little.
     if m > min(k, n, 4096):
         return False
-    # tensor_core.cu unpacks each tile of 16 outputs again for every 16 rows. Until that
-    # is about a tile an SM, it gains more by spreading the work over all the SMs.
-    repeated_tiles = (ceil_div(m, 16) - 1) * ceil_div(n, 16)
-    return repeated_tiles > w.bits * device.multiprocessors // 8
+    # tensor_core.cu has less to do only while one mma takes all the rows. And where its
+    # widest blocks just overflow a wave, hopper.cu's still fit.
+    sms = device.multiprocessors
+    return m > 8 or 16 * _MOST_TILES * sms < n <= 128 * sms
 
 
 def _arch_for(dtype: np.dtype) -> int:
@@ -96,7 +100,7 @@ def tensor_core(
 ) -> QuantLaunch:
     """The launch of tensor_core.cu, for up to 16 rows in a block."""
     rows = 1 if m == 1 else 8 * ceil_div(m, 8)
-    tiles = min(7, ceil_div(n, 16 * device.multiprocessors))
+    tiles = min(_MOST_TILES, ceil_div(n, 16 * device.multiprocessors))
     step = math.gcd(group_size, 512 // bits)
     # A narrow block makes up for it with longer stages.
     warps = min(16, (4096 if tiles <= 2 else 2048) // (bits * step))
@@ -120,7 +124,13 @@ def tensor_core(
         BLOCKS_PER_SM=2 if rows == 1 and is_wide else 1,
     )
     shared = _shared_bytes(rows, tiles, warps, step, bits)
-    if bits == 8 and rows == 1 and tiles == 7 and not is_wide and device.arch == 90:
+    if (
+        bits == 8
+        and rows == 1
+        and tiles == _MOST_TILES
+        and not is_wide
+        and device.arch == 90
+    ):
         # Two of these would just fit on an SM, and then others would stand empty.
         shared = max(shared, device.shared_memory // 2)
     return QuantLaunch(
@@ -139,18 +149,27 @@ def _shared_bytes(rows: int, tiles: int, warps: int, step: int, bits: int) -> in
 
 @lru_cache(maxsize=1024)
 def hopper(
-    m: int, n: int, dtype: np.dtype, bits: int, group_size: int, device: Device
+    m: int, n: int, k: int, dtype: np.dtype, bits: int, group_size: int, device: Device
 ) -> QuantLaunch:
     """The launch of hopper.cu whose waves of blocks take the least time."""
-
-    def cost(tile: tuple[int, int]) -> int:
-        rows, cols = tile
-        waves = ceil_div(ceil_div(m, rows) * ceil_div(n, cols), device.multiprocessors)
-        # Unpacking takes as long as 128 more rows would, and loading x as 16 columns.
-        return waves * (rows + 128) * (cols + 16)
-
-    rows, cols = min(itertools.product((32, 64, 128, 256), (64, 128)), key=cost)
     stage_inputs = 1024 // bits
+
+    def cost(sizes: tuple[int, int, int]) -> float:
+        rows, cols, splits = sizes
+        blocks = ceil_div(m, rows) * ceil_div(n, cols) * splits
+        # Clusters of four leave some SMs unused, since a GPU's do not come in fours.
+        sms = device.multiprocessors * (0.9 if splits == 4 else 1)
+        waves = math.ceil(blocks / sms)
+        inputs = k / splits
+        if splits > 1:
+            if waves > 1 or rows > 128 or inputs < stage_inputs:
+                return math.inf
+            inputs += 128 * (1 + splits)  # Adding up takes as long as these would.
+        # Unpacking takes as long as 128 more rows would, and loading x as 16 columns.
+        return waves * inputs * (rows + 128) * (cols + 16)
+
+    choices = itertools.product((32, 64, 128, 256), (64, 128), (1, 2, 4))
+    rows, cols, splits = min(choices, key=cost)
     groups = stage_inputs // math.gcd(stage_inputs, group_size)
     # These fill over half an SM, so that no two blocks share one while others idle.
     weight_stages = 512 // cols
@@ -164,9 +183,10 @@ def hopper(
         GROUPS=groups,
         BM=rows,
         BN=cols,
+        SPLITS=splits,
         WEIGHT_STAGES=weight_stages,
         INPUT_STAGES=input_stages,
     )
     # The size of `Shared`: codes and ranges, inputs, and each pipeline's mbarriers.
     shared = weight_stages * cols * (128 + 32) + input_stages * rows * 128 + 2 * 1024
-    return QuantLaunch(kernel, rows, cols, 2 * cols + 128, shared, groups)
+    return QuantLaunch(kernel, rows, cols, 2 * cols + 128, shared, groups, splits)

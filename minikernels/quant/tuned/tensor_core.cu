@@ -94,7 +94,7 @@ __device__ inline void multiply(const Stage& stage, int rows,
       if (X_ROWS == 1 && i % 2) continue;
       Range range = ranges[i % 4 / 2];
       float& sum = sums[tile][i / 4][i % 4];
-      sum = fmaf(range.scale, products[i / 4][i % 4], sum);
+      sum = fmaf(SHRINK * float(range.scale), products[i / 4][i % 4], sum);
       sum = fmaf(range.offset, x_sums[i / 4][i % 2], sum);
     }
   }

@@ -8,28 +8,40 @@
 #include "mma.cuh"
 
 constexpr bool IS_HALF = std::is_same_v<T, half>;
-constexpr float BASE = BITS == 8 ? 0 : IS_HALF ? 1024 : 128;
+using Pair = std::conditional_t<IS_HALF, half2, nv_bfloat162>;
+constexpr float BASE = IS_HALF ? 1024 : BITS == 4 ? 128 : 0;
+
+// A byte does not fit below a bfloat16's 128. But on its own it is a subnormal number,
+// code * 2^-133, and the largest factor there is brings that to code / SHRINK.
+constexpr float SHRINK = BITS == 8 && !IS_HALF ? 64 : 1;
+
+__device__ inline Pair pair_from(float first, float second) {
+  return {T(first), T(second)};
+}
+
+// (word & mask) | base, in one instruction.
+__device__ inline unsigned and_or(unsigned word, unsigned mask, unsigned base) {
+  unsigned result;
+  asm("lop3.b32 %0, %1, %2, %3, 0xea;"
+      : "=r"(result)
+      : "r"(word), "r"(mask), "r"(base));
+  return result;
+}
 
 // The lowest code in each half of the word.
 __device__ inline unsigned nibbles(unsigned word) {
-  unsigned base = IS_HALF ? 0x64006400 : 0x43004300;
-  unsigned pair;  // (word & 0x000f000f) | base, in one instruction.
-  asm("lop3.b32 %0, %1, %2, %3, 0xea;"
-      : "=r"(pair)
-      : "r"(word), "r"(0x000f000f), "r"(base));
-  return pair;
+  return and_or(word, 0x000f000f, IS_HALF ? 0x64006400 : 0x43004300);
 }
 
-// Two neighbouring codes of 8 bits. They do not fit in a bfloat16's low bits, so the
-// same trick is done in float32.
+// Two neighbouring codes of 8 bits.
 __device__ inline unsigned bytes(unsigned word, int first) {
-  auto code = [=](int i) {
-    return __uint_as_float(__byte_perm(word, 0x4B000000, 0x7440 + i)) - 0x1p23f;
-  };
-  return pair_of<T>(code(first), code(first + 1));
+  unsigned pair = __byte_perm(word, IS_HALF ? 0x64 : 0, 0x4140 + 0x0101 * first);
+  if (IS_HALF) return pair;
+  Pair codes = __hmul2(*(Pair*)&pair, pair_from(0x1p127f, 0x1p127f));
+  return *(unsigned*)&codes;
 }
 
-// BASE + code, for eight codes.
+// BASE + code / SHRINK, for eight codes.
 __device__ inline uint4 raised_codes(const unsigned* words) {
   unsigned pairs[4];
   for (int i = 0; i < 4; i++) {
