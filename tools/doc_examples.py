@@ -216,8 +216,9 @@ def run_command(command: str, folder: Path, exercise_file: str) -> str:
 def _write_program(folder: Path, words: list[str]) -> None:
     """The files and the folders of headers that a `minikernels run` names."""
     sources = [word for word in words if word.endswith(".cu")]
+    main = 'int main() { puts("It ran."); }'
     for name in sources:
-        (folder / name).write_text("int main() {}" if name == sources[0] else "")
+        (folder / name).write_text(main if name == sources[0] else "")
     for word in words:
         if word.startswith("-I"):
             (folder / word.removeprefix("-I")).mkdir(exist_ok=True)

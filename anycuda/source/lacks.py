@@ -22,7 +22,8 @@ LIBRARIES = (
     Library("memcpy_async", r"cooperative_groups/memcpy_async\.h", r"\bmemcpy_async"),
     Library("mbarrier", r"cuda_awbarrier\w*\.h", r"\b__mbarrier|\bawbarrier"),
 )
-# CUDA's names that the CPU device does not have.
+# CUDA's names that the CPU device does not have. Left out are those such as y1 and
+# norm, which are more often a variable that was never declared.
 _NAMES = r"""
     curand\w* cudaTextureObject_t cudaSurfaceObject_t tex[123]D\w* surf[123]D\w*
     CUtensorMap\w* cudaGridDependencySynchronize cudaTriggerProgrammaticLaunchCompletion
@@ -31,7 +32,7 @@ _NAMES = r"""
     __f(add|sub|mul|div|maf|rcp|sqrt)_r[zud] __fmaf_ieee_r. __fma_r.
     __d(add|sub|mul|div)_r. __d(rcp|sqrt)_r. __double2\w+ __u?(int|ll)2(float|double)_r.
     __hiloint2double __hcmadd __vi(add|b)?(max|min)\w+ erfc?invf? erfcxf? normcdfinvf?
-    r?norm([34]d)?f? [jy][01n]f? cyl_bessel_\w+ i?logbf? nextafterf? rcbrtf? remquof?
+    r?norm[34]df? r?normf [jy][01n]f cyl_bessel_\w+ i?logbf? nextafterf? rcbrtf? remquof?
     rhypotf? scalbl?nf? u?llm(ax|in)
 """
 _GROUPS = r"""

@@ -18,6 +18,7 @@ SAID = {
     "wrong_assert.cu": (5, "assert"),
     "wrong_copies.cu": (11, "400 bytes"),
     "wrong_direction.cu": (9, "source is host memory"),
+    "wrong_events.cu": (15, "event"),
     "wrong_free.cu": (14, "line 13"),
     "wrong_host_read.cu": (14, "cudaMemcpy"),
     "wrong_launch.cu": (13, "2048"),

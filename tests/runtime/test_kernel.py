@@ -195,7 +195,8 @@ class TestFailuresOnTheCpu:
                 r"line 3: assert\(threadIdx.x != 37\) failed in thread 37 of block",
             ),
             ("if (threadIdx.x % 2) __syncwarp(); else __syncthreads();", "stuck"),
-            ('asm volatile("trap;");', "line 3: inline PTX"),
+            ('asm volatile("trap;");', "line 3: __trap"),
+            ('asm volatile("brkpt;");', "line 3: inline PTX"),
             ("never_defined();", "line 3: .*never_defined.* never defined"),
         ],
     )

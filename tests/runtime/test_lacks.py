@@ -52,8 +52,9 @@ def test_each_is_refused_for_its_own_reason(name):
 
 
 @pytest.mark.slow
-def test_a_mistake_anywhere_in_a_source_is_still_an_error():
-    source = "__device__ void f() { __syncthread(); }\n__global__ void k() {}"
+@pytest.mark.parametrize("mistake", ["__syncthread();", "y1 = 0;"])
+def test_a_mistake_anywhere_in_a_source_is_still_an_error(mistake):
+    source = f"__device__ void f() {{ {mistake} }}\n__global__ void k() {{}}"
     with pytest.raises(mk.KernelError, match="does not compile") as raised:
         mk.Kernel(source, "k").compile()
     assert raised.value.line == 1

@@ -107,13 +107,14 @@ def multiplied(run, form, a, b, c, arch):
     return d
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("m", "k", "a_type", "b_type", "saturates"),
     [
         (16, 32, "s8", "u8", True),
-        pytest.param(16, 32, "s8", "s8", False, marks=pytest.mark.slow),
-        pytest.param(16, 16, "u8", "s8", False, marks=pytest.mark.slow),
-        pytest.param(8, 16, "u8", "u8", True, marks=pytest.mark.slow),
+        (16, 32, "s8", "s8", False),
+        (16, 16, "u8", "s8", False),
+        (8, 16, "u8", "u8", True),
     ],
 )
 def test_mma_of_bytes_is_exact(run, rng, m, k, a_type, b_type, saturates):

@@ -105,6 +105,7 @@ def rows_of(expressions, first_lines):
     return "\n".join([first_lines, *lines, "}"])
 
 
+@pytest.mark.slow
 def test_packed_integers(run, rng):
     edges = np.array([0, 0x7F, 0x80, 0xFF], np.uint8)
     a, b = rng.integers(256, size=(2, 1024), dtype=np.uint8)
