@@ -32,8 +32,8 @@ _NAMES = r"""
     __f(add|sub|mul|div|maf|rcp|sqrt)_r[zud] __fmaf_ieee_r. __fma_r.
     __d(add|sub|mul|div)_r. __d(rcp|sqrt)_r. __double2\w+ __u?(int|ll)2(float|double)_r.
     __hiloint2double __hcmadd __vi(add|b)?(max|min)\w+ erfc?invf? erfcxf? normcdfinvf?
-    r?norm[34]df? r?normf [jy][01n]f cyl_bessel_\w+ i?logbf? nextafterf? rcbrtf? remquof?
-    rhypotf? scalbl?nf? u?llm(ax|in)
+    r?norm[34]df? r?normf [jy][01n]f cyl_bessel_\w+ i?logbf? nextafterf? rcbrtf?
+    remquof? rhypotf? scalbl?nf? u?llm(ax|in)
 """
 _GROUPS = r"""
     coalesced_\w+ \w*cluster\w* memcpy_async wait(_prior)? (labeled|binary)_partition
