@@ -285,7 +285,7 @@ HGEMM = KernelProject(
     solution=_SOLUTION,
     tuned_solution=_TUNED,
     hints=[
-        "The result is `mk.empty((m, n), np.float16)`. To a kernel, that is `half`.",
+        "To a kernel, an array of float16 is a pointer to `half`.",
         "Start with a thread for each output. Convert each `half` to `float` before"
         " you multiply, and round once, at the end.",
         "A fragment is loaded and stored whole, and must be aligned. So it cannot come"
@@ -310,9 +310,10 @@ HGEMM = KernelProject(
         "Most instructions now move one `half`. If `k` and `n` are multiples of 8, move"
         " eight at once. Let the launcher pick a slower path for the other shapes.",
         "Those copies can be `cp.async`, in a pipeline of three stages, as in rung 8."
-        " Stages of over 48 KiB need `extern __shared__`.",
+        " Include `cuda_pipeline.h`. Stages of over 48 KiB need `extern __shared__`.",
         "For many rows, use tiles of 128 × 128, and warp tiles of 64 × 64. Write the"
-        " results 16 bytes at a time too.",
+        " results 16 bytes at a time too: round eight sums into an array of `half` that"
+        " is `__align__(16)`, and move that as a `float4`.",
         "For few rows those are too few blocks. Use tiles of 16 × 16 there, with long"
         " rounds, such as 256 steps. `mk.Kernel(source, name, defines)` takes macros.",
         "One warp is too slow for such a tile. Let eight take 16 steps each in turn,"
@@ -348,6 +349,6 @@ HGEMM = KernelProject(
     budget_sizes={"m": 512, "n": 3072, "k": 32},
     budget={"global_load_sectors": 250_000},
     needs_tensor_cores=True,
-    timed_sizes=({"m": 512, "n": 3072, "k": 576},),
+    timed_sizes=({"m": 1024, "n": 3072, "k": 576},),
     tuned_sizes=({"m": 8, "n": 576, "k": 1536}, {"m": 2048, "n": 2048, "k": 512}),
 )

@@ -210,13 +210,14 @@ INT4_GEMV = KernelProject(
         "Input `i` of output `col` is code `i % 8` of `packed[col, i // 8]`. Its scale"
         " and offset are `ranges[i // 64, col]`.",
         "`x` and `ranges` are `half`. Convert to `float` before you multiply, and round"
-        " once, at the end.",
+        " once, at the end, into an `mk.empty((tokens, outputs), np.float16)`.",
     ],
     traffic_hints=[
         "Load a word once for its eight codes, and a scale and an offset once for a"
         " word.",
         "If a lane takes a word, its eight inputs are 16 bytes. Load them with one"
-        " instruction, as `load_pack<8>` does, or each load takes 16 sectors.",
+        " instruction, as `load_pack<8>` of `pack.cuh` does, or each load takes 16"
+        " sectors.",
     ],
     speed_hints=[
         "A thread for each output is too few threads, each with a long loop. Give an"
