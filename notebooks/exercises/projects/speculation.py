@@ -154,7 +154,11 @@ def _cases(rng: np.random.Generator) -> Iterator[Case]:
             p, q = _distributions(rng, kind, 12, vocab)
             yield draft_case(rng, p, q, [3, 0, 1, 0, 0, 2], uniform, words)
     q = np.array([[0.5, 0.5, 0]] * 2)
-    words = "Here p is q but for rounding, so there is no residual. Keep the draft."
+    words = (
+        "Here p is a little less than q, by rounding, and the uniforms are just below"
+        " 1. So the draft is rejected, but there is no residual. Keep the draft after"
+        " all, and go on to the next row."
+    )
     yield draft_case(rng, q * (1 - 2**-22), q, [1], _ALMOST_ONE, words)
 
 
