@@ -293,11 +293,10 @@ def quant() -> list[str]:
 
 def serving() -> list[str]:
     result = bench.recorded("serving")
-    *firsts, queue = result.rows
+    firsts = _named(result, "GPT-2")
+    queue, streamed = _named(result, "256 requests")
     times = {"`Scheduler.run`": queue.ours.call_ms}
     times |= {name: timing.call_ms for name, timing in queue.peers.items()}
-    if "transformers_ms" in queue.details:
-        times["transformers' continuous batching"] = queue.details["transformers_ms"]
     rates = [
         [
             name,
@@ -306,7 +305,10 @@ def serving() -> list[str]:
         ]
         for name, ms in times.items()
     ]
-    busy = f"The GPU is busy for {queue.details['device_share']:.0%} of our run."
+    busy = (
+        f"The GPU is busy for {queue.details['device_share']:.0%} of our run. Streaming"
+        f" through `step` and `take_text` has {streamed.ratio:.0%} of `run`'s speed."
+    )
     peer = "transformers' forward pass"
     waits = [
         [row.name, _call_us(row.ours), _call_us(row.peers.get(peer)), _speed(row, peer)]
@@ -318,6 +320,30 @@ def serving() -> list[str]:
         busy,
         _table(["A warm call of `stream`", "µs", f"{peer}, µs", "Our speed"], waits),
     ]
+
+
+def beside_vllm() -> list[str]:
+    result = bench.recorded("serving")
+    model = "Llama-3.1-8B"
+
+    def times(work: str) -> list[float]:
+        row = result[f"{model}, {work}"]
+        return [row.ours.call_ms, row.peers["vLLM"].call_ms]
+
+    figures = {"256 requests": times("256 requests")}
+    for batch in 1, 8, 64:
+        short = times(f"8 tokens at batch {batch}")
+        long = times(f"136 tokens at batch {batch}")
+        steps = [(end - start) / 128 for start, end in zip(short, long, strict=True)]
+        figures[f"a step at batch {batch}"] = steps
+    for length in 128, 2048, 16_000:
+        work = f"the first token after {length:,}"
+        figures[work] = times(work)
+    rows = [
+        [work, f"{ours:,.2f}", f"{theirs:,.2f}", f"{theirs / ours:.0%}"]
+        for work, (ours, theirs) in figures.items()
+    ]
+    return [_table([model, "Ours, ms", "vLLM, ms", "Our speed"], rows)]
 
 
 def sweep() -> list[str]:
@@ -348,6 +374,7 @@ BLOCKS: dict[str, Callable[[], list[str]]] = {
         llama,
         quant,
         serving,
+        beside_vllm,
         sweep,
         reading,
     )

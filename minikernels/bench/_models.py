@@ -21,6 +21,8 @@ from ..runtime import Array, Call, Kernel, asarray, asnumpy, ceil_div, device, e
 from ..sampling import Sampler, SamplingParams
 from ._cases import Work
 
+Queue = list[tuple[list[int], int]]  # Each prompt, and the length of its answer.
+
 
 def _llama(
     layers: int, width: int, heads: int, kv_heads: int, inner: int, vocab_size: int
@@ -93,6 +95,13 @@ def copy_of(weight: Array | Quantized) -> Array | Quantized:
         return replace(weight, packed=packed, ranges=copy_of(weight.ranges))
     with Call(weight=weight) as call:
         return call.result(call.copy(weight))
+
+
+def check_greedy(model: LanguageModel, prompt: list[int], new: list[int]) -> None:
+    """Raises unless each new token is the model's best, to within rounding."""
+    logits = model.logits([*prompt, *new[:-1]])[len(prompt) - 1 :]
+    drawn = logits[np.arange(len(new)), new]
+    assert (drawn > logits.max(axis=1) - 0.25).all(), "those are not greedy tokens"
 
 
 def reading(size: int) -> Work:

@@ -1,10 +1,9 @@
-"""A queue of requests on Llama-3.2-1B's shape, and the time to a first token.
+"""The time to a first token, a queue of requests, and a large model beside vLLM.
 
-Both are timed by the clock, once the graphs have been captured.
+All are timed by the clock, once the graphs have been captured.
 """
 
 import importlib
-import sys
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -17,30 +16,38 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from ..lm import LanguageModel, Request, Scheduler
 from ..runtime import Graph, synchronize
 from ..sampling import SamplingParams
+from . import _vllm
 from ._cases import Case, Work
-from ._models import SHAPES, narrow_type, random_model
-from ._peers import has_transformers, pytorch
-from ._peers import versions_with_transformers as versions
-
-__all__ = ["cases", "versions"]
+from ._models import Queue, check_greedy, narrow_type, random_model
+from ._peers import has_transformers, pytorch, versions_with_transformers
 
 _REQUESTS = 256
 _BATCH = 64
 _GREEDY = SamplingParams(temperature=0)
-Queue = list[tuple[list[int], int]]  # Each prompt, and the length of its answer.
+
+
+def versions() -> dict[str, str]:
+    return versions_with_transformers() | _vllm.versions()
 
 
 def cases() -> Iterator[Case]:
-    small = random_model("GPT-2", "float16")
+    small = _with_words(random_model("GPT-2", "float16"))
     for length in (16, 1000):
         yield _first_token(small, length)
-    yield _queue(random_model("Llama-3.2-1B", narrow_type()))
+    yield from _queue(_with_words(random_model("Llama-3.2-1B", narrow_type())))
+    yield from _vllm.cases()
+
+
+def _with_words(model: LanguageModel) -> LanguageModel:
+    """Gives a model a tokenizer whose words are the tokens' numbers."""
+    words = {str(i): i for i in range(model.shape.vocab_size)}
+    tokenizer = Tokenizer(models.WordLevel(words))
+    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    model.text.tokenizer = tokenizer
+    return model
 
 
 def _first_token(model: LanguageModel, length: int) -> Case:
-    tokenizer = Tokenizer(models.WordLevel({str(i): i for i in range(50_257)}))
-    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
-    model.text.tokenizer = tokenizer
     prompt = " ".join(map(str, range(length)))
 
     def ours() -> int:
@@ -61,7 +68,7 @@ def _first_token(model: LanguageModel, length: int) -> Case:
     return Case(name, ours, peers, check, clock_calls=20)
 
 
-def _queue(model: LanguageModel) -> Case:
+def _queue(model: LanguageModel) -> Iterator[Case]:
     rng = np.random.default_rng(0)
     lengths = np.exp(rng.uniform(np.log(16), np.log(1024), (_REQUESTS, 2))).astype(int)
     queue = [
@@ -84,10 +91,17 @@ def _queue(model: LanguageModel) -> Case:
     def check() -> None:
         requests = serve(queue)
         assert [each.generated for each in requests] == lengths[:, 1].tolist()
-        last = requests[-1]
-        logits = model.logits(last.tokens[:-1])[last.prompt_length - 1 :]
-        drawn = logits[np.arange(last.generated), last.token_ids]
-        assert (drawn > logits.max(axis=1) - 0.25).all(), "those are not greedy tokens"
+        check_greedy(model, queue[-1][0], requests[-1].token_ids)
+
+    def stream() -> dict[Request, str]:
+        texts = {scheduler.add(prompt, _GREEDY, count): "" for prompt, count in queue}
+        while not scheduler.is_idle:
+            for request in scheduler.step():
+                texts[request] += request.take_text()
+        return texts
+
+    def check_stream() -> None:
+        assert all(text == request.text for request, text in stream().items())
 
     peers: dict[str, Work] = {
         "fixed batches": lambda: in_batches(keep_rows=True),
@@ -100,13 +114,10 @@ def _queue(model: LanguageModel) -> Case:
     details["note"] = (
         f"It writes {tokens:,} tokens. The GPU is busy for {busy:.0%} of the time."
     )
-    if has_transformers():
-        print("serving: transformers' continuous batching", file=sys.stderr, flush=True)
-        details["transformers_ms"] = round(_transformers_ms(queue))
     name = f"{_REQUESTS} requests, {_BATCH} at a time"
-    return Case(
-        name, lambda: serve(queue), peers, check, details=details, clock_calls=1
-    )
+    yield Case(name, lambda: serve(queue), peers, check, details=details, clock_calls=1)
+    peers = {"run": lambda: serve(queue)}
+    yield Case(f"{name}, streamed", stream, peers, check_stream, clock_calls=1)
 
 
 def _device_share(work: Callable[[], object]) -> float:
@@ -126,41 +137,3 @@ def _device_share(work: Callable[[], object]) -> float:
         synchronize()
         clock_ms = 1e3 * (time.perf_counter() - began)
     return sum(cupy.cuda.get_elapsed_time(*pair) for pair in pairs) / clock_ms
-
-
-def _transformers_ms(queue: Queue) -> float:
-    """It is slow, so it runs only once, after a few requests to warm it up."""
-    hf = importlib.import_module("transformers")
-    torch = pytorch()
-    shape = SHAPES["Llama-3.2-1B"]
-    config = hf.LlamaConfig(
-        vocab_size=shape.vocab_size,
-        hidden_size=shape.width,
-        intermediate_size=shape.inner,
-        num_hidden_layers=shape.layers,
-        num_attention_heads=shape.heads,
-        num_key_value_heads=shape.kv_heads,
-    )
-    with torch.device("cuda"):
-        model = hf.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
-    greedy = hf.GenerationConfig(do_sample=False, eos_token_id=-1, max_new_tokens=1024)
-    limits = hf.ContinuousBatchingConfig(
-        max_requests_per_batch=_BATCH, max_memory_percent=0.2
-    )
-    with model.continuous_batching_context_manager(
-        greedy, continuous_batching_config=limits
-    ) as manager:
-
-        def serve(part: Queue) -> float:
-            start = time.perf_counter()
-            for prompt, count in part:
-                manager.add_request(prompt, max_new_tokens=count)
-            results = [manager.get_result(timeout=60) for _ in part]
-            written = sum(len(result.generated_tokens) for result in results)
-            assert written >= sum(count for _, count in part), (
-                "transformers stopped early"
-            )
-            return 1e3 * (time.perf_counter() - start)
-
-        serve([(prompt[::-1], 8) for prompt, _ in queue[:_BATCH]])
-        return serve(queue)

@@ -22,7 +22,7 @@ from ..runtime import Call, asarray, asnumpy, device
 from ..sampling import SamplingParams
 from ._cases import Case, Work, cold_copies, random_normal
 from ._cliffs import with_notes as review
-from ._models import DecodeStep, narrow_type, random_model
+from ._models import DecodeStep, check_greedy, narrow_type, random_model
 
 __all__ = ["cases", "review"]
 
@@ -98,10 +98,9 @@ def _prompts(model: LanguageModel, series: str) -> Iterator[Case]:
         def check() -> None:
             token = first_token()
             if length <= 512:  # `logits` has a row for every token.
-                logits = model.logits(prompt)[-1]
-                assert logits[token] > logits.max() - 0.25, "that is not the best token"
+                check_greedy(model, prompt.tolist(), [token])
 
-        calls = 9 if length <= 1024 else 1
+        calls = max(1, min(51, 16_384 // length))  # The host's time varies.
         return replace(_case(series, length, first_token, check), clock_calls=calls)
 
     length = 16

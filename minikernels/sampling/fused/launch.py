@@ -38,7 +38,9 @@ def packed_settings(columns: Columns) -> np.ndarray:
     """A `struct Settings` for each row, as 64-bit words."""
     temperature = columns["temperature"]
     # What `factor_for` in temperature.cu gives.
-    factor = np.where(np.isin(temperature, (0, 1)), 1, 1 / (temperature + 1e-6))
+    factor = np.where(
+        (temperature == 0) | (temperature == 1), 1, 1 / (temperature + 1e-6)
+    )
     columns = columns | {"factor": factor.astype(np.float32)}
     layout = np.dtype([(name, columns[name].dtype) for name in _SETTINGS], align=True)
     records = np.zeros(len(temperature), layout)
