@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
+from .stop import StopMatcher
+
 Decode = Callable[[list[int]], str]
 
 _UNFINISHED = "\ufffd"  # What the first bytes of a character decode to.
@@ -65,6 +67,25 @@ class Detokenizer:
         if text.startswith(self._context_text):
             return text[len(self._context_text) :]
         return self._decode(ids)  # Their first bytes have joined the context's last.
+
+
+class StoppingDetokenizer(Detokenizer):
+    """Gives the text up to the first stop string."""
+
+    def __init__(
+        self, decode: Decode, prompt: Sequence[int], stops: Sequence[str]
+    ) -> None:
+        super().__init__(decode, prompt)
+        self.matcher = StopMatcher(stops)
+
+    def add(self, ids: list[int]) -> str:
+        return self.matcher.add(super().add(ids))
+
+    def finish(self) -> str:
+        return self.matcher.add(super().finish()) + self.matcher.finish()
+
+    def whole_text(self, ids: list[int]) -> str:
+        return self.add(ids) + self.finish()
 
 
 def _last_characters(decode: Decode, prompt: Sequence[int]) -> list[int]:

@@ -1,17 +1,21 @@
 """`generate`, `stream` and `chat` add requests to a `Scheduler`, and step it."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import TypedDict
 
 import numpy as np
 
 from ..runtime import Array, Call, asnumpy, ceil_div, empty_beside
 from ..sampling import SamplingParams
+from .grammar import Schema
 from .models import Network
 from .progress import progress
 from .request import Request, draws_for
 from .runner import PAGE_SIZE, Runner
 from .scheduler import GPU_PREFILL_TOKENS, Model, Scheduler
+from .stop import Stop
 
 # Is given the logits, the history and the count of new tokens, a row for each sequence.
 # It changes the logits in place.
@@ -19,12 +23,21 @@ Processor = Callable[[Array, Array, Array], object]
 Params = SamplingParams | Sequence[SamplingParams] | None
 
 
+class Options(TypedDict, total=False):
+    """The keyword arguments of `Scheduler.add`."""
+
+    stop: Stop
+    logprobs: int | None
+    json_schema: Schema | None
+    regex: str | None
+
+
 @dataclass(frozen=True)
 class Token:
     """One token of a stream.
 
-    `probability` is the softmax of the logits, before temperature, penalties and
-    filters.
+    `probability` is the softmax of the logits, before any bias, grammar,
+    temperature, penalty or filter.
 
     A token can end in the middle of a character. Its `text` then comes with the token
     that completes it.
@@ -42,6 +55,7 @@ def start(
     params: Params,
     limit: int,
     processor: Processor | None,
+    options: Options,
 ) -> tuple[Scheduler, list[Request]]:
     """A scheduler with room for all these prompts at once, and their requests."""
     pages = sum(ceil_div(len(prompt) + limit, PAGE_SIZE) for prompt in prompts)
@@ -56,7 +70,9 @@ def start(
     if params is None:
         params = model.text.defaults.params
     pairs = zip(prompts, _params_for(params, len(prompts)), strict=True)
-    requests = [scheduler.add(prompt, settings, limit) for prompt, settings in pairs]
+    requests = [
+        scheduler.add(prompt, settings, limit, **options) for prompt, settings in pairs
+    ]
     if processor:
         scheduler.batcher.is_fixed_batch = True
         scheduler.edit_logits = _RowForEachPrompt(processor, requests, runner)
@@ -80,9 +96,12 @@ def tokens(scheduler: Scheduler, request: Request) -> Iterator[Token]:
     _read_prompts(scheduler, [request], overlap=False)
     while request.generated:
         token = request.tokens[-1]
-        logits = asnumpy(scheduler.logits)[0]
-        weights = np.exp(logits - logits.max())
-        probability = float(weights[token] / weights.sum())
+        if logprobs := request.logprobs:
+            probability = math.exp(logprobs[-1][token])
+        else:
+            logits = asnumpy(scheduler.logits)[0]
+            weights = np.exp(logits - logits.max())
+            probability = float(weights[token] / weights.sum())
         yield Token(token, request.take_text(), probability)
         if request.is_finished:
             return
@@ -117,14 +136,21 @@ def _check(
     for request in advanced:
         if request.finish_reason != "error":
             continue
+        index = requests.index(request)
+        if request.grammar and request.grammar.error:
+            raise ValueError(
+                f"the grammar of sequence {index} cannot go on: {request.grammar.error}"
+            )
         network = scheduler.model.network
         advice = "check the processor" if scheduler.edit_logits else "check the weights"
+        if request.logit_bias:
+            advice = "check logit_bias"
         if overrides := network.overrides.get(None):
             advice = f"check the override of {' and '.join(overrides)} with compare"
         if network.dtype == np.float16:
             advice += ", or load the model in float32"
         raise ValueError(
-            f"the logits of sequence {requests.index(request)} hold NaN or +inf, or ban"
+            f"the logits of sequence {index} hold NaN or +inf, or ban"
             f" every token: {advice}"
         )
 

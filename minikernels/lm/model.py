@@ -17,12 +17,15 @@ from . import generation, loading
 from .batch import Chunk
 from .checkpoints import ChatTemplate, Checkpoint, Defaults, Messages
 from .comparison import Comparison, compare
-from .generation import Params, Processor, Token
+from .generation import Options, Params, Processor, Token
+from .grammar import Schema
 from .models import Network
 from .operations import Function, Overrides, check_overrides
 from .progress import progress
+from .request import check_ids_in
 from .runner import SpareRunner
-from .text import Prompt, Text, TokenIds
+from .stop import Stop, checked_stops
+from .text import Prompt, TemplateArgs, Text, TokenIds
 
 _LOGITS_AT_ONCE = 256
 
@@ -86,9 +89,11 @@ class LanguageModel:
         """The text of these tokens. The end-of-text token has none."""
         return self.text.decode(self.text.checked_ids(token_ids))
 
-    def chat_prompt(self, messages: Messages) -> str:
+    def chat_prompt(
+        self, messages: Messages, *, template_args: TemplateArgs = None
+    ) -> str:
         """The text that `chat` continues."""
-        return self.text.render(messages)
+        return self.text.render(messages, template_args)
 
     def logits(self, token_ids: TokenIds) -> Array:
         """Float32 [len(token_ids), vocabulary].
@@ -126,6 +131,9 @@ class LanguageModel:
         max_new_tokens: int = 40,
         *,
         processor: Processor | None = None,
+        stop: Stop = (),
+        json_schema: Schema | None = None,
+        regex: str | None = None,
     ) -> str: ...
 
     @overload
@@ -136,6 +144,9 @@ class LanguageModel:
         max_new_tokens: int = 40,
         *,
         processor: Processor | None = None,
+        stop: Stop = (),
+        json_schema: Schema | None = None,
+        regex: str | None = None,
     ) -> list[str]: ...
 
     def generate(
@@ -145,6 +156,9 @@ class LanguageModel:
         max_new_tokens: int = 40,
         *,
         processor: Processor | None = None,
+        stop: Stop = (),
+        json_schema: Schema | None = None,
+        regex: str | None = None,
     ) -> str | list[str]:
         """The text that follows `prompt`.
 
@@ -153,23 +167,26 @@ class LanguageModel:
         A sequence stops at the end-of-text token, after one of its `params.end_ids`, or
         after `max_new_tokens`. `processor(logits, history, generated)` may change the
         logits in place before each draw.
+
+        The text ends before any `stop` string. With `json_schema` or `regex`, only
+        tokens that keep it on its way to a match are drawn.
         """
-        if isinstance(prompt, str):
-            texts = self.generate([prompt], params, max_new_tokens, processor=processor)
-            return texts[0]
-        is_list = isinstance(prompt, list | tuple)
-        if not is_list or not all(isinstance(each, str) for each in prompt):
+        texts = [prompt] if isinstance(prompt, str) else prompt
+        is_list = isinstance(texts, list | tuple)
+        if not is_list or not all(isinstance(each, str) for each in texts):
             raise TypeError(
                 f"prompt must be a str or a list of them, not {prompt!r:.60}"
             )
-        if len(prompt) > MAX_BATCH:
+        if len(texts) > MAX_BATCH:
             raise ValueError(
                 f"prompt may be a list of at most {MAX_BATCH:,} texts, "
-                f"not {len(prompt):,}"
+                f"not {len(texts):,}"
             )
         limit = _checked_limit(max_new_tokens, processor)
-        prompts = self.text.prompts(prompt, limit) if prompt else []
-        return self._texts(prompts, params, limit, processor)
+        options = self._checked_options(params, stop, json_schema, regex)
+        prompts = self.text.prompts(texts, limit) if texts else []
+        replies = self._texts(prompts, params, limit, processor, options)
+        return replies[0] if isinstance(prompt, str) else replies
 
     def stream(
         self,
@@ -178,12 +195,17 @@ class LanguageModel:
         max_new_tokens: int = 40,
         *,
         processor: Processor | None = None,
+        stop: Stop = (),
+        json_schema: Schema | None = None,
+        regex: str | None = None,
     ) -> Iterator[Token]:
         """As `generate`, a token at a time. To stop early, stop iterating."""
         if not isinstance(prompt, str):
             raise TypeError(f"prompt must be a str, not {type(prompt).__name__}")
         limit = _checked_limit(max_new_tokens, processor)
-        return self._tokens(self.text.prompt(prompt, limit), params, limit, processor)
+        options = self._checked_options(params, stop, json_schema, regex)
+        ids = self.text.prompt(prompt, limit)
+        return self._tokens(ids, params, limit, processor, options)
 
     @overload
     def chat(
@@ -194,6 +216,10 @@ class LanguageModel:
         *,
         stream: Literal[False] = False,
         processor: Processor | None = None,
+        stop: Stop = (),
+        json_schema: Schema | None = None,
+        regex: str | None = None,
+        template_args: TemplateArgs = None,
     ) -> str: ...
 
     @overload
@@ -205,6 +231,10 @@ class LanguageModel:
         *,
         stream: Literal[True],
         processor: Processor | None = None,
+        stop: Stop = (),
+        json_schema: Schema | None = None,
+        regex: str | None = None,
+        template_args: TemplateArgs = None,
     ) -> Iterator[Token]: ...
 
     def chat(
@@ -215,18 +245,23 @@ class LanguageModel:
         *,
         stream: bool = False,
         processor: Processor | None = None,
+        stop: Stop = (),
+        json_schema: Schema | None = None,
+        regex: str | None = None,
+        template_args: TemplateArgs = None,
     ) -> str | Iterator[Token]:
         """The assistant's reply to `[{"role": "user", "content": "Hello"}, ...]`.
 
         With `stream`, it comes a `Token` at a time. By default it has at most the
         max_new_tokens of the model's files, or else 256, or as many as the context has
-        room for.
+        room for. `template_args` are more variables for the chat template.
         """
-        ids, limit = self.text.conversation(messages, max_new_tokens)
+        ids, limit = self.text.conversation(messages, max_new_tokens, template_args)
         _checked_limit(limit, processor)
+        options = self._checked_options(params, stop, json_schema, regex)
         if stream:
-            return self._tokens(ids, params, limit, processor)
-        return self._texts([ids], params, limit, processor)[0]
+            return self._tokens(ids, params, limit, processor, options)
+        return self._texts([ids], params, limit, processor, options)[0]
 
     @contextmanager
     def using(self, **overrides: Function) -> Iterator[Self]:
@@ -257,31 +292,49 @@ class LanguageModel:
         with self.network.call():
             return compare(self.network, ids, overrides)
 
+    def _checked_options(
+        self, params: Params, stop: Stop, json_schema: Schema | None, regex: str | None
+    ) -> Options:
+        """Checks them now, since a stream adds its request only when it is read."""
+        if isinstance(params, SamplingParams):
+            check_ids_in(params, self.shape.vocab_size)
+        self.text.grammar(json_schema, regex)
+        return Options(stop=checked_stops(stop), json_schema=json_schema, regex=regex)
+
     def _texts(
         self,
         prompts: list[list[int]],
         params: Params,
         limit: int,
         processor: Processor | None,
+        options: Options,
     ) -> list[str]:
         if not prompts or not limit:
             return [""] * len(prompts)
         with self._spare_runner.borrowed() as runner:
             scheduler, requests = generation.start(
-                self, runner, prompts, params, limit, processor
+                self, runner, prompts, params, limit, processor, options
             )
             return generation.texts(scheduler, requests)
 
     def _tokens(
-        self, prompt: list[int], params: Params, limit: int, processor: Processor | None
+        self,
+        prompt: list[int],
+        params: Params,
+        limit: int,
+        processor: Processor | None,
+        options: Options,
     ) -> Iterator[Token]:
         """A stream that keeps the overrides of this moment, wherever it is read."""
         overrides = self.network.overrides.get({})
+        has_grammar = options["json_schema"] is not None or options["regex"] is not None
+        if has_grammar or getattr(params, "logit_bias", None):
+            options["logprobs"] = 0  # The step's logits will not be the model's own.
 
         def tokens() -> Generator[Token, None, None]:
             with self._spare_runner.borrowed() as runner:
                 scheduler, [request] = generation.start(
-                    self, runner, [prompt], params, limit, processor
+                    self, runner, [prompt], params, limit, processor, options
                 )
                 yield from generation.tokens(scheduler, request)
 

@@ -7,19 +7,22 @@ from array import array
 
 import numpy as np
 
+from ..runtime import whole_number
 from ..sampling import SamplingParams
-from ..sampling.checks import check_token_ids
+from ..sampling.checks import MAX_LOGPROBS, check_token_ids
 from .batch import Chunk, Draws
-from .detokenizer import Detokenizer
+from .detokenizer import Decode, Detokenizer, StoppingDetokenizer
+from .grammar import Schema
 from .pages import hash_of
+from .stop import Stop, checked_stops
 from .text import Text
 
 
 class Request:
     """A prompt, its settings, and the tokens written so far. `Scheduler.add` makes one.
 
-    `finish_reason` is None, and then "stop" for an end token, "length", "cancelled", or
-    "error" if the logits left nothing to draw.
+    `finish_reason` is None, and then "stop" for an end token or a stop string,
+    "length", "cancelled", or "error" if the logits left nothing to draw.
     """
 
     def __init__(
@@ -28,21 +31,36 @@ class Request:
         params: SamplingParams | None,
         max_new_tokens: int,
         text: Text,
+        *,
+        stop: Stop = (),
+        logprobs: int | None = None,
+        json_schema: Schema | None = None,
+        regex: str | None = None,
     ) -> None:
         if params is None:
             params = text.defaults.params
         if not isinstance(params, SamplingParams):
             raise TypeError(f"params must be a SamplingParams, not {params!r:.60}")
-        if params.end_ids:
-            check_token_ids("end_ids", np.array(params.end_ids), text.shape.vocab_size)
+        vocab_size = text.shape.vocab_size
+        check_ids_in(params, vocab_size)
         # A draw depends only on the seed and the step, whatever row it is made in.
         seed = secrets.randbits(64) if params.seed is None else params.seed
         # `replace` would check every setting again, which takes longer than all the
         # rest.
         self.params = copy.copy(params)
-        vars(self.params).update(
-            seed=seed, end_ids=(*params.end_ids, *text.shape.end_ids)
-        )
+        end_ids = (*params.end_ids, *text.shape.end_ids)
+        vars(self.params).update(seed=seed, end_ids=end_ids, logit_bias=None)
+        # The scheduler adds the bias, so that a reader's sampler need not know of it.
+        self.logit_bias = params.logit_bias
+        self.stops = checked_stops(stop)
+        if self.stops:
+            text.decode([])  # This raises if there is no tokenizer.
+        if logprobs is not None:
+            logprobs = whole_number(
+                "logprobs", logprobs, 0, min(MAX_LOGPROBS, vocab_size)
+            )
+        self.top_logprobs = logprobs
+        self.grammar = text.grammar(json_schema, regex, end_ids)
         self.max_new_tokens = max_new_tokens
         self.finish_reason: str | None = None
         self.tokens = array("i", prompt)  # The prompt's, and then the new ones.
@@ -52,7 +70,9 @@ class Request:
         self.may_share = True  # Whether its pages may go into the prefix cache.
         self._hashes: list[bytes] = []
         self._text = text
-        self._detokenizer: Detokenizer | None = None
+        self._logprobs: list[dict[int, float]] = []
+        self._streamed: Detokenizer | None = None  # For `take_text`.
+        self._searched: StoppingDetokenizer | None = None  # For finding a stop string.
         self._taking = threading.Lock()
 
     def __repr__(self) -> str:
@@ -76,15 +96,32 @@ class Request:
     def text(self) -> str:
         return self._new_detokenizer().whole_text(self.token_ids)
 
+    @property
+    def logprobs(self) -> list[dict[int, float]] | None:
+        """For each new token, the log-probabilities of itself and then of the best.
+
+        They are the model's own, before any bias, mask, temperature or penalty.
+        """
+        if self.top_logprobs is None:
+            return None
+        return self._logprobs[: len(self.token_ids)]
+
+    def note_logprobs(self, place: int, logprobs: dict[int, float]) -> None:
+        """Is called before the token is appended, which a rejected one never is."""
+        self._logprobs[place:] = [logprobs]
+
     def take_text(self) -> str:
-        """The text that is new since the last call. A character comes whole."""
+        """The text that is new since the last call. A character comes whole.
+
+        What could be the start of a stop string is held back until that is known.
+        """
         with self._taking:
             # This is read first, since another thread may add the last token meanwhile.
             is_finished = self.is_finished
-            if self._detokenizer is None:
-                self._detokenizer = self._new_detokenizer()
-            new = self._detokenizer.add(self._ids_after(self._detokenizer.count))
-            return new + self._detokenizer.finish() if is_finished else new
+            if self._streamed is None:
+                self._streamed = self._new_detokenizer()
+            new = self._streamed.add(self._ids_after(self._streamed.count))
+            return new + self._streamed.finish() if is_finished else new
 
     def _ids_after(self, count: int) -> list[int]:
         """The new tokens from `count` on, without overlap scheduling's placeholder."""
@@ -94,7 +131,21 @@ class Request:
         return ids
 
     def _new_detokenizer(self) -> Detokenizer:
-        return Detokenizer(self._text.decode, self.tokens[: self.prompt_length])
+        if self.stops:
+            return self._new_stopping_detokenizer()
+        return Detokenizer(self._decoder(), self.tokens[: self.prompt_length])
+
+    def _new_stopping_detokenizer(self) -> StoppingDetokenizer:
+        prompt = self.tokens[: self.prompt_length]
+        return StoppingDetokenizer(self._decoder(), prompt, self.stops)
+
+    def _decoder(self) -> Decode:
+        """With a grammar, an end token has no text, since that would not match."""
+        decode = self._text.decode
+        if not self.grammar:
+            return decode
+        end_ids = self.grammar.end_ids
+        return lambda ids: decode([token for token in ids if token not in end_ids])
 
     def append(self, token: int) -> None:
         if token < 0:
@@ -112,10 +163,23 @@ class Request:
         generated = self.generated
         if self.is_finished or not generated:
             return
-        if self.tokens[-1] in self.params.end_ids:
+        if self.grammar and self.grammar.error:
+            self.finish_reason = "error"
+        elif self.tokens[-1] in self.params.end_ids or (
+            self.stops and self._has_stop_string()
+        ):
             self.finish_reason = "stop"
         elif generated >= self.max_new_tokens:
             self.finish_reason = "length"
+
+    def _has_stop_string(self) -> bool:
+        searched = self._searched or self._new_stopping_detokenizer()
+        self._searched = None  # After an interruption, the search starts again.
+        searched.add(self._ids_after(searched.count))
+        if self.generated >= self.max_new_tokens:
+            searched.finish()
+        self._searched = searched
+        return searched.matcher.has_stopped
 
     def chunk(self, start: int, count: int) -> Chunk:
         return Chunk(self.tokens[start : start + count], start, self.pages)
@@ -130,6 +194,13 @@ class Request:
             before = self._hashes[-1] if self._hashes else b""
             self._hashes.append(hash_of(self.tokens[start : start + page_size], before))
         return self._hashes[index]
+
+
+def check_ids_in(params: SamplingParams, vocab_size: int) -> None:
+    if params.end_ids:
+        check_token_ids("end_ids", np.array(params.end_ids), vocab_size)
+    if params.logit_bias:
+        check_token_ids("logit_bias", np.array(list(params.logit_bias)), vocab_size)
 
 
 def draws_for(requests: list[Request], drafts: list[list[int]] | None = None) -> Draws:

@@ -115,6 +115,11 @@ class Runner:
         """Starts a draw from the last graph's logits. The result waits for it."""
         return self._graphs.start_draw(draws)
 
+    @property
+    def drawn(self) -> Array:
+        """An array on the device, which starts with the last `start_draw`'s tokens."""
+        return self._graphs.drawn
+
     def upload(self, numbers: ArrayLike) -> Array:
         with self.network.call() as call:
             return call.result(call.copy(numbers, np.int32))

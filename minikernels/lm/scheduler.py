@@ -11,12 +11,15 @@ from ..sampling import SamplingParams
 from ..sampling.checks import MAX_BATCH
 from .batch import Chunk
 from .batcher import Batcher
+from .extras import Extras
+from .grammar import Schema
 from .models import Network
 from .planner import CheckedBatcher, Planner
 from .progress import progress
 from .request import Request, draws_for
 from .runner import PAGE_SIZE, Runner
 from .speculation import Drafter, DraftModel, LookBack
+from .stop import Stop
 from .text import Prompt, Text
 from .tuned.overlap import Overlap
 from .verifier import Verifier
@@ -112,7 +115,8 @@ class Scheduler:
             runner = Runner(model.network, page_size)
             runner.grow_to(pages)
         self._runner = runner
-        self._overlap = Overlap(self.batcher, runner, self._lock)
+        self._extras = Extras()
+        self._overlap = Overlap(self.batcher, runner, self._extras, self._lock)
 
     @property
     def free_pages(self) -> int:
@@ -128,12 +132,30 @@ class Scheduler:
         prompt: Prompt,
         params: SamplingParams | None = None,
         max_new_tokens: int = 40,
+        *,
+        stop: Stop = (),
+        logprobs: int | None = None,
+        json_schema: Schema | None = None,
+        regex: str | None = None,
     ) -> Request:
-        """Queues a prompt, which is a str or token ids."""
+        """Queues a prompt, which is a str or token ids.
+
+        The text ends before any `stop` string, and matches `json_schema` or `regex`.
+        With `logprobs`, each token is scored, beside that many of the most likely.
+        """
         batcher = self.batcher
         limit = whole_number("max_new_tokens", max_new_tokens, 0, 2**31 - 1)
         text = self.model.text
-        request = Request(text.prompt(prompt, limit), params, limit, text)
+        request = Request(
+            text.prompt(prompt, limit),
+            params,
+            limit,
+            text,
+            stop=stop,
+            logprobs=logprobs,
+            json_schema=json_schema,
+            regex=regex,
+        )
         capacity = batcher.pool.pages * batcher.page_size
         if request.prompt_length + limit > capacity:
             raise ValueError(
@@ -150,6 +172,7 @@ class Scheduler:
                     f"the queue is full: {MAX_WAITING:,} requests are waiting. Step, or"
                     " cancel some"
                 )
+            self._extras.add(request)
             batcher.waiting[request] = None
             self._open[request] = None
         return request
@@ -166,6 +189,7 @@ class Scheduler:
             request.drop_placeholder()
             request.finish_reason = "cancelled"
             del self._open[request]
+            self._extras.remove(request)
             # A step that is under way may still write to its pages. That does no harm,
             # since only a later step can give them to another request.
             self.batcher.remove(request)
@@ -240,7 +264,7 @@ class Scheduler:
         if batch.ready:  # Now there is time to spare. After the wait there is none.
             self._runner.prepare_draw([request.params for request in batch.ready])
         advanced = self._overlap.collect()
-        self._overlap.start(batch)
+        self._overlap.start(batch, self.logits)
         if self.batcher.is_idle and all(each.is_finished for each in batch.ready):
             self._overlap.collect()  # No later step would wait for this one.
         return advanced
@@ -258,6 +282,7 @@ class Scheduler:
         self._runner.make_room(pool.touched, pool.pages)
         with room_for(f"a batch of {len(decodes) + len(prefills):,} sequences"):
             self.logits = self._runner.logits(decodes, prefills)
+        self._extras.keep_logits(self.logits)
         if decodes and (suppressed := self.model.text.defaults.suppressed):
             self.logits[:, list(suppressed)] = -math.inf
         return self.logits
@@ -270,8 +295,14 @@ class Scheduler:
             return []
         if self.edit_logits:
             self.edit_logits(logits, ready)
+        self._extras.constrain(logits, ready, drafts)
         draws = draws_for(ready, drafts)
-        return self._drafter.verify(self._runner, logits, draws, drafts, self._verifier)
+        tokens = self._drafter.verify(
+            self._runner, logits, draws, drafts, self._verifier
+        )
+        wait_for_logprobs = self._extras.start_logprobs(tokens, ready, drafts)
+        wait_for_logprobs()
+        return tokens
 
     def _hand_over(self, advanced: list[Request]) -> list[Request]:
         """Makes the list that a step returns, and forgets those that have finished."""
@@ -281,6 +312,7 @@ class Scheduler:
             self._missed = []
             for request in finished:
                 self._open.pop(request, None)
+                self._extras.remove(request)
         return advanced
 
     @contextmanager

@@ -14,6 +14,7 @@ from ..runtime import Array, Call, asnumpy, empty_beside
 from ..sampling import Sampler
 from . import launchers
 from .batch import Chunk, Draws
+from .extras import constrain
 from .models import Network
 from .request import Request
 from .runner import Runner
@@ -140,6 +141,7 @@ class DraftModel(Drafter):
             prefills = []
             if all(len(drafts[i]) == lengths[i] for i in active):
                 break
+            constrain(logits, [(requests[i], drafts[i]) for i in active])
             params = [requests[i].params for i in active]
             steps = [requests[i].generated + len(drafts[i]) for i in active]
             draws = Draws(params, list(texts), steps)

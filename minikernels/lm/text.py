@@ -1,16 +1,27 @@
 """From text and conversations to tokens, and back, with the checks that each needs."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from tokenizers import Tokenizer
 
 from ..runtime import Array, asnumpy, whole_number
 from .checkpoints import ChatTemplate, Defaults, Messages, Shape
+from .grammar import Grammar, GrammarCompiler, Schema, checked_grammar
 
 TokenIds = Sequence[int] | Array
 Prompt = str | TokenIds
+TemplateArgs = Mapping[str, Any] | None
+
+# A byte-level tokenizer spells a printable byte as itself, and the rest from U+0100 on.
+_PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
+_UNPRINTABLE = [byte for byte in range(256) if byte not in _PRINTABLE]
+_BYTE_OF = {chr(byte): byte for byte in _PRINTABLE} | {
+    chr(256 + index): byte for index, byte in enumerate(_UNPRINTABLE)
+}
 
 
 @dataclass
@@ -25,7 +36,9 @@ class Text:
 
     def __getstate__(self) -> tuple[dict[str, Any], bool]:
         """A copy of a tokenizer forgets whether it splits special tokens."""
-        return vars(self), getattr(self.tokenizer, "encode_special_tokens", False)
+        fields = dict(vars(self))
+        fields.pop("_grammar_compiler", None)  # It cannot be pickled.
+        return fields, getattr(self.tokenizer, "encode_special_tokens", False)
 
     def __setstate__(self, state: tuple[dict[str, Any], bool]) -> None:
         fields, splits_special_tokens = state
@@ -48,6 +61,37 @@ class Text:
 
     def decode(self, ids: list[int]) -> str:
         return self._tokenizer().decode(ids, skip_special_tokens=True)
+
+    def token_bytes(self, token: int) -> bytes:
+        """A token's UTF-8, which may be part of a character. A spare row has none."""
+        tokenizer = self._tokenizer()
+        spelling: str = tokenizer.id_to_token(token) or ""
+        if "ByteLevel" in repr(tokenizer.decoder):
+            if all(letter in _BYTE_OF for letter in spelling):
+                return bytes(_BYTE_OF[letter] for letter in spelling)
+            return spelling.encode()  # An added token is spelled as it is.
+        if re.fullmatch("<0x[0-9A-F]{2}>", spelling):
+            return bytes.fromhex(spelling[3:5])
+        return spelling.replace("▁", " ").encode()
+
+    def grammar(
+        self, json_schema: Schema | None, regex: str | None, end_ids: Sequence[int] = ()
+    ) -> Grammar | None:
+        """A grammar at its start, or None if neither kind is asked for."""
+        given = checked_grammar(json_schema, regex)
+        if given is None:
+            return None
+        kind, source = given
+        if not self.shape.end_ids:
+            raise ValueError(
+                f"{kind} needs an end-of-text token to end on, and {self.name} has none"
+            )
+        return self._grammar_compiler.grammar(kind, source, end_ids)
+
+    @cached_property
+    def _grammar_compiler(self) -> GrammarCompiler:
+        shape = self.shape
+        return GrammarCompiler(self._tokenizer(), shape.vocab_size, shape.end_ids)
 
     def checked_ids(self, token_ids: TokenIds, name: str = "token_ids") -> list[int]:
         try:
@@ -93,7 +137,10 @@ class Text:
         ]
 
     def conversation(
-        self, messages: Messages, max_new_tokens: int | None
+        self,
+        messages: Messages,
+        max_new_tokens: int | None,
+        template_args: TemplateArgs = None,
     ) -> tuple[list[int], int]:
         """A conversation's tokens, and the most that the reply may have.
 
@@ -101,7 +148,7 @@ class Text:
         """
         which = "the conversation"
         advice = "leave out its oldest messages, or shorten them"
-        text = self.render(messages)
+        text = self.render(messages, template_args)
         self._refuse_if_far_too_long(text, which, advice)
         ids = self.encode(text)
         if not ids:
@@ -113,15 +160,16 @@ class Text:
         self._check_fits(ids, limit, which, advice)
         return ids, limit
 
-    def render(self, messages: Messages) -> str:
+    def render(self, messages: Messages, template_args: TemplateArgs = None) -> str:
         _check_messages(messages)
+        _check_template_args(template_args)
         if self.template is None:
             raise ValueError(
                 f"{self.name} has no chat template, so it was not trained to chat: use"
                 " generate, or a model such as HuggingFaceTB/SmolLM2-135M-Instruct"
             )
         try:
-            return self.template.render(messages)
+            return self.template.render(messages, template_args)
         except Exception as error:  # A template is a program, and can raise anything.
             raise ValueError(
                 f"the chat template of {self.name} does not render these messages:"
@@ -221,3 +269,15 @@ def _check_messages(messages: object) -> None:
                 f"message {index} must have a role and a content, as {example} has,"
                 f" and is {message!r:.60}"
             )
+
+
+def _check_template_args(args: object) -> None:
+    if args is None:
+        return
+    if not isinstance(args, Mapping) or not all(isinstance(key, str) for key in args):
+        raise TypeError(
+            'template_args must be a dict such as {"enable_thinking": False},'
+            f" not {args!r:.60}"
+        )
+    if "messages" in args:
+        raise ValueError('template_args must not hold "messages"')

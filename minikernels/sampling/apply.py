@@ -1,12 +1,13 @@
 """The `apply_` functions, which each run one stage by itself.
 
 Each returns new logits of the input's type, and leaves the input as it is.
+`top_logprobs` is here too, since it also is one kernel by itself.
 """
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..runtime import Array, Call, asnumpy, library_of, view
+from ..runtime import Array, Call, array_of, asnumpy, library_of, view, whole_number
 from . import checks, kernels, launchers
 
 _NEUTRAL = {"multiplicative": 1, "additive": 0, "none": None}
@@ -108,6 +109,48 @@ def apply_min_length(
                 width,
             )
         return _result(call, logits, changed)
+
+
+def apply_bitmask(logits: Array, bitmask: Array) -> Array:
+    """Gives -inf to each token whose bit is 0, and to any past the mask's end.
+
+    `bitmask` has a row of 32-bit words for each row of the logits. Token t has bit
+    t % 32 of word t // 32.
+    """
+    with Call(logits=logits, bitmask=bitmask) as call:
+        changed = _working_copy(call, logits)
+        rows = len(changed)
+        masks = array_of("bitmask", bitmask)
+        if masks.dtype not in (np.int32, np.uint32):
+            raise TypeError(f"bitmask must be int32 or uint32, not {masks.dtype}")
+        if masks.ndim != 2 or len(masks) != rows or not masks.shape[1]:
+            raise ValueError(
+                f"bitmask must have the shape [{rows}, words], not {masks.shape}"
+            )
+        if rows:
+            every_row = call.copy(np.arange(rows), np.int32)
+            launchers.bitmask(changed, call.input(masks, masks.dtype), every_row)
+        return _result(call, logits, changed)
+
+
+def top_logprobs(logits: Array, tokens: Array, n: int) -> tuple[Array, Array]:
+    """Ids and their log-probabilities, each [batch, 1 + n].
+
+    A row has its entry of `tokens` first, and then its `n` most likely tokens.
+    """
+    with Call(logits=logits, tokens=tokens) as call:
+        scores = call.input(checks.checked_logits(logits), np.float32)
+        rows, width = scores.shape
+        n = whole_number("n", n, 0, min(checks.MAX_LOGPROBS, width))
+        drawn = array_of("tokens", tokens)
+        if drawn.shape != (rows,) or (rows and drawn.dtype.kind not in "iu"):
+            raise ValueError(f"tokens must have an id for each of the {rows} rows")
+        checks.check_token_ids("tokens", drawn, width)
+        ids = call.empty((rows, 1 + n), np.int32)
+        logprobs = call.empty(ids.shape, np.float32)
+        if rows:
+            launchers.top_logprobs(scores, call.input(drawn, np.int32), ids, logprobs)
+        return call.result(ids), call.result(logprobs)
 
 
 def _end_table(end_ids: object, rows: int) -> np.ndarray:

@@ -4,7 +4,8 @@ A `check_` function only raises. A `checked_` one also returns the argument, in 
 form that the launchers take.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from .kernels import TYPES
 MAX_VOCABULARY = 2**20
 MAX_BATCH = 65_535
 MAX_HISTORY = 2**20
+MAX_LOGPROBS = 20
 
 _FLOAT = np.finfo(np.float32)
 _INT_MAX = 2**31 - 1
@@ -219,3 +221,40 @@ def end_table(end_ids: Sequence[tuple[int, ...]]) -> np.ndarray:
     _check_length("end_ids", longest)
     padded = [row + [-1] * (longest - len(row)) for row in rows]
     return np.array(padded, np.int32).reshape(len(rows), longest)
+
+
+def checked_logit_bias(value: object) -> dict[int, float] | None:
+    """A copy of one row's logit bias, or None if it is empty."""
+    if value is None:
+        return None
+    if not isinstance(value, Mapping):
+        raise TypeError(
+            f"logit_bias must be a dict from token ids to numbers, not {value!r:.60}"
+        )
+    biases = {}
+    for key, bias in value.items():
+        token = whole_number("a token id in logit_bias", key, 0, MAX_VOCABULARY - 1)
+        if not isinstance(bias, Real) or isinstance(bias, bool):
+            raise TypeError(f"logit_bias[{token}] must be a number, not {bias!r:.60}")
+        number = bias if isinstance(bias, int) else float(bias)
+        if not (abs(number) <= _FINITE.high or number == -np.inf):
+            raise ValueError(
+                f"logit_bias[{token}] must be a finite number or -inf, not {bias!r:.60}"
+            )
+        biases[token] = float(number)
+    return biases or None
+
+
+def bias_table(
+    biases: Sequence[Mapping[int, float] | None],
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows' logit biases for the kernel: the tokens, padded with -1, and values."""
+    longest = max(map(len, filter(None, biases)), default=0)
+    tokens = np.full((len(biases), longest), -1, np.int32)
+    values = np.zeros(tokens.shape, np.float32)
+    if longest:
+        for row, bias in enumerate(biases):
+            if bias:
+                tokens[row, : len(bias)] = list(bias)
+                values[row, : len(bias)] = list(bias.values())
+    return tokens, values

@@ -65,3 +65,27 @@ def block_per_row(name: str, logits: Array, *arrays: Array, vocab_size: int) -> 
     """Launches a kernel of filters.cu or draw.cu, with a block for each row."""
     rows, width = logits.shape
     kernels.get(name)(rows, THREADS, (logits, *arrays, vocab_size, width))
+
+
+def logit_bias(logits: Array, tokens: Array, biases: Array) -> None:
+    """`tokens` and `biases` are from `checks.bias_table`. The logits are float32."""
+    rows, width = logits.shape
+    count = tokens.shape[1]
+    grid = (ceil_div(count, THREADS), rows)
+    kernels.get("logit_bias")(grid, THREADS, (logits, tokens, biases, count, width))
+
+
+def bitmask(logits: Array, masks: Array, rows: Array) -> None:
+    """Applies `masks[i]`, which is int32, to row `rows[i]`."""
+    width = logits.shape[1]
+    grid = (ceil_div(width, THREADS * _LOGITS_PER_THREAD), len(masks))
+    args = (logits, masks.view(np.uint32), rows, masks.shape[1], width)
+    kernels.get("apply_bitmask", logits.dtype)(grid, THREADS, args)
+
+
+def top_logprobs(logits: Array, drawn: Array, ids: Array, logprobs: Array) -> None:
+    """Fills `ids` and `logprobs`, for the drawn token and then for the best ones."""
+    rows, width = logits.shape
+    warps = min(ceil_div(width, 1024), 32)
+    args = (logits, drawn, ids, logprobs, ids.shape[1] - 1, width)
+    kernels.get("top_logprobs")(rows, 32 * warps, args)

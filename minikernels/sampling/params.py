@@ -1,8 +1,8 @@
 """The settings of one request, and of a batch of them."""
 
 import secrets
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -40,6 +40,7 @@ class SamplingParams:
     end_ids: Sequence[int] = ()
     seed: int | None = None
     penalize_prompt: bool = True
+    logit_bias: Mapping[int, float] | None = field(default=None, hash=False)
 
     def __post_init__(self) -> None:
         for name in _TYPES:
@@ -51,6 +52,8 @@ class SamplingParams:
                 )
             object.__setattr__(self, name, value.item())
         object.__setattr__(self, "end_ids", checks.checked_end_ids(self.end_ids))
+        logit_bias = checks.checked_logit_bias(self.logit_bias)
+        object.__setattr__(self, "logit_bias", logit_bias)
         if not isinstance(self.penalize_prompt, bool | np.bool_):
             raise TypeError(
                 f"penalize_prompt must be True or False, not {self.penalize_prompt!r}"
@@ -99,6 +102,8 @@ def _columns(params: Sequence[SamplingParams]) -> Columns:
     is_greedy = [each.temperature == 0 for each in params]
     columns["top_k"][is_greedy] = 1
     columns["end_ids"] = checks.end_table([tuple(each.end_ids) for each in params])
+    biases = checks.bias_table([each.logit_bias for each in params])
+    columns["biased_ids"], columns["biases"] = biases
     seeds = [
         secrets.randbits(64) if each.seed is None else each.seed % 2**64
         for each in params

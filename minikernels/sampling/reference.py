@@ -3,6 +3,8 @@
 The kernels are tested against these.
 """
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from .params import SamplingParams
@@ -11,6 +13,32 @@ from .params import SamplingParams
 def softmax(logits: np.ndarray) -> np.ndarray:
     weights = np.exp(logits.astype(np.float64) - logits.max())
     return weights / weights.sum()
+
+
+def log_softmax(logits: np.ndarray) -> np.ndarray:
+    shifted = logits.astype(np.float64) - logits.max()
+    return shifted - np.log(np.exp(shifted).sum())
+
+
+def top_logprobs(
+    logits: np.ndarray, drawn: int, n: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The drawn token and then the n best, and their log-probabilities."""
+    ids = np.array([drawn, *np.argsort(-logits, kind="stable")[:n]])
+    return ids, log_softmax(logits)[ids]
+
+
+def bitmask(logits: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """Token t is allowed if bit t % 32 of word t // 32 is 1."""
+    bits = (mask[:, None] >> np.arange(32)) & 1
+    is_allowed = np.isin(np.arange(len(logits)), np.flatnonzero(bits))
+    return np.where(is_allowed, logits, -np.inf)
+
+
+def logit_bias(logits: np.ndarray, biases: Mapping[int, float]) -> np.ndarray:
+    logits = logits.astype(np.float64)
+    logits[list(biases)] += list(biases.values())
+    return logits
 
 
 def temperature(
@@ -70,6 +98,7 @@ def probabilities(
     step: int = 0,
     bias: np.ndarray | float = 0.0,
 ) -> np.ndarray:
+    logits = logit_bias(logits, params.logit_bias or {})
     logits = temperature(logits, params.temperature, bias)
     logits = repetition(logits, history, params.repetition_penalty)
     if not params.penalize_prompt:

@@ -19,7 +19,7 @@ from ..runtime import (
     view,
     whole_number,
 )
-from . import checks, staged
+from . import checks, launchers, staged
 from .fused import launch as tuned
 from .params import Columns, Params, as_columns
 from .workspace import Inputs, Workspace
@@ -59,6 +59,7 @@ class Sampler:
         self.max_end_ids = columns["end_ids"].shape[1]
         if changeable:
             self.max_end_ids = max(self.max_end_ids, _CHANGEABLE_END_IDS)
+        self._max_biases = columns["biases"].shape[1]
         self._set_columns(columns)
         self._workspaces: dict[Device, Workspace] = {}
         self._lock = Lock()  # Calls share the scratch memory.
@@ -121,21 +122,31 @@ class Sampler:
                 f"end_ids has {ends} tokens, and this sampler has room for"
                 f" {self.max_end_ids}"
             )
+        if (biases := columns["biases"].shape[1]) > self._max_biases:
+            raise ValueError(
+                f"logit_bias has {biases:,} tokens, and this sampler has room for"
+                f" {self._max_biases:,}: as many as it was made with"
+            )
         self._set_columns(columns)
+        # The fused kernels read only these.
+        names = ["packed", "end_ids", "penalize_prompt"]
+        if self._max_biases:
+            names += ["biased_ids", "biases"]
         for device, workspace in self._workspaces.items():
             with use(device), Call() as call, self._lock.on(call.backend):
-                # The fused kernels read only these.
-                for name in ("packed", "end_ids", "penalize_prompt"):
+                for name in names:
                     call.assign(workspace.device[name], self._columns[name])
 
     def _set_columns(self, columns: Columns) -> None:
-        end_ids = np.full((self.batch_size, self.max_end_ids), -1, np.int32)
-        end_ids[:, : columns["end_ids"].shape[1]] = columns["end_ids"]
+        end_ids = _widened(columns["end_ids"], self.max_end_ids)
         self._columns = columns | {
             "end_ids": end_ids,
             "packed": tuned.packed_settings(columns),
         }
         self._last_end_id = end_ids.max(initial=-1, keepdims=True)
+        if self._max_biases:
+            for name in ("biased_ids", "biases"):
+                self._columns[name] = _widened(columns[name], self._max_biases)
 
     def _workspace(self, call: Call) -> Workspace:
         if call.device not in self._workspaces:
@@ -159,6 +170,13 @@ class Sampler:
         vocab_size = checks.checked_vocab_size(self._vocab_size, width)
         checks.check_bias_width(workspace.bias, vocab_size, width)
         checks.check_token_ids("end_ids", self._last_end_id, vocab_size)
+        if self._max_biases:
+            checks.check_token_ids(
+                "logit_bias", self._columns["biased_ids"], vocab_size
+            )
+            logits = workspace.copy("biased logits", logits, np.float32)
+            settings = workspace.device
+            launchers.logit_bias(logits, settings["biased_ids"], settings["biases"])
         history = checks.checked_history(history, rows)
         if history is not None:
             # A huge id must stay a bad one, not wrap around to a good one.
@@ -191,6 +209,13 @@ class Sampler:
             filled.fill(steps.item())
             return filled
         return workspace.input("generated", steps.reshape(-1), np.int32)
+
+
+def _widened(table: np.ndarray, width: int) -> np.ndarray:
+    """A table with its rows padded with -1."""
+    wide = np.full((len(table), width), -1, table.dtype)
+    wide[:, : table.shape[1]] = table
+    return wide
 
 
 def run_checked(

@@ -41,6 +41,8 @@ class Workspace:
             "top-k skips": columns["top_k"] == 0,
             "top-p skips": columns["top_k"] > 0,
         }
+        if not columns["biases"].size:
+            del self.host["biased_ids"], self.host["biases"]
         self.device = {name: call.copy(column) for name, column in self.host.items()}
         has_frequency = columns["frequency_penalty"] != 0
         is_additive = has_frequency | (columns["presence_penalty"] != 0)

@@ -22,15 +22,20 @@ class ChatTemplate:
     source: str
     tokens: Mapping[str, str]
 
-    def render(self, messages: Messages) -> str:
-        """The conversation, and the words that begin the assistant's next turn."""
-        return _compiled(self.source).render(
-            messages=[_for_template(message) for message in messages],
-            add_generation_prompt=True,
-            tools=None,
-            documents=None,
+    def render(self, messages: Messages, args: Mapping[str, Any] | None = None) -> str:
+        """The conversation, and the words that begin the assistant's next turn.
+
+        `args` are more variables for the template, such as `enable_thinking`.
+        """
+        variables = {
+            "add_generation_prompt": True,
+            "tools": None,
+            "documents": None,
             **self.tokens,
-        )
+            **(args or {}),
+            "messages": [_for_template(message) for message in messages],
+        }
+        return _compiled(self.source).render(variables)
 
 
 def _for_template(message: Mapping[str, Any]) -> dict[str, Any]:

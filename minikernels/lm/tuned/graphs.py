@@ -111,11 +111,12 @@ class Graphs:
         self._network = network
         self._page_size = page_size
         self._rows: dict[int, _Rows] = {}
-        self._drawn = empty_beside(network.head, (MAX_BATCH,), np.int32)
+        # The last draw's tokens come first.
+        self.drawn = empty_beside(network.head, (MAX_BATCH,), np.int32)
         self.forget_passes()
 
     def forget_passes(self) -> None:
-        self._passes = _Recordings(self._drawn, only_launches=True)
+        self._passes = _Recordings(self.drawn, only_launches=True)
 
     def forward(
         self, step: Step, decodes: Sequence[Chunk], prefills: Sequence[Chunk]
@@ -134,7 +135,7 @@ class Graphs:
             self._rows[layout.singles] = _Rows(self._network, layout.singles)
         logits = self._rows[layout.singles].logits
         self._passes.run(
-            layout, numbers, partial(_pass, step, layout, self._drawn, logits)
+            layout, numbers, partial(_pass, step, layout, self.drawn, logits)
         )
         return logits[:count]
 
@@ -155,9 +156,9 @@ class Graphs:
         numbers[:count] = draws.steps
         if width:
             numbers[size : size + count * width] = draws.history_table(width).ravel()
-        work = partial(_draw, rows.sampler, rows.logits, self._drawn[:size])
+        work = partial(_draw, rows.sampler, rows.logits, self.drawn[:size])
         rows.draws.run(width, numbers, work)
-        wait = start_download(self._drawn[:count])
+        wait = start_download(self.drawn[:count])
         return lambda: wait().tolist()
 
 

@@ -8,7 +8,9 @@ token that is still on the GPU has a placeholder in its request: -1 for the firs
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
+from ...runtime import Array
 from ..batcher import Batcher, ScheduledBatch
+from ..extras import Extras
 from ..request import Request, draws_for
 from ..runner import Runner
 
@@ -20,17 +22,26 @@ class Overlap:
     """
 
     def __init__(
-        self, batcher: Batcher, runner: Runner, lock: AbstractContextManager[object]
+        self,
+        batcher: Batcher,
+        runner: Runner,
+        extras: Extras,
+        lock: AbstractContextManager[object],
     ) -> None:
         self.in_flight: list[Request] = []
         self._batcher = batcher
         self._runner = runner
+        self._extras = extras
         self._lock = lock
         self._wait: Callable[[], list[int]] = list
+        self._wait_for_logprobs: Callable[[], None] = lambda: None
 
     def collect(self) -> list[Request]:
         """Waits for the tokens in flight, and returns the requests that got one."""
-        tokens = self._wait() if self.in_flight else []
+        tokens = []
+        if self.in_flight:
+            tokens = self._wait()
+            self._wait_for_logprobs()
         advanced = []
         with self._lock:
             for request, token in zip(self.in_flight, tokens, strict=True):
@@ -43,12 +54,16 @@ class Overlap:
             self.in_flight = []
         return advanced
 
-    def start(self, batch: ScheduledBatch) -> None:
+    def start(self, batch: ScheduledBatch, logits: Array) -> None:
         """Starts a step's draw, and does its bookkeeping before its tokens exist."""
         batcher = self._batcher
         self.in_flight = batch.ready
         if batch.ready:
+            # A mask needs the last step's token, which `collect` has just brought.
+            self._extras.constrain(logits, batch.ready)
             self._wait = self._runner.start_draw(draws_for(batch.ready))
+            drawn = self._runner.drawn
+            self._wait_for_logprobs = self._extras.start_logprobs(drawn, batch.ready)
         with self._lock:
             for request, chunk in batch.prefills.items():
                 if not request.is_finished:

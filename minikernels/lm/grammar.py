@@ -1,0 +1,189 @@
+"""Grammars: which tokens may come next, if the text is to match a schema or a pattern.
+
+llguidance does the parsing, and is imported when the first grammar is asked for. Its
+answer is a bitmask, with a bit for each token, which `sampling/bitmask.cu` applies.
+"""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from ..runtime import ceil_div
+
+if TYPE_CHECKING:
+    from llguidance import LLExecutor, LLMatcher
+
+Schema = Mapping[str, Any] | str
+
+MAX_GRAMMAR_LENGTH = 100_000  # In characters.
+_KEPT_GRAMMARS = 32
+# Given the choice, a small model can write white space until its tokens run out.
+_WHITE_SPACE = " "
+
+
+class Grammar:
+    """One request's place in its grammar.
+
+    It catches up with the request's tokens whenever a mask is wanted. So pre-emption,
+    a rejected draft and an interrupted step need no care elsewhere.
+    """
+
+    def __init__(
+        self,
+        matcher: "LLMatcher",
+        words: int,
+        end_ids: Sequence[int],
+        known_ends: set[int],
+    ) -> None:
+        self.matcher = matcher
+        self.words = words  # Of 32 bits, in a mask.
+        self.end_ids = set(end_ids)
+        self.other_ends = self.end_ids - known_ends  # llguidance takes these for text.
+        # How many of the reply's tokens it has read, and how many drafted ones.
+        self._place: tuple[int, int] | None = (0, 0)
+
+    @property
+    def error(self) -> str:
+        """Why llguidance has given up, or "" if it has not."""
+        return self.matcher.get_error().removesuffix("\n<non-verbose/>")
+
+    def move_to(self, tokens: Sequence[int], start: int, draft: list[int]) -> bool:
+        """Moves past `tokens[start:]` and a draft. False if no token can follow it."""
+        if draft and not self.end_ids.isdisjoint(draft):
+            return False
+        place = self._place
+        self._place = None  # It stays so if this is interrupted.
+        if place is None:
+            self.matcher.reset()
+        read, drafted = place or (0, 0)
+        if drafted:
+            self.matcher.rollback(drafted)
+        for token in tokens[start + read :]:
+            self.matcher.consume_token(token)
+        drafted = self.matcher.try_consume_tokens(draft) if draft else 0
+        self._place = len(tokens) - start, drafted
+        return drafted == len(draft)
+
+
+class GrammarCompiler:
+    """Makes grammars for one tokenizer, and keeps the latest, since replies share them.
+
+    The model's rows past the tokenizer's last token are never allowed.
+    """
+
+    def __init__(
+        self, tokenizer: Tokenizer, vocab_size: int, end_ids: Sequence[int]
+    ) -> None:
+        from llguidance import LLTokenizer
+
+        size = max(vocab_size, max(tokenizer.get_vocab().values()) + 1)
+        self._words = ceil_div(size, 32)
+        try:
+            self._tokens = LLTokenizer(tokenizer.to_str(), size, list(end_ids))
+        except ValueError as error:
+            raise ValueError(
+                f"json_schema and regex do not work with this tokenizer: {error}"
+            ) from None
+        self._known_ends = set(filter(self._tokens.is_special_token, end_ids))
+        self._compiled = lru_cache(_KEPT_GRAMMARS)(self._compile)
+
+    def grammar(self, kind: str, source: str, end_ids: Sequence[int]) -> Grammar:
+        """`kind` and `source` are from `checked_grammar`."""
+        matcher = self._compiled(kind, source).deep_copy()
+        return Grammar(matcher, self._words, end_ids, self._known_ends)
+
+    def _compile(self, kind: str, source: str) -> "LLMatcher":
+        from llguidance import LLMatcher, LLParserLimits
+
+        try:
+            if kind == "regex":
+                rules = LLMatcher.grammar_from_regex(source)
+            else:
+                rules = LLMatcher.grammar_from_json_schema(
+                    source, {"whitespace_pattern": _WHITE_SPACE}
+                )
+        except ValueError as error:
+            raise ValueError(f"{kind} cannot be used: {error}") from None
+        limits = LLParserLimits(verbose_errors=False)
+        matcher = LLMatcher(self._tokens, rules, log_level=0, limits=limits)
+        matcher.compute_bitmask()  # Some grammars fail only now.
+        if matcher.get_error().startswith("NoExtension"):
+            raise ValueError(f"{kind} cannot be used: no text matches it")
+        if problem := matcher.get_error() or "".join(matcher.get_grammar_warnings()):
+            raise ValueError(f"{kind} cannot be used: {problem.strip():.500}")
+        return matcher
+
+
+def fill_masks(masks: np.ndarray, grammars: Mapping[int, Grammar]) -> None:
+    """Fills `masks[i]` with the tokens that `grammars[i]` allows, on all the cores."""
+    from llguidance.numpy import fill_next_token_bitmask_par
+
+    matchers = [(grammar.matcher, index) for index, grammar in grammars.items()]
+    fill_next_token_bitmask_par(_executor(os.getpid()), matchers, masks)
+    for index, grammar in grammars.items():
+        for token in grammar.other_ends:
+            mask = masks[index].view(np.uint32)
+            bit = np.uint32(1 << (token % 32))
+            if grammar.matcher.is_accepting():
+                mask[token // 32] |= bit
+            else:
+                mask[token // 32] &= ~bit
+
+
+@cache
+def _executor(process: int) -> "LLExecutor":
+    """A pool of threads for each process, since a fork leaves the threads behind."""
+    from llguidance import LLExecutor
+
+    return LLExecutor()
+
+
+def checked_grammar(
+    json_schema: Schema | None, regex: str | None
+) -> tuple[str, str] | None:
+    """The name of the argument that was given and its text, or None for neither."""
+    if json_schema is not None and regex is not None:
+        raise ValueError("give json_schema or regex, not both")
+    if json_schema is not None:
+        return "json_schema", _schema_text(json_schema)
+    if regex is None:
+        return None
+    if not isinstance(regex, str):
+        raise TypeError(f"regex must be a str, not {regex!r:.60}")
+    _check_length("regex", regex)
+    return "regex", regex
+
+
+def _schema_text(schema: Schema) -> str:
+    try:
+        if isinstance(schema, str):
+            _check_length("json_schema", schema)
+            schema = json.loads(schema.removeprefix("\ufeff"))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise ValueError(f"json_schema is not valid JSON: {error}") from None
+    if not isinstance(schema, Mapping):
+        raise TypeError(
+            'json_schema must be a dict such as {"type": "object"}, or the JSON text of'
+            f" one, not {schema!r:.60}"
+        )
+    if "x-guidance" in schema:  # Its options could let invalid JSON through.
+        raise ValueError('json_schema cannot be used: it has the keyword "x-guidance"')
+    try:
+        text = json.dumps(dict(schema), ensure_ascii=False, allow_nan=False)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise ValueError(f"json_schema is not valid JSON: {error}") from None
+    _check_length("json_schema", text)
+    return text
+
+
+def _check_length(name: str, text: str) -> None:
+    if len(text) > MAX_GRAMMAR_LENGTH:
+        raise ValueError(
+            f"{name} may have at most {MAX_GRAMMAR_LENGTH:,} characters,"
+            f" not {len(text):,}"
+        )
