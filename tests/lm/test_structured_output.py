@@ -196,7 +196,7 @@ MIXED = [
     ({}, {}),
     ({}, {"json_schema": PERSON, "logprobs": 2}),
     ({"temperature": 0}, {"regex": "(ab|c){9}[0-9]"}),
-    ({"logit_bias": {70: 6, 71: 6}}, {"stop": "de", "logprobs": 0}),
+    ({"logit_bias": {70: 6, 71: 6}}, {"stop": "eee", "logprobs": 0}),
     ({"logit_bias": {80: 3}, "frequency_penalty": 1}, {"json_schema": SCHEMAS[11]}),
     ({"top_p": 0.8}, {"regex": "[xy]{20}", "stop": ["xy"], "logprobs": 4}),
 ]
