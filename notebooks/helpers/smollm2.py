@@ -10,6 +10,7 @@ import numpy as np
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _DATA = Path(__file__).parents[1] / "data"
 FILE = _DATA / "smollm2.npz"
+MASKED_FILE = _DATA / "masked_replies.json"  # From tools/record_masks.py.
 
 CALIBRATION = (_DATA / "calibration.txt").read_text(encoding="utf-8")
 HELD_OUT = (_DATA / "held_out.txt").read_text(encoding="utf-8")
@@ -37,3 +38,12 @@ def next_tokens() -> dict[str, Any]:
     The draft is the model in 4 bits.
     """
     return json.loads(_recorded()["next_tokens"].item())
+
+
+def masked_replies() -> dict[str, list[dict[str, Any]]]:
+    """For some questions, each step of the greedy reply under a JSON schema.
+
+    A step has its `token`, how many tokens were `allowed`, their total probability
+    (`kept`), and some `candidates`: a text, a probability, and whether it was allowed.
+    """
+    return json.loads(MASKED_FILE.read_text(encoding="utf-8"))
