@@ -6,8 +6,21 @@ The arrays are contiguous, and of one type. A GPU's is on the current GPU.
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..backend import Array
+
+
+def empty_pinned(beside: Array, shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """Host memory that the device of `beside` can copy from with no work for the host.
+
+    After `start_upload`, keep it as it is until the device has done the copy.
+    """
+    if isinstance(beside, np.ndarray):
+        return np.empty(shape, dtype)
+    import cupyx
+
+    return cupyx.empty_pinned(shape, dtype)
 
 
 def start_upload(target: Array, source: np.ndarray) -> None:

@@ -5,11 +5,11 @@ any sampler and any verifier, and a step that has none of them launches nothing.
 """
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from ..runtime import Array, Call, start_download, start_upload
+from ..runtime import Array, Call, empty_pinned, start_download, start_upload
 from ..sampling import launchers
 from ..sampling.checks import bias_table
 from .grammar import fill_masks
@@ -19,15 +19,15 @@ from .request import Request
 Row = tuple[Request, list[int]]
 
 
-def rows_of(requests: list[Request], drafts: list[list[int]] | None) -> list[Row]:
+def rows_of(
+    requests: list[Request], drafts: list[list[int]] | None = None
+) -> Iterator[Row]:
     """A row for each request, and one more after each token of its draft."""
-    if drafts is None:
-        return [(request, []) for request in requests]
-    return [
-        (request, draft[:count])
-        for request, draft in zip(requests, drafts, strict=True)
-        for count in range(len(draft) + 1)
-    ]
+    for index, request in enumerate(requests):
+        yield request, []
+        if drafts:
+            for count in range(1, len(drafts[index]) + 1):
+                yield request, drafts[index][:count]
 
 
 class Extras:
@@ -37,6 +37,7 @@ class Extras:
         self._constrained: set[Request] = set()
         self._scored: set[Request] = set()
         self._own_logits: Array = None
+        self._masks = np.empty((0, 0), np.int32)  # It outlasts the GPU's copy from it.
 
     def add(self, request: Request) -> None:
         if request.grammar or request.logit_bias:
@@ -55,40 +56,53 @@ class Extras:
             with Call(logits=logits) as call:
                 self._own_logits = call.copy(logits)
 
-    def constrain(
-        self,
-        logits: Array,
-        requests: list[Request],
-        drafts: list[list[int]] | None = None,
-    ) -> None:
-        if self._constrained:
-            constrain(logits, rows_of(requests, drafts))
-
-    def start_logprobs(
-        self,
-        tokens: Array,
-        requests: list[Request],
-        drafts: list[list[int]] | None = None,
-    ) -> Callable[[], None]:
-        """Starts to score the drawn tokens. The result waits for the scores."""
-        if self._own_logits is None:
-            return lambda: None
-        return _start_logprobs(self._own_logits, tokens, rows_of(requests, drafts))
-
-
-def constrain(logits: Array, rows: list[Row]) -> None:
-    """Applies each row's logit bias and its grammar's mask, in place.
-
-    On a GPU the forward pass is still running while the host makes the masks.
-    """
-    with Call(logits=logits) as call:
+    def constrain(self, logits: Array, rows: Iterable[Row]) -> None:
+        """Applies each row's logit bias and its grammar's mask, in place."""
+        if not self._constrained:
+            return
+        rows = list(rows)
+        call = Call(logits=logits)  # The scheduler has chosen the device and stream.
         biases = [request.logit_bias for request, _ in rows]
         if any(biases):
             tokens, values = bias_table(biases)
             launchers.logit_bias(logits, _upload(call, tokens), _upload(call, values))
-        masks, masked = _masks(rows)
+        # On a GPU, the forward pass is still running while the host makes these.
+        masks, masked = self._make_masks(logits, rows)
         if len(masked):
             launchers.bitmask(logits, _upload(call, masks), _upload(call, masked))
+
+    def _make_masks(
+        self, logits: Array, rows: list[Row]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The masks, and which row each is for.
+
+        A row after a drafted token that the grammar forbids has none: it is never kept.
+        """
+        # A grammar is in one place at a time, so a request's rows take turns.
+        turns = defaultdict(list)
+        words = 0
+        for row, (request, draft) in enumerate(rows):
+            if request.grammar and not request.is_finished:
+                turns[len(draft)].append((row, request, request.grammar, draft))
+                words = request.grammar.words
+        if turns and len(self._masks) < len(rows):
+            self._masks = empty_pinned(logits, (len(rows), words), np.int32)
+        masked: list[int] = []
+        for turn in turns.values():
+            grammars = {}
+            for row, request, grammar, draft in turn:
+                if grammar.move_to(request.tokens, request.prompt_length, draft):
+                    grammars[len(masked)] = grammar
+                    masked.append(row)
+            if grammars:
+                fill_masks(self._masks, grammars)
+        return self._masks[: len(masked)], np.array(masked, np.int32)
+
+    def start_logprobs(self, tokens: Array, rows: Iterable[Row]) -> Callable[[], None]:
+        """Starts to score the drawn tokens. The result waits for the scores."""
+        if self._own_logits is None:
+            return lambda: None
+        return _start_logprobs(self._own_logits, tokens, list(rows))
 
 
 def _upload(call: Call, numbers: np.ndarray) -> Array:
@@ -96,31 +110,6 @@ def _upload(call: Call, numbers: np.ndarray) -> Array:
     memory = call.empty(numbers.shape, numbers.dtype)
     start_upload(memory, numbers)
     return memory
-
-
-def _masks(rows: list[Row]) -> tuple[np.ndarray, np.ndarray]:
-    """The masks, and which row each is for.
-
-    A row after a drafted token that the grammar forbids has none: it is never kept.
-    """
-    # A grammar is in one place at a time, so a request's rows take turns.
-    turns = defaultdict(list)
-    words = 0
-    for row, (request, draft) in enumerate(rows):
-        if request.grammar and not request.is_finished:
-            turns[len(draft)].append((row, request, request.grammar, draft))
-            words = request.grammar.words
-    masks = np.empty((len(rows), words), np.int32)
-    masked: list[int] = []
-    for turn in turns.values():
-        grammars = {}
-        for row, request, grammar, draft in turn:
-            if grammar.move_to(request.tokens, request.prompt_length, draft):
-                grammars[len(masked)] = grammar
-                masked.append(row)
-        if grammars:
-            fill_masks(masks, grammars)
-    return masks[: len(masked)], np.array(masked, np.int32)
 
 
 def _start_logprobs(

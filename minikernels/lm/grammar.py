@@ -4,6 +4,7 @@ llguidance does the parsing, and is imported when the first grammar is asked for
 answer is a bitmask, with a bit for each token, which `sampling/bitmask.cu` applies.
 """
 
+import itertools
 import json
 import os
 from collections.abc import Mapping, Sequence
@@ -21,7 +22,9 @@ if TYPE_CHECKING:
 Schema = Mapping[str, Any] | str
 
 MAX_GRAMMAR_LENGTH = 100_000  # In characters.
-_KEPT_GRAMMARS = 32
+# Copies of one compiled grammar share a lock, so their masks are made one at a time.
+# Compiling takes as long as many masks, so a few requests do share.
+_REQUESTS_PER_COMPILE = 4
 # Given the choice, a small model can write white space until its tokens run out.
 _WHITE_SPACE = " "
 
@@ -71,7 +74,7 @@ class Grammar:
 
 
 class GrammarCompiler:
-    """Makes grammars for one tokenizer, and keeps the latest, since replies share them.
+    """Makes grammars for one tokenizer.
 
     The model's rows past the tokenizer's last token are never allowed.
     """
@@ -90,14 +93,17 @@ class GrammarCompiler:
                 f"json_schema and regex do not work with this tokenizer: {error}"
             ) from None
         self._known_ends = set(filter(self._tokens.is_special_token, end_ids))
-        self._compiled = lru_cache(_KEPT_GRAMMARS)(self._compile)
+        self._compiled = lru_cache(_REQUESTS_PER_COMPILE)(self._compile)
+        self._requests = itertools.count()
 
     def grammar(self, kind: str, source: str, end_ids: Sequence[int]) -> Grammar:
         """`kind` and `source` are from `checked_grammar`."""
-        matcher = self._compiled(kind, source).deep_copy()
+        group = next(self._requests) // _REQUESTS_PER_COMPILE
+        matcher = self._compiled(kind, source, group).deep_copy()
         return Grammar(matcher, self._words, end_ids, self._known_ends)
 
-    def _compile(self, kind: str, source: str) -> "LLMatcher":
+    def _compile(self, kind: str, source: str, group: int) -> "LLMatcher":
+        """`group` is only for the cache: each gets a matcher of its own."""
         from llguidance import LLMatcher, LLParserLimits
 
         try:
@@ -109,7 +115,7 @@ class GrammarCompiler:
                 )
         except ValueError as error:
             raise ValueError(f"{kind} cannot be used: {error}") from None
-        limits = LLParserLimits(verbose_errors=False)
+        limits = LLParserLimits(precompute_large_lexemes=False, verbose_errors=False)
         matcher = LLMatcher(self._tokens, rules, log_level=0, limits=limits)
         matcher.compute_bitmask()  # Some grammars fail only now.
         if matcher.get_error().startswith("NoExtension"):

@@ -11,7 +11,7 @@ from ..sampling import SamplingParams
 from ..sampling.checks import MAX_BATCH
 from .batch import Chunk
 from .batcher import Batcher
-from .extras import Extras
+from .extras import Extras, rows_of
 from .grammar import Schema
 from .models import Network
 from .planner import CheckedBatcher, Planner
@@ -104,18 +104,20 @@ class Scheduler:
         self._speculate = speculate
         self._has_planner = planner is not None
         self._verifier = verifier
+        self._extras = Extras()
         self._drafter = LookBack() if speculate else Drafter()
         if draft_model is not None:
             _check_model("draft_model", draft_model)
             if not speculate:
                 raise ValueError("a draft_model needs speculate, of 1 or more")
             network = draft_model.network
-            self._drafter = DraftModel(network, model.network, page_size, pages)
+            self._drafter = DraftModel(
+                network, model.network, page_size, pages, self._extras
+            )
         if runner is None:
             runner = Runner(model.network, page_size)
             runner.grow_to(pages)
         self._runner = runner
-        self._extras = Extras()
         self._overlap = Overlap(self.batcher, runner, self._extras, self._lock)
 
     @property
@@ -295,12 +297,12 @@ class Scheduler:
             return []
         if self.edit_logits:
             self.edit_logits(logits, ready)
-        self._extras.constrain(logits, ready, drafts)
+        self._extras.constrain(logits, rows_of(ready, drafts))
         draws = draws_for(ready, drafts)
         tokens = self._drafter.verify(
             self._runner, logits, draws, drafts, self._verifier
         )
-        wait_for_logprobs = self._extras.start_logprobs(tokens, ready, drafts)
+        wait_for_logprobs = self._extras.start_logprobs(tokens, rows_of(ready, drafts))
         wait_for_logprobs()
         return tokens
 

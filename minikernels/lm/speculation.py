@@ -14,7 +14,7 @@ from ..runtime import Array, Call, asnumpy, empty_beside
 from ..sampling import Sampler
 from . import launchers
 from .batch import Chunk, Draws
-from .extras import constrain
+from .extras import Extras
 from .models import Network
 from .request import Request
 from .runner import Runner
@@ -104,6 +104,7 @@ class DraftModel(Drafter):
         target: Network,
         page_size: int,
         pages: int,
+        extras: Extras,
     ) -> None:
         if network.shape.vocab_size != target.shape.vocab_size:
             raise ValueError(
@@ -121,6 +122,7 @@ class DraftModel(Drafter):
                 f"draft_model has a context of {network.shape.context:,} tokens, and"
                 f" needs the model's {target.shape.context:,}"
             )
+        self._extras = extras
         self._runner = Runner(network, page_size)
         self._runner.grow_to(pages)
 
@@ -141,7 +143,7 @@ class DraftModel(Drafter):
             prefills = []
             if all(len(drafts[i]) == lengths[i] for i in active):
                 break
-            constrain(logits, [(requests[i], drafts[i]) for i in active])
+            self._extras.constrain(logits, ((requests[i], drafts[i]) for i in active))
             params = [requests[i].params for i in active]
             steps = [requests[i].generated + len(drafts[i]) for i in active]
             draws = Draws(params, list(texts), steps)

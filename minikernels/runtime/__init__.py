@@ -41,7 +41,7 @@ from anycuda.launch import address_of, bytes_of, ceil_div
 from anycuda.launchers.checks import check_writable, dtype_of, whole_number
 from anycuda.launchers.folder import KernelFolder
 from anycuda.launchers.outputs import checked_out, overlap
-from anycuda.launchers.transfers import start_download, start_upload
+from anycuda.launchers.transfers import empty_pinned, start_download, start_upload
 from anycuda.locks import Lock
 from anycuda.memory import bus_id, clear_cache, gpu_numbered, memory_usage
 from anycuda.source.lenient import NvccWarning
@@ -86,6 +86,7 @@ __all__ = [
     "dtype_of",
     "empty",
     "empty_beside",
+    "empty_pinned",
     "gpu_numbered",
     "intercepted",
     "interceptor",

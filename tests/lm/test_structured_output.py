@@ -333,8 +333,7 @@ def test_requests_with_no_extras_do_no_work_for_them(tiny, monkeypatch):
     add_mixed(scheduler)
     scheduler.cancel(scheduler.add("a", regex="a", logprobs=1))
     scheduler.run()
-    monkeypatch.delattr(extras, "rows_of")
-    monkeypatch.delattr(extras, "Call")
+    monkeypatch.delattr(extras, "Call")  # Each of the extras begins with one.
     request = scheduler.add("a", SamplingParams(min_length=9), 3)
     scheduler.run()
     assert request.generated == 3

@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager
 
 from ...runtime import Array
 from ..batcher import Batcher, ScheduledBatch
-from ..extras import Extras
+from ..extras import Extras, rows_of
 from ..request import Request, draws_for
 from ..runner import Runner
 
@@ -60,10 +60,12 @@ class Overlap:
         self.in_flight = batch.ready
         if batch.ready:
             # A mask needs the last step's token, which `collect` has just brought.
-            self._extras.constrain(logits, batch.ready)
+            self._extras.constrain(logits, rows_of(batch.ready))
             self._wait = self._runner.start_draw(draws_for(batch.ready))
             drawn = self._runner.drawn
-            self._wait_for_logprobs = self._extras.start_logprobs(drawn, batch.ready)
+            self._wait_for_logprobs = self._extras.start_logprobs(
+                drawn, rows_of(batch.ready)
+            )
         with self._lock:
             for request, chunk in batch.prefills.items():
                 if not request.is_finished:
