@@ -53,6 +53,7 @@ class Request:
         # The scheduler adds the bias, so that a reader's sampler need not know of it.
         self.logit_bias = params.logit_bias
         self.stops = checked_stops(stop)
+        self._stop_ends = {ord(stop[-1]) for stop in self.stops}
         if self.stops:
             text.decode([])  # This raises if there is no tokenizer.
         if logprobs is not None:
@@ -173,10 +174,15 @@ class Request:
             self.finish_reason = "length"
 
     def _has_stop_string(self) -> bool:
+        is_last = self.generated >= self.max_new_tokens
+        newest = self._text.token_bytes(self.tokens[-1])
+        # Decoding is slow, and most tokens lack the last character of every stop.
+        if not is_last and newest.isascii() and self._stop_ends.isdisjoint(newest):
+            return False
         searched = self._searched or self._new_stopping_detokenizer()
         self._searched = None  # After an interruption, the search starts again.
         searched.add(self._ids_after(searched.count))
-        if self.generated >= self.max_new_tokens:
+        if is_last:
             searched.finish()
         self._searched = searched
         return searched.matcher.has_stopped

@@ -33,6 +33,9 @@ class Text:
     tokenizer: Tokenizer | None
     template: ChatTemplate | None
     defaults: Defaults = field(default_factory=Defaults)
+    _bytes: dict[int, bytes] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
 
     def __getstate__(self) -> tuple[dict[str, Any], bool]:
         """A copy of a tokenizer forgets whether it splits special tokens."""
@@ -64,6 +67,11 @@ class Text:
 
     def token_bytes(self, token: int) -> bytes:
         """A token's UTF-8, which may be part of a character. A spare row has none."""
+        if token not in self._bytes:
+            self._bytes[token] = self._look_up_bytes(token)
+        return self._bytes[token]
+
+    def _look_up_bytes(self, token: int) -> bytes:
         tokenizer = self._tokenizer()
         spelling: str = tokenizer.id_to_token(token) or ""
         if "ByteLevel" in repr(tokenizer.decoder):

@@ -139,6 +139,10 @@ def _best_trials(rng: np.random.Generator) -> Iterator[Trial]:
     yield _best_trial_of(np.array([1, 3, 1, 3], np.float32), 4, 32, advice)
     advice = "exp of a logit can be too large or too small for a float. Its log is not."
     yield _best_trial_of(np.array([200, 500, -100], np.float32), 3, 32, advice)
+    for place in (0, 40, 69):
+        logits = np.zeros(70, np.float32)
+        logits[place] = 500
+        yield _best_trial_of(logits, 2, 32, advice)
 
 
 def _best_trial(draw: Draw, n: int, vocab_size: int, block: int) -> Trial:

@@ -128,11 +128,12 @@ def spelled(model, text):
 
 
 def test_a_stop_string_inside_a_token(tiny):
-    ids = tiny.encode("true false null")
-    assert len(ids) < 8
+    ids = tiny.encode("true false null") * 2
+    assert len(ids) < 16
     pieces, request = streamed(tiny, ids, "ls")
     assert "".join(pieces) == request.text == "true fa"
     assert request.finish_reason == "stop"
+    assert "ls" not in tiny.decode(request.token_ids[:-1])
 
 
 def test_a_stop_string_across_several_tokens_and_bytes(tiny):
