@@ -2,6 +2,7 @@
 
 python run.py lab     the book, in JupyterLab
 python run.py test    the tests, chapters included; further arguments go to pytest
+python run.py serve   a chat model, for any OpenAI client
 python run.py doctor  as any other `minikernels` command
 """
 

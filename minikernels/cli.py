@@ -42,8 +42,10 @@ def _parser() -> argparse.ArgumentParser:
     # These take a second to import, and `run` needs none of them.
     from . import bench
     from .lm import command as language
+    from .server import command as serving
     from .workbook.grading import command as grading
     from .workbook.lab import doctor
+    from .workbook.projects.serving import functions_in
 
     parser = argparse.ArgumentParser(
         prog="minikernels",
@@ -104,6 +106,9 @@ def _parser() -> argparse.ArgumentParser:
 
     talking = commands.add_parser("chat", help="talk to a chat model, on the same")
     language.add_chat_arguments(talking)
+
+    serve = commands.add_parser("serve", help="serve a model to any OpenAI client")
+    serving.add_arguments(serve, functions_in)
 
     check = commands.add_parser(
         "check",

@@ -17,6 +17,7 @@ LAYERS = [
     ["sampling", "gemm", "ops", "attention"],
     ["quant"],
     ["npu", "engine", "lm"],
+    ["server"],
     ["bench"],
     ["workbook"],
     ["cli"],
@@ -125,7 +126,7 @@ def test_nothing_imports_the_listings():
 def test_importing_the_package_loads_nothing_heavy():
     code = (
         "import sys, minikernels; print(*{'cupy', 'torch', 'IPython', 'ipywidgets',"
-        " 'ziglang'} & set(sys.modules))"
+        " 'ziglang', 'fastapi', 'llguidance'} & set(sys.modules))"
     )
     assert (
         subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""

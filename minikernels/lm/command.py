@@ -44,11 +44,13 @@ def add_generate_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="default: %(default)s",
     )
+    _add_precision(parser)
     _add_settings(parser)
     parser.set_defaults(run=generate)
 
 
-def add_chat_arguments(parser: argparse.ArgumentParser) -> None:
+def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    """Which chat model to load, and how."""
     parser.add_argument(
         "model",
         nargs="?",
@@ -56,6 +58,11 @@ def add_chat_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="MODEL",
         help="a hub name or a folder (default: %(default)s)",
     )
+    _add_precision(parser)
+
+
+def add_chat_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model_arguments(parser)
     parser.add_argument("--system", metavar="TEXT", help="the system message")
     parser.add_argument(
         "--max-new-tokens",
@@ -67,13 +74,16 @@ def add_chat_arguments(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=chat)
 
 
-def _add_settings(parser: argparse.ArgumentParser) -> None:
+def _add_precision(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--dtype", choices=DTYPES, help="default: 16 bits on a GPU, else float32"
     )
     parser.add_argument(
         "--bits", type=int, choices=[4, 8], help="quantise the layers' weights"
     )
+
+
+def _add_settings(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--penalize-prompt",
         action=argparse.BooleanOptionalAction,
@@ -92,6 +102,11 @@ def _add_settings(parser: argparse.ArgumentParser) -> None:
         )
 
 
+def load_model(options: argparse.Namespace) -> LanguageModel:
+    _note(f"Loading {options.model}. The first run also compiles the kernels.")
+    return LanguageModel.load(options.model, options.dtype, options.bits)
+
+
 def _params_and_model(
     options: argparse.Namespace,
 ) -> tuple[SamplingParams, LanguageModel]:
@@ -99,8 +114,7 @@ def _params_and_model(
     values = {name: getattr(options, name) for name in names}
     given = {name: value for name, value in values.items() if value is not None}
     SamplingParams(**given)  # A bad setting is refused before a long download.
-    _note(f"Loading {options.model}. The first run also compiles the kernels.")
-    model = LanguageModel.load(options.model, options.dtype, options.bits)
+    model = load_model(options)
     settings: dict[str, Any] = {name: value for name, (value, _) in _SETTINGS.items()}
     settings.update(model.text.defaults.sampling)
     settings.update(given)

@@ -1,0 +1,119 @@
+"""Streaming through the server, beside `Scheduler.run`, on Llama-3.2-1B's shape.
+
+The clients are threads of another process. Everything is timed by the clock.
+"""
+
+import multiprocessing
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from ..lm import LanguageModel, Scheduler
+from ..sampling import SamplingParams
+from ..server import Server, Settings, listen
+from ._cases import Case
+from ._clients import stream_all
+from ._models import narrow_type, random_model
+from ._results import Row
+from ._tokenizer import made_up_tokenizer
+
+_REQUESTS = 256
+_BATCH = 64
+_CLIENTS = 96  # More than a batch, so that a free row is filled at once.
+_WITH_SCHEMA = "with a schema"
+_PERSON = {
+    "type": "object",
+    "properties": {
+        "name": {"type": "string"},
+        "age": {"type": "integer", "minimum": 0, "maximum": 120},
+        "role": {"enum": ["author", "editor", "reader"]},
+        "is_active": {"type": "boolean"},
+    },
+    "required": ["name", "age", "role", "is_active"],
+    "additionalProperties": False,
+}
+# No reply is long enough to finish this, so each has as many tokens as with no schema.
+_SCHEMA = {"type": "array", "items": _PERSON, "minItems": 100}
+
+
+def versions() -> dict[str, str]:
+    return {name: version(name) for name in ("fastapi", "uvicorn", "llguidance")}
+
+
+def cases() -> Iterator[Case]:
+    network = random_model("Llama-3.2-1B", narrow_type()).network
+    vocab_size = network.shape.vocab_size
+    network.shape = replace(network.shape, end_id=vocab_size - 1)
+    model = LanguageModel("Llama-3.2-1B", network, made_up_tokenizer(vocab_size))
+    bodies = _bodies(model)
+    named = {"name": "people", "schema": _SCHEMA}
+    as_json = {"response_format": {"type": "json_schema", "json_schema": named}}
+    scheduler = Scheduler(model, _BATCH, _BATCH * 1024, prefix_cache=False)
+    tokens = sum(body["max_tokens"] for body in bodies)
+
+    def run() -> list[str]:
+        requests = [
+            scheduler.add(
+                body["prompt"], SamplingParams(seed=body["seed"]), body["max_tokens"]
+            )
+            for body in bodies
+        ]
+        scheduler.run()
+        return [request.text for request in requests]
+
+    with (
+        listen("127.0.0.1", 0) as listener,
+        Server(scheduler, listener, Settings()) as server,
+        ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as clients,
+    ):
+        threading.Thread(target=server.run, daemon=True).start()
+
+        def stream(more: dict[str, Any]) -> list[str]:
+            asked = [body | more for body in bodies]
+            work = clients.submit(stream_all, listener.getsockname(), asked, _CLIENTS)
+            texts, counts = zip(*work.result(), strict=True)
+            # About one token in 128,256 is the end token.
+            assert sum(counts) > 0.99 * tokens, "the replies were cut short"
+            return list(texts)
+
+        def check() -> None:
+            # A GPU's rounding depends on the batch, so sampled texts drift apart.
+            pairs = zip(run(), stream({}), strict=True)
+            same = sum(ours[:2] == theirs[:2] for ours, theirs in pairs)
+            assert same > 0.8 * _REQUESTS, "the server's texts start otherwise"
+            starts = {"".join(text.split())[:10] for text in stream(as_json)}
+            assert starts == {'[{"name":"'}, "the texts do not follow the schema"
+
+        peers = {"Scheduler.run": run, _WITH_SCHEMA: lambda: stream(as_json)}
+        name = f"{_REQUESTS} streams, {_BATCH} at a time"
+        details = {"tokens": tokens}
+        yield Case(
+            name, lambda: stream({}), peers, check, details=details, clock_calls=1
+        )
+
+
+def review(rows: list[Row]) -> list[Row]:
+    """Gives the run with a schema a row of its own, beside the same peer."""
+    [row] = rows
+    peers = dict(row.peers)
+    with_schema = peers.pop(_WITH_SCHEMA)
+    plain = replace(row, peers=peers)
+    return [plain, replace(plain, name=f"{row.name}, {_WITH_SCHEMA}", ours=with_schema)]
+
+
+def _bodies(model: LanguageModel) -> list[dict[str, Any]]:
+    """Prompts of about 128 tokens, which ask for 128 to 512 more."""
+    rng = np.random.default_rng(0)
+    return [
+        {
+            "prompt": model.decode(rng.integers(256, 5000, 128)),
+            "max_tokens": int(rng.integers(128, 513)),
+            "seed": seed,
+        }
+        for seed in range(_REQUESTS)
+    ]

@@ -1,0 +1,100 @@
+"""Opens the port, and starts and stops the HTTP process."""
+
+import ipaddress
+import multiprocessing
+import os
+import signal
+import socket
+import threading
+from multiprocessing.connection import Connection
+from typing import Self
+
+from ..lm import Scheduler
+from ..lm.text import Text
+from ..runtime import whole_number
+from .engine import Engine
+from .messages import Limits, Settings
+
+
+def listen(host: str, port: int, api_key: str | None = None) -> socket.socket:
+    """A socket that listens. Port 0 is any free one."""
+    port = whole_number("the port", port, 0, 65_535)
+    try:
+        found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError) as error:
+        raise ValueError(f"--host {host!r} has no address: {error}") from None
+    family, *_, address = min(found, key=lambda each: each[0])  # IPv4 comes first.
+    if not api_key and not ipaddress.ip_address(address[0]).is_loopback:
+        raise ValueError(
+            f"--host {host} would let other machines use the model: give --api-key KEY"
+            " too, or set MINIKERNELS_API_KEY"
+        )
+    try:
+        listener = socket.create_server(address, family=family, backlog=2048)
+    except OSError as error:
+        raise OSError(
+            f"cannot listen on port {port} of {host}: {os.strerror(error.errno or 0)}."
+            " If another program has the port, choose a free one with --port"
+        ) from None
+    # A stream's small pieces must not wait to be joined.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+class Server:
+    """The HTTP process, for as long as a `with` lasts. `run` does the model's work."""
+
+    def __init__(
+        self, scheduler: Scheduler, listener: socket.socket, settings: Settings
+    ) -> None:
+        host, port, *_ = listener.getsockname()
+        self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        batcher = scheduler.batcher
+        limits = Limits(batcher.max_batch, batcher.pool.pages, batcher.page_size)
+        context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork.
+        ours, self._theirs = context.Pipe()
+        self._engine = Engine(scheduler, ours)
+        arguments = self._theirs, listener, scheduler.model.text, limits, settings
+        self.process = context.Process(target=_speak_http, args=arguments, daemon=True)
+
+    def __enter__(self) -> Self:
+        with self._theirs:  # With our copy closed, its exit closes the pipe.
+            self.process.start()
+        return self
+
+    def __exit__(self, *raised: object) -> None:
+        self.process.kill()
+        self.process.join()
+
+    def run(self) -> None:
+        """Steps, with this thread's overrides, until the HTTP process has gone."""
+        self._engine.run()
+
+
+def _speak_http(
+    connection: Connection,
+    listener: socket.socket,
+    text: Text,
+    limits: Limits,
+    settings: Settings,
+) -> None:
+    """The HTTP process. It ends when the engine's does, however that ends."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The engine's process hears it too.
+    # These take a second to import, and no other process needs them.
+    import asyncio
+
+    import uvicorn
+
+    from .app import make_app
+    from .engine_client import EngineClient
+
+    loop = asyncio.new_event_loop()
+    engine = EngineClient(connection, loop, limits, settings.max_queue)
+    is_local = ipaddress.ip_address(listener.getsockname()[0]).is_loopback
+    app = make_app(engine, text, settings, is_local)
+    server = uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none"))
+    serving = server.serve([listener])
+    threading.Thread(
+        target=loop.run_until_complete, args=[serving], daemon=True
+    ).start()
+    engine.receive()
