@@ -19,7 +19,12 @@ dependencies:
   - tqdm>=4.60
   - safetensors>=0.4.1
   - tokenizers>=0.20,<1
+  - fastapi>=0.115.3
+  - starlette>=0.40
+  - pydantic>=2.9
+  - uvicorn>=0.30
   - pip
   - pip:
       - ziglang==0.17.1
+      - llguidance>=1.9,<2
       - --editable .

@@ -27,6 +27,16 @@ class Detokenizer:
 
     def add(self, ids: list[int]) -> str:
         """The text that these tokens complete."""
+        if len(ids) > _LONGEST_CONTEXT and not self._pending:
+            # A server takes many tokens at a time, and most are whole characters.
+            tokens = self._context + ids
+            text = self._decode(tokens)
+            if _UNFINISHED not in text:
+                piece = self._after_context(text, ids)
+                self.count += len(ids)
+                self._context = _last_characters(self._decode, tokens)
+                self._context_text = self._decode(self._context)
+                return piece
         return "".join(map(self._add_token, ids))
 
     def _add_token(self, token: int) -> str:

@@ -291,6 +291,19 @@ def test_a_stream_of_any_tokens_adds_up_to_the_text(save, rng, layout):
         assert pieces == whole
 
 
+@pytest.mark.parametrize("layout", [gpt2, llama2])
+def test_text_may_be_taken_many_tokens_at_a_time(save, awkward_texts, rng, layout):
+    text = text_of(save(layout, "llama", {}))
+    first, *new = text.encode("a" + "".join(awkward_texts))
+    request = Request([first], None, len(new), text)
+    pieces = []
+    for token in new:
+        request.tokens.append(token)
+        if rng.random() < 0.1:
+            pieces.append(request.take_text())
+    assert "a" + "".join(pieces) + request.take_text() == text.decode([first, *new])
+
+
 def test_a_reply_that_is_cut_inside_a_character_keeps_those_before(save, rng):
     text = text_of(save(llama2, "llama", {}))
     first, *rest = text.encode("a書書")

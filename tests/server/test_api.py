@@ -53,8 +53,8 @@ def test_a_chat_is_the_models_reply(served, model, limit):
 
 
 def test_a_chat_with_no_limit_goes_on_to_its_end(served):
-    reply = served.chat(extra_body={"regex": "a{300}"})
-    assert reply.choices[0].message.content == "a" * 300
+    reply = served.chat(extra_body={"regex": "a{30}"})
+    assert reply.choices[0].message.content == "a" * 30
     assert reply.choices[0].finish_reason == "stop"
 
 

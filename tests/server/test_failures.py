@@ -56,18 +56,19 @@ def test_a_slow_grammar_stalls_nobody_and_can_be_hung_up_on(served, monkeypatch)
     assert added[0].finish_reason == "cancelled"
 
 
+@pytest.mark.slow
 def test_a_slow_reader_stalls_nobody(served):
-    """Its stream is far more than a socket holds."""
+    """Its stream is more than a socket holds."""
     body = {"messages": [{"role": "user", "content": "a"}], "stream": True, "n": 8}
     body |= {"logprobs": True, "top_logprobs": 20} | served.ENDLESS
+    body["max_tokens"] = 600
     steps = served.scheduler.steps
-    body["max_tokens"] = 300
     with closing(served.send("/v1/chat/completions", body)) as connection:
         connection.sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 65_536)
-        served.wait_until(lambda: served.scheduler.steps >= steps + 300)
+        served.wait_until(lambda: served.scheduler.steps >= steps + 600)
         assert answers_rightly(served)
         events = connection.getresponse().read()
-    assert events.count(b'"top_logprobs"') == 8 * 300
+    assert events.count(b'"top_logprobs"') == 8 * 600
 
 
 def test_nan_in_one_request_leaves_the_others(served):
