@@ -24,7 +24,9 @@ import minikernels
 PACKAGE = Path(minikernels.__file__).parent
 _BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$(?:\n```\n(.*?)^```$)?", re.M | re.S)
 _COMMAND_IN_PROSE = re.compile(r"`((?:minikernels |python -m minikernels)[^`]*)`")
-_OUR_COMMAND = re.compile(r"minikernels |python -m minikernels|python run\.py lab")
+_OUR_COMMAND = re.compile(
+    r"minikernels |python -m minikernels|python run\.py (lab|serve)"
+)
 
 # How the commands that are not the package's own begin, and why they are not run.
 NOT_RUN = {
@@ -32,6 +34,7 @@ NOT_RUN = {
     "pytest ": "it starts these tests",
     "python -m pip ": "it installs packages",
     "%pip ": "it installs packages",
+    "curl ": "it needs a server that is running",
     "conda ": "it makes or enters an environment",
     "python tools/": "a maintainer's tool, which comes with its own edition",
     "python -m tools.": "a maintainer's tool, which comes with its own edition",
@@ -189,7 +192,8 @@ def run_command(command: str, folder: Path, exercise_file: str) -> str:
     """
     for placeholder, value in _FILLED_IN.items():
         command = command.replace(placeholder, value)
-    if command in _NEED_ARGUMENTS:
+    # A server would never end. Its own tests start it.
+    if command in _NEED_ARGUMENTS or command.startswith("minikernels serve"):
         command += " --help"
     words = shlex.split(command.partition(" > ")[0])
     arguments = words[1:] if words[0] == "python" else ["-m", *words]

@@ -1,9 +1,9 @@
 """The bodies of OpenAI's requests, and what each asks of the scheduler."""
 
 from dataclasses import replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, FailFast, Field, model_validator
 
 from ..lm.text import Text
 from ..sampling import SamplingParams
@@ -43,6 +43,8 @@ _SAMPLING = {
     "logit_bias",
 }
 
+Item = TypeVar("Item")
+Items = Annotated[list[Item], FailFast()]  # An error for each item would take seconds.
 Count = Annotated[int, Field(ge=0)]
 TopCount = Annotated[int, Field(ge=0, le=20)]
 
@@ -99,7 +101,7 @@ class Body(_Object):
     stream_options: StreamOptions = StreamOptions()
     max_tokens: Count | None = None
     max_completion_tokens: Count | None = None
-    stop: str | list[str] = []
+    stop: str | Items[str] = []
     response_format: ResponseFormat = ResponseFormat(type="text")
     regex: str | None = None
     seed: int | None = None
@@ -154,7 +156,7 @@ class Body(_Object):
 
 
 class CompletionBody(Body):
-    prompt: str | list[str] | list[int] | list[list[int]]
+    prompt: str | Items[str] | Items[int] | Items[Items[int]]
     logprobs: TopCount | None = None
 
     @property
@@ -178,7 +180,7 @@ class CompletionBody(Body):
 
 class Message(_Object):
     role: Literal["system", "developer", "user", "assistant"]
-    content: str | list[dict[str, Any]]
+    content: str | Items[dict[str, Any]]
     name: str | None = None
 
     def for_template(self) -> dict[str, str]:
@@ -201,7 +203,7 @@ def _text_of(part: dict[str, Any]) -> str:
 
 
 class ChatBody(Body):
-    messages: list[Message]
+    messages: Items[Message]
     logprobs: bool = False
     top_logprobs: TopCount = 0
     chat_template_kwargs: dict[str, Any] = {}

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -68,7 +69,13 @@ def add_arguments(parser: argparse.ArgumentParser, load_projects: LoadProjects) 
 def serve(options: argparse.Namespace, load_projects: LoadProjects) -> int:
     # What can be refused at once is refused before a long download.
     max_queue = whole_number("--max-queue", options.max_queue, 0, 50_000)
-    origins = tuple(origin.rstrip("/") for origin in options.allow_origin)
+    origins = tuple(origin.lower().rstrip("/") for origin in options.allow_origin)
+    for origin in origins:
+        if not re.fullmatch(r"[\w.+-]+://[^/*\s]+", origin):
+            raise ValueError(
+                "--allow-origin must be a scheme, a host and any port, such as"
+                f" http://localhost:3000, not {origin!r}"
+            )
     settings = Settings(options.api_key, origins, max_queue)
     folder = options.projects and options.projects.expanduser().resolve()
     if folder and not folder.is_dir():

@@ -15,10 +15,11 @@ _LOCAL_HOST = re.compile(r"(localhost|127(\.\d+){3}|\[::1\])(:\d+)?", re.IGNOREC
 def check_sender(request: Request, settings: Settings, is_local: bool) -> None:
     """Keeps out web pages, which can reach loopback through their reader's browser."""
     headers = request.headers
+    host = headers.get("host", "")
     # A page's own name can be made to lead here, which is called DNS rebinding.
-    if is_local and not _LOCAL_HOST.fullmatch(headers.get("host", "")):
+    if is_local and not _LOCAL_HOST.fullmatch(host):
         raise HTTPException(403, "the Host header must be localhost or its address")
-    if "origin" in headers and headers["origin"] not in settings.origins:
+    if headers.get("origin") not in (None, f"http://{host}", *settings.origins):
         raise HTTPException(
             403, "this Origin is not allowed: start the server with --allow-origin"
         )

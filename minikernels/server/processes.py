@@ -2,7 +2,6 @@
 
 import ipaddress
 import multiprocessing
-import os
 import signal
 import socket
 import threading
@@ -33,7 +32,7 @@ def listen(host: str, port: int, api_key: str | None = None) -> socket.socket:
         listener = socket.create_server(address, family=family, backlog=2048)
     except OSError as error:
         raise OSError(
-            f"cannot listen on port {port} of {host}: {os.strerror(error.errno or 0)}."
+            f"cannot listen on port {port} of {host}: {error.strerror}."
             " If another program has the port, choose a free one with --port"
         ) from None
     # A stream's small pieces must not wait to be joined.

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from fastapi import HTTPException
+from fastapi.concurrency import run_in_threadpool
 
 from ..lm.text import Text
 from .bodies import Body, ChatBody
@@ -46,6 +47,9 @@ class Completion:
         pieces: list[list[Update]] = [[] for _ in self._generated]
         async for index, update in updates:
             pieces[index].append(update)
+        return await run_in_threadpool(self._joined, pieces)  # Logprobs may be many.
+
+    def _joined(self, pieces: list[list[Update]]) -> Json:
         choices = []
         for index, own in enumerate(pieces):
             text = "".join(each.text for each in own)

@@ -15,6 +15,14 @@ from minikernels.server import listen
 from minikernels.workbook import exercises, projects
 from minikernels.workbook.projects.serving import functions_in
 
+# Tests that run in the background inherit an order to ignore Ctrl+C.
+MAIN = """
+import signal, sys
+from minikernels.cli import main
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.exit(main())
+"""
+
 
 @pytest.fixture(autouse=True)
 def environment(monkeypatch):
@@ -25,7 +33,7 @@ def environment(monkeypatch):
 @contextmanager
 def serving(folder, *options):
     """Gives the process and a client. Nothing that it started may outlive it."""
-    command = [sys.executable, "-m", "minikernels", "serve", folder, "--port", "0"]
+    command = [sys.executable, "-c", MAIN, "serve", folder, "--port", "0"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen([*command, *options], **pipes) as process:
         try:
@@ -48,6 +56,7 @@ def serving(folder, *options):
         (["--host", "0.0.0.0", "--api-key", ""], "--api-key"),
         (["--port", "65536"], "port"),
         (["--max-queue", "-1"], "--max-queue"),
+        (["--allow-origin", "*"], "--allow-origin"),
         (["--projects", "no such folder"], "--projects"),
     ],
 )
@@ -94,7 +103,7 @@ def test_it_serves_on_kept_projects_and_leaves_nothing_when_killed(
 ):
     book = tmp_path / "my book"
     book.mkdir()
-    names = ["my_rmsnorm", "my_scheduler", "my_speculation"]
+    names = ["my_rms_norm", "my_scheduler", "my_speculation"]
     for name in names:
         project = exercises.PROJECTS[name]
         with chdir(book):

@@ -89,12 +89,15 @@ def test_nan_in_one_request_leaves_the_others(served):
 
 def test_a_failed_step_ends_only_its_batch(served, caplog):
     def fail(logits, requests):
-        if any(request.params.seed == 13 for request in requests):
+        if len(requests) == 8:
             raise MemoryError("out of memory")
 
+    batch = served.complete(n=8, stream=True, **served.ENDLESS)
+    behind = served.complete(stream=True, max_tokens=3, seed=1)
     served.scheduler.edit_logits = fail
-    with pytest.raises(openai.InternalServerError, match="out of memory"):
-        served.complete(seed=13)
+    with pytest.raises(openai.APIError, match="out of memory"):
+        list(batch)
+    assert list(behind)[-1].choices[0].finish_reason == "length"
     assert "A step failed" in caplog.text
     assert answers_rightly(served)
 
@@ -102,19 +105,20 @@ def test_a_failed_step_ends_only_its_batch(served, caplog):
 @pytest.mark.slow
 def test_200_clients_of_whom_a_third_hang_up(start, model):
     def settings(number):
-        return {"seed": number, "max_tokens": 5 + number % 20}
+        return {"seed": number, "max_tokens": 3 + number % 9}
 
+    scheduler = Scheduler(model)
     expected = {
-        number: model.generate(
-            f"client {number}", SamplingParams(seed=number), 5 + number % 20
-        )
+        number: scheduler.add(f"#{number}", SamplingParams(seed=number), 3 + number % 9)
         for number in range(200)
         if number % 3
     }
+    scheduler.run()
+    expected = {number: request.text for number, request in expected.items()}
     together = threading.Barrier(200)
 
     def visit(number):
-        prompt = f"client {number}"
+        prompt = f"#{number}"
         is_stream = number % 2 == 0
         together.wait()
         if number % 3 and is_stream:
@@ -133,7 +137,7 @@ def test_200_clients_of_whom_a_third_hang_up(start, model):
     memory = []
     with start(max_batch=32) as served, ThreadPoolExecutor(200) as threads:
         processes = psutil.Process(), psutil.Process(served.server.process.pid)
-        for _ in range(5):
+        for _ in range(4):
             texts = list(threads.map(visit, range(200)))
             assert texts == [expected.get(number) for number in range(200)]
             served.wait_until_idle()

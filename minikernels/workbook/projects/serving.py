@@ -28,7 +28,7 @@ def functions_in(folder: Path, model: LanguageModel) -> Functions:
         fixed_folder.reset(before)
     if not functions:
         raise ValueError(
-            f"{folder} has no kept project that {model.name} can use: pass one, such as"
-            " my_rmsnorm, or leave out --projects"
+            f"{folder} has no kept project that {model.name} can use: pass one in a"
+            " chapter, or leave out --projects"
         )
     return functions
