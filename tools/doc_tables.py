@@ -291,6 +291,26 @@ def quant() -> list[str]:
     return [_origin(result), _table(heads, rows)]
 
 
+def server() -> list[str]:
+    result = bench.recorded("server")
+    peer = "Scheduler.run"
+    plain, with_schema = result.rows
+    times = {
+        f"`{peer}`": plain.peers[peer].call_ms,
+        "the server": plain.ours.call_ms,
+        "the server, with a schema on every request": with_schema.ours.call_ms,
+    }
+    rows = [
+        [
+            name,
+            f"{1e3 * plain.details['tokens'] / ms:,.0f}",
+            f"{plain.peers[peer].call_ms / ms:.0%}",
+        ]
+        for name, ms in times.items()
+    ]
+    return [_origin(result), _table([plain.name, "Tokens a second", "Speed"], rows)]
+
+
 def serving() -> list[str]:
     result = bench.recorded("serving")
     *firsts, queue = result.rows
@@ -347,6 +367,7 @@ BLOCKS: dict[str, Callable[[], list[str]]] = {
         attention,
         llama,
         quant,
+        server,
         serving,
         sweep,
         reading,

@@ -75,7 +75,7 @@ def cases() -> Iterator[Case]:
 
         def stream(more: dict[str, Any]) -> list[str]:
             asked = [body | more for body in bodies]
-            work = clients.submit(stream_all, listener.getsockname(), asked, _CLIENTS)
+            work = clients.submit(stream_all, server.address, asked, _CLIENTS)
             texts, counts = zip(*work.result(), strict=True)
             # About one token in 128,256 is the end token.
             assert sum(counts) > 0.99 * tokens, "the replies were cut short"

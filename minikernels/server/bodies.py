@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, FailFast, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from ..lm.text import Text
 from ..sampling import SamplingParams
@@ -44,7 +44,8 @@ _SAMPLING = {
 }
 
 Item = TypeVar("Item")
-Items = Annotated[list[Item], FailFast()]  # An error for each item would take seconds.
+# To make an error for each item of a long list would take seconds.
+Items = Annotated[list[Item], Field(fail_fast=True)]
 Count = Annotated[int, Field(ge=0)]
 TopCount = Annotated[int, Field(ge=0, le=20)]
 

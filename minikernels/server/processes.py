@@ -47,17 +47,20 @@ class Server:
         self, scheduler: Scheduler, listener: socket.socket, settings: Settings
     ) -> None:
         host, port, *_ = listener.getsockname()
+        self.address = host, port
         self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         batcher = scheduler.batcher
         limits = Limits(batcher.max_batch, batcher.pool.pages, batcher.page_size)
         context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork.
         ours, self._theirs = context.Pipe()
+        self._listener = listener
         self._engine = Engine(scheduler, ours)
         arguments = self._theirs, listener, scheduler.model.text, limits, settings
         self.process = context.Process(target=_speak_http, args=arguments, daemon=True)
 
     def __enter__(self) -> Self:
-        with self._theirs:  # With our copy closed, its exit closes the pipe.
+        # With our copies closed, its exit closes the pipe and the port.
+        with self._theirs, self._listener:
             self.process.start()
         return self
 

@@ -18,10 +18,9 @@ class Served:
     # A reply that no test waits for: it is long, and its end token is banned.
     ENDLESS = {"max_tokens": 30_000, "logit_bias": {"256": -100}}  # noqa: RUF012
 
-    def __init__(self, scheduler, server, address, key):
+    def __init__(self, scheduler, server, key):
         self.scheduler = scheduler
         self.server = server
-        self.address = address
         self.name = scheduler.model.name
         self.client = openai.OpenAI(
             base_url=f"{server.url}/v1",
@@ -40,7 +39,7 @@ class Served:
 
     def send(self, path, body=None, headers=()):
         """Starts a request that the `openai` client would not make, or not leave."""
-        connection = HTTPConnection(*self.address, timeout=120)
+        connection = HTTPConnection(*self.server.address, timeout=120)
         headers = {"Content-Type": "application/json", **dict(headers)}
         method = "GET" if body is None else "POST"
         data = json.dumps(body) if isinstance(body, dict) else body
@@ -89,7 +88,7 @@ def start(model):
                 stepping = threading.Thread(target=server.run, daemon=True)
                 stepping.start()
                 key = settings.get("api_key")
-                served = Served(scheduler, server, listener.getsockname(), key)
+                served = Served(scheduler, server, key)
                 with served.client:
                     yield served
             stepping.join()
