@@ -46,7 +46,7 @@ class Runner:
             )
             self.kv_cache = KVCache(network.shape, network.head, page_size)
             self._graphs = Graphs(network, page_size)
-        self._graph_logits: Array = None
+        self.graph_logits: Array = None  # Those of the last pass that ran as a graph.
 
     def grow_to(self, pages: int) -> None:
         self._graphs.forget_passes()  # They hold the old cache's addresses.
@@ -88,8 +88,8 @@ class Runner:
         tokens = sum(len(chunk.ids) for chunk in chunks)
         rows = sum(len(chunk.ids) for chunk in decodes)
         if is_all_ours and self.has_graph(rows, tokens - rows):
-            self._graph_logits = self._graphs.forward(forward, decodes, prefills)
-            return self._graph_logits
+            self.graph_logits = self._graphs.forward(forward, decodes, prefills)
+            return self.graph_logits
         layout = Layout(tokens, 0, max(len(chunk.pages) for chunk in chunks))
         numbers = np.zeros(layout.size, np.int32)
         fill(layout.batch_in(numbers), chunks, [], self.kv_cache.page_size)
@@ -101,7 +101,7 @@ class Runner:
     def sample(self, logits: Array, draws: Draws) -> list[int]:
         """A token for each row, or -1 where there is nothing to draw."""
         ops = Operations(self.network.overrides.get({}))
-        if logits is self._graph_logits and not ops.overrides:
+        if logits is self.graph_logits and not ops.overrides:
             return self.start_draw(draws)()
         history = self.upload(draws.history_table())
         tokens = ops.sample(logits, draws.params, history, self.upload(draws.steps))

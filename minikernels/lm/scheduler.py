@@ -266,7 +266,7 @@ class Scheduler:
         if batch.ready:  # Now there is time to spare. After the wait there is none.
             self._runner.prepare_draw([request.params for request in batch.ready])
         advanced = self._overlap.collect()
-        self._overlap.start(batch, self.logits)
+        self._overlap.start(batch)
         if self.batcher.is_idle and all(each.is_finished for each in batch.ready):
             self._overlap.collect()  # No later step would wait for this one.
         return advanced

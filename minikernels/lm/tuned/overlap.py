@@ -8,7 +8,6 @@ token that is still on the GPU has a placeholder in its request: -1 for the firs
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
-from ...runtime import Array
 from ..batcher import Batcher, ScheduledBatch
 from ..extras import Extras, rows_of
 from ..request import Request, draws_for
@@ -54,13 +53,13 @@ class Overlap:
             self.in_flight = []
         return advanced
 
-    def start(self, batch: ScheduledBatch, logits: Array) -> None:
+    def start(self, batch: ScheduledBatch) -> None:
         """Starts a step's draw, and does its bookkeeping before its tokens exist."""
         batcher = self._batcher
         self.in_flight = batch.ready
         if batch.ready:
             # A mask needs the last step's token, which `collect` has just brought.
-            self._extras.constrain(logits, rows_of(batch.ready))
+            self._extras.constrain(self._runner.graph_logits, rows_of(batch.ready))
             self._wait = self._runner.start_draw(draws_for(batch.ready))
             drawn = self._runner.drawn
             self._wait_for_logprobs = self._extras.start_logprobs(
