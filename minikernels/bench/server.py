@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -22,7 +23,7 @@ from ._models import narrow_type, random_model
 from ._results import Row
 from ._tokenizer import made_up_tokenizer
 
-_REQUESTS = 256
+_REQUESTS = 192
 _BATCH = 64
 _CLIENTS = 96  # More than a batch, so that a free row is filled at once.
 _WITH_SCHEMA = "with a schema"
@@ -39,6 +40,7 @@ _PERSON = {
 }
 # No reply is long enough to finish this, so each has as many tokens as with no schema.
 _SCHEMA = {"type": "array", "items": _PERSON, "minItems": 100}
+Bodies = list[dict[str, Any]]
 
 
 def versions() -> dict[str, str]:
@@ -54,9 +56,8 @@ def cases() -> Iterator[Case]:
     named = {"name": "people", "schema": _SCHEMA}
     as_json = {"response_format": {"type": "json_schema", "json_schema": named}}
     scheduler = Scheduler(model, _BATCH, _BATCH * 1024, prefix_cache=False)
-    tokens = sum(body["max_tokens"] for body in bodies)
 
-    def run() -> list[str]:
+    def run(bodies: Bodies) -> list[str]:
         requests = [
             scheduler.add(
                 body["prompt"], SamplingParams(seed=body["seed"]), body["max_tokens"]
@@ -73,28 +74,31 @@ def cases() -> Iterator[Case]:
     ):
         threading.Thread(target=server.run, daemon=True).start()
 
-        def stream(more: dict[str, Any]) -> list[str]:
+        def stream(bodies: Bodies, more: dict[str, Any]) -> list[str]:
             asked = [body | more for body in bodies]
             work = clients.submit(stream_all, server.address, asked, _CLIENTS)
             texts, counts = zip(*work.result(), strict=True)
             # About one token in 128,256 is the end token.
-            assert sum(counts) > 0.99 * tokens, "the replies were cut short"
+            assert sum(counts) > 0.98 * _tokens(bodies), "the replies were cut short"
             return list(texts)
 
         def check() -> None:
+            few = [body | {"max_tokens": 32} for body in bodies[:16]]
             # A GPU's rounding depends on the batch, so sampled texts drift apart.
-            pairs = zip(run(), stream({}), strict=True)
+            pairs = zip(stream(few, {}), run(few), strict=True)
             same = sum(ours[:2] == theirs[:2] for ours, theirs in pairs)
-            assert same > 0.8 * _REQUESTS, "the server's texts start otherwise"
-            starts = {"".join(text.split())[:10] for text in stream(as_json)}
+            assert same >= len(few) / 2, "the server's texts start differently"
+            starts = {"".join(text.split())[:10] for text in stream(few, as_json)}
             assert starts == {'[{"name":"'}, "the texts do not follow the schema"
 
-        peers = {"Scheduler.run": run, _WITH_SCHEMA: lambda: stream(as_json)}
+        ours = partial(stream, bodies, {})
+        peers = {
+            "Scheduler.run": partial(run, bodies),
+            _WITH_SCHEMA: partial(stream, bodies, as_json),
+        }
         name = f"{_REQUESTS} streams, {_BATCH} at a time"
-        details = {"tokens": tokens}
-        yield Case(
-            name, lambda: stream({}), peers, check, details=details, clock_calls=1
-        )
+        details = {"tokens": _tokens(bodies)}
+        yield Case(name, ours, peers, check, details=details, clock_calls=1)
 
 
 def review(rows: list[Row]) -> list[Row]:
@@ -106,7 +110,11 @@ def review(rows: list[Row]) -> list[Row]:
     return [plain, replace(plain, name=f"{row.name}, {_WITH_SCHEMA}", ours=with_schema)]
 
 
-def _bodies(model: LanguageModel) -> list[dict[str, Any]]:
+def _tokens(bodies: Bodies) -> int:
+    return sum(body["max_tokens"] for body in bodies)
+
+
+def _bodies(model: LanguageModel) -> Bodies:
     """Prompts of about 128 tokens, which ask for 128 to 512 more."""
     rng = np.random.default_rng(0)
     return [

@@ -52,9 +52,9 @@ class Server:
         batcher = scheduler.batcher
         limits = Limits(batcher.max_batch, batcher.pool.pages, batcher.page_size)
         context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork.
-        ours, self._theirs = context.Pipe()
+        self._ours, self._theirs = context.Pipe()
         self._listener = listener
-        self._engine = Engine(scheduler, ours)
+        self._engine = Engine(scheduler, self._ours)
         arguments = self._theirs, listener, scheduler.model.text, limits, settings
         self.process = context.Process(target=_speak_http, args=arguments, daemon=True)
 
@@ -62,6 +62,10 @@ class Server:
         # With our copies closed, its exit closes the pipe and the port.
         with self._theirs, self._listener:
             self.process.start()
+        try:
+            self._ours.recv()
+        except EOFError:
+            raise RuntimeError("the HTTP process did not start") from None
         return self
 
     def __exit__(self, *raised: object) -> None:
@@ -95,6 +99,7 @@ def _speak_http(
     is_local = ipaddress.ip_address(listener.getsockname()[0]).is_loopback
     app = make_app(engine, text, settings, is_local)
     server = uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none"))
+    connection.send("ready")
     serving = server.serve([listener])
     threading.Thread(
         target=loop.run_until_complete, args=[serving], daemon=True
