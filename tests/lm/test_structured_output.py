@@ -249,6 +249,7 @@ def test_each_row_of_a_mixed_batch_is_as_it_is_alone(request, cpu_tiny, alone, w
     assert scheduler.free_pages == 14
 
 
+@pytest.mark.slow
 def test_a_draft_model_keeps_to_the_grammar_and_changes_no_greedy_reply(
     cpu_tiny, make_model
 ):
@@ -266,6 +267,7 @@ def test_a_draft_model_keeps_to_the_grammar_and_changes_no_greedy_reply(
     assert_own_logprobs(cpu_tiny, forced)
 
 
+@pytest.mark.slow
 def test_a_readers_sampler_planner_and_verifier(cpu_tiny, alone):
     def sample(logits, params, history, steps):
         assert not any(each.logit_bias for each in params)
@@ -315,6 +317,7 @@ def interrupted_at(place):
         sys.settrace(before)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["overlapped", "look-back"])
 def test_an_interruption_anywhere_changes_nothing(request, cpu_tiny, alone, way):
     if way == "overlapped":
@@ -340,6 +343,7 @@ def test_requests_with_no_extras_do_no_work_for_them(tiny, monkeypatch):
     assert request.generated == 3
 
 
+@pytest.mark.slow
 def test_llguidance_is_not_imported_with_the_package():
     code = "import sys, minikernels.lm; sys.exit('llguidance' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
@@ -501,6 +505,17 @@ def test_a_mixed_batch_overlaps_on_a_gpu(tiny):
     for request in requests:
         if request.logprobs:
             assert_own_logprobs(tiny, request)
+
+
+@pytest.mark.gpu
+def test_a_mixed_batch_is_drafted_on_a_gpu(tiny, make_model):
+    expected = [each[:3] for each in each_alone(tiny, temperature=0)]
+    for draft_model in (None, make_model(1)):
+        scheduler = Scheduler(tiny, speculate=3, draft_model=draft_model)
+        requests = add_mixed(scheduler, temperature=0)
+        scheduler.run()
+        assert [each[:3] for each in outcomes(requests)] == expected
+        assert_own_logprobs(tiny, requests[1])
 
 
 def test_generate_stream_and_chat(tiny):
