@@ -7,7 +7,9 @@ answer is a bitmask, with a bit for each token, which `sampling/bitmask.cu` appl
 import itertools
 import json
 import os
+import threading
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +27,11 @@ MAX_GRAMMAR_LENGTH = 100_000  # In characters.
 # Copies of one compiled grammar share a lock, so their masks are made one at a time.
 # Compiling takes as long as many masks, so a few requests do share.
 _REQUESTS_PER_COMPILE = 4
+# llguidance recurses along a chain of $ref, and a stack overflow ends the process.
+# So a grammar longer than this is compiled on a stack with room for the longest.
+_SHORT_GRAMMAR = 1500
+_LARGE_STACK = 128 * 2**20
+_starting_a_thread = threading.Lock()
 # Given the choice, a small model can write white space until its tokens run out.
 _WHITE_SPACE = " "
 
@@ -104,6 +111,18 @@ class GrammarCompiler:
 
     def _compile(self, kind: str, source: str, group: int) -> "LLMatcher":
         """`group` is only for the cache: each gets a matcher of its own."""
+        if len(source) <= _SHORT_GRAMMAR:
+            return self._matcher(kind, source)
+        with ThreadPoolExecutor(1) as thread:
+            with _starting_a_thread:
+                usual = threading.stack_size(_LARGE_STACK)
+                try:
+                    matcher = thread.submit(self._matcher, kind, source)
+                finally:
+                    threading.stack_size(usual)
+            return matcher.result()
+
+    def _matcher(self, kind: str, source: str) -> "LLMatcher":
         from llguidance import LLMatcher, LLParserLimits
 
         try:

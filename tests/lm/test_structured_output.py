@@ -458,6 +458,12 @@ def test_a_bad_count_of_logprobs_is_refused(tiny, logprobs):
         Scheduler(tiny).add("a", logprobs=logprobs)
 
 
+def test_a_long_chain_of_refs_does_not_overflow_the_stack(tiny):
+    links = {str(i): {"$ref": f"#/$defs/{i + 1}"} for i in range(2900)}
+    schema = {"$ref": "#/$defs/0", "$defs": links | {"2900": {"type": "null"}}}
+    assert tiny.generate(["a", "b"], json_schema=schema) == ["null", "null"]
+
+
 def test_a_ref_to_a_url_or_a_file_is_refused_and_never_fetched(tiny, tmp_path):
     path = tmp_path / "digit.json"
     path.write_text(json.dumps(DIGIT))
