@@ -88,7 +88,7 @@ class Runtime:
     # What host code touches.
 
     def touch_device(self, address: int, writes: int) -> None:
-        allocation = self.memory.near(address)
+        allocation = self.memory.before(address)
         what = self.findings.origin(allocation) if allocation else "device memory"
         self.findings.add(
             "device-pointer",
@@ -100,7 +100,7 @@ class Runtime:
 
     def touch_busy(self, address: int, size: int, writes: int) -> None:
         clash = self.streams.take_clash(address, address + size, bool(writes))
-        allocation = self.memory.near(address)
+        allocation = self.memory.before(address)
         if clash and allocation:
             work, is_written = clash
             self.findings.add(
@@ -268,7 +268,15 @@ class Runtime:
     def copy_from_symbol(
         self, to: int, symbol: int, size: int, offset: int, kind: int, stream: int
     ) -> None:
-        source = self._symbol(symbol).address + offset
+        home = self._symbol(symbol)
+        source = home.address + offset
+        if home.unwritten is not None:
+            self.findings.add(
+                "copy",
+                f"{home.name} starts as the address of a function or a variable, which"
+                " the CPU device cannot hand to the host. Run this program on a GPU.",
+            )
+            raise CallFailed(Code.NOT_SUPPORTED)
         if kind in (HOST_TO_HOST, HOST_TO_DEVICE):
             raise self.copier.wrong_way_for_a_symbol(kind)
         self.copy(to, size, source, size, size, 1, kind, stream)
@@ -313,6 +321,10 @@ class Runtime:
     def elapsed_time(self, out: int, first: int, second: int) -> None:
         start, end = self.streams.event(first), self.streams.event(second)
         if not all(each.has_time and each.clock is not None for each in (start, end)):
+            self.findings.note(
+                "This call fails: both events must have been recorded, and made without"
+                " cudaEventDisableTiming."
+            )
             raise CallFailed(Code.INVALID_HANDLE)
         self.findings.once(
             "cudaEventElapsedTime gives the CPU's time, which says nothing of a GPU's."

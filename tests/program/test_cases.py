@@ -44,7 +44,7 @@ def run(capfd):
         status = program.run([CASES], arguments, xray=xray)
         out, err = (text.replace("\r\n", "\n") for text in capfd.readouterr())
         # On a cold cache and a busy machine, the build shows its progress.
-        err = re.sub(r"^(Building the C library|  \d+ files).*\n", "", err, flags=re.M)
+        err = re.sub(r"^(Building the C library|  \d+ file).*\n", "", err, flags=re.M)
         return Run(status, out.strip(), err)
 
     return run
@@ -178,6 +178,10 @@ def test_pointers_in_structs_and_tables_a_template_and_a_macro(run, xray):
 @either_way
 def test_variables_have_their_first_values_and_both_sides_see_them(run, xray):
     assert run("variables", xray=xray) == (0, "44 q -0.1 -2 7", "")
+
+
+def test_a_pointer_may_lose_its_const_or_start_outside_its_array(run):
+    assert run("odd_pointers") == (0, "9 9", "")
 
 
 def test_copies_of_rows(run):

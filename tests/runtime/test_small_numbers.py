@@ -105,6 +105,7 @@ def rows_of(expressions, first_lines):
     return "\n".join([first_lines, *lines, "}"])
 
 
+@pytest.mark.slow
 def test_packed_integers(run, rng):
     edges = np.array([0, 0x7F, 0x80, 0xFF], np.uint8)
     a, b = rng.integers(256, size=(2, 1024), dtype=np.uint8)
@@ -137,6 +138,7 @@ def test_the_rarer_functions_of_16_bit_floats(run, rng, word, dtype):
     def rounded(values):
         return values.astype(dtype).astype(float)
 
+    type_ = "__half" if word == "half" else "__nv_bfloat16"
     expected = {
         f"float(__float2{word}_ru(x))": above(x),
         f"float(__float2{word}_rd(x))": -above(-x),
@@ -155,9 +157,10 @@ def test_the_rarer_functions_of_16_bit_floats(run, rng, word, dtype):
         "__hlt2_mask(ab, ba)": 0xFFFF * (p < q) + 0xFFFF0000 * (q < p),
         "__hbge2(ab, ba)": p == q,
         "ab != ba": p != q,
+        f"float({type_}(((volatile {type_}*)bs)[t]))": q,
+        "float((b++, --b, ++b))": rounded(rounded(rounded(q + 1) - 1) + 1),
         "float(__hisnan2(ab).y)": np.isnan(q),
     }
-    type_ = "__half" if word == "half" else "__nv_bfloat16"
     head = f"""
     __global__ void k(float* xs, {type_}* as, {type_}* bs, double (*y)[256]) {{
       int t = threadIdx.x;
