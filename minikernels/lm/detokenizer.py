@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
+from .stop import StopMatcher
+
 Decode = Callable[[list[int]], str]
 
 _UNFINISHED = "\ufffd"  # What the first bytes of a character decode to.
@@ -25,6 +27,16 @@ class Detokenizer:
 
     def add(self, ids: list[int]) -> str:
         """The text that these tokens complete."""
+        if len(ids) > _LONGEST_CONTEXT and not self._pending:
+            # A server takes many tokens at a time, and most are whole characters.
+            tokens = self._context + ids
+            text = self._decode(tokens)
+            if _UNFINISHED not in text:
+                piece = self._after_context(text, ids)
+                self.count += len(ids)
+                self._context = _last_characters(self._decode, tokens)
+                self._context_text = self._decode(self._context)
+                return piece
         return "".join(map(self._add_token, ids))
 
     def _add_token(self, token: int) -> str:
@@ -65,6 +77,25 @@ class Detokenizer:
         if text.startswith(self._context_text):
             return text[len(self._context_text) :]
         return self._decode(ids)  # Their first bytes have joined the context's last.
+
+
+class StoppingDetokenizer(Detokenizer):
+    """Gives the text up to the first stop string."""
+
+    def __init__(
+        self, decode: Decode, prompt: Sequence[int], stops: Sequence[str]
+    ) -> None:
+        super().__init__(decode, prompt)
+        self.matcher = StopMatcher(stops)
+
+    def add(self, ids: list[int]) -> str:
+        return self.matcher.add(super().add(ids))
+
+    def finish(self) -> str:
+        return self.matcher.add(super().finish()) + self.matcher.finish()
+
+    def whole_text(self, ids: list[int]) -> str:
+        return self.add(ids) + self.finish()
 
 
 def _last_characters(decode: Decode, prompt: Sequence[int]) -> list[int]:
