@@ -77,6 +77,7 @@ def headlines() -> list[str]:
     ops = bench.recorded("ops")
     attention = bench.recorded("attention")
     llama = bench.recorded("llama")
+    serving = bench.recorded("serving")
     halves = [gemm[f"auto {dtype} {_CUBE}"] for dtype in ("float16", "bfloat16")]
     elementwise = [
         ops[f"{operator} {dtype}"]
@@ -116,9 +117,15 @@ def headlines() -> list[str]:
             _gpu(llama),
         ],
         [
-            "[A three-layer network](docs/engine.md#speed), batch 32",
+            "[Serving 256 requests](docs/serving.md#speed), 8B weights",
+            "vLLM",
+            _speed(serving["Llama-3.1-8B, 256 requests"], "vLLM"),
+            _gpu(serving),
+        ],
+        [
+            "[A three-layer network](docs/engine.md#speed), batches of 1 to 4,096",
             "PyTorch in a CUDA graph",
-            _speed(engine["forward float32, batch 32"], "PyTorch"),
+            _speeds(_named(engine, "forward "), "PyTorch"),
             _gpu(engine),
         ],
         [

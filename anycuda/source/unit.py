@@ -46,8 +46,10 @@ _RARE_MATH = re.compile(r"(r?norm([34]d|cdfinv)?|erf(c?inv|cx)|[jy][01n]|nan)f?"
 # What to do about the errors whose wording helps a beginner least.
 _ADVICE = {
     r"file not found|(?:not|cannot) open source file": (
-        "Delete an #include that the kernel itself does not need."
+        "Delete an #include that the kernel itself does not need. Otherwise put that"
+        " header beside this source, or paste in what the kernel uses."
     ),
+    r"identifier .__pipeline_": "Put #include <cuda_pipeline.h> at the top.",
     r"variable.length array": (
         "An array's size must be a constant. For a size given at launch, use extern"
         " __shared__."

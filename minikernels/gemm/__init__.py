@@ -1,5 +1,7 @@
 """GEMM: a ladder of kernels, from a thread for each output to Hopper's tensor cores."""
 
+import ml_dtypes  # noqa: F401  # It teaches NumPy the name "bfloat16".
+
 from .benchmark import GpuTimer, PerfStats, benchmark_kernel, random_init
 from .kernels import KERNELS
 from .launch import matmul

@@ -113,7 +113,8 @@ def prefill_tokens(network: Network) -> int:
     if network.device.kind == "gpu":
         # A narrow model needs more tokens to give every SM its share of tiles.
         return GPU_PREFILL_TOKENS * max(1, 2048 // network.shape.width)
-    return 8 if "linear" in network.overrides.get({}) else 256
+    is_slow = network.overrides.get({}).keys() & {"linear", "int4_linear"}
+    return 8 if is_slow else 256
 
 
 def _read_prompts(scheduler: Scheduler, requests: list[Request], overlap: bool) -> None:

@@ -242,6 +242,11 @@ def test_a_prototype_in_a_header(tmp_path):
             "Delete an #include",
         ),
         (
+            "__global__ void k(float* x) { __pipeline_commit(); }",
+            1,
+            "cuda_pipeline.h",
+        ),
+        (
             '#include "a.h"\n__global__ void k(float* x) { *x = N; }\nint main() {}',
             2,
             "headers that are not beside this file",

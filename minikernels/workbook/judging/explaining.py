@@ -77,7 +77,10 @@ def _is_unwritten(array: np.ndarray) -> np.ndarray:
 
 
 def written(number: np.ndarray | np.generic) -> str:
-    return str(number) if number.dtype.kind in "iub" else f"{number.item():.6g}"
+    """Six digits, or all of them where six would make it look like 1."""
+    if number.dtype.kind in "iub" or 0 < abs(abs(number.item()) - 1) < 5e-6:
+        return str(number)
+    return f"{number.item():.6g}"
 
 
 def described(value: object) -> str:
