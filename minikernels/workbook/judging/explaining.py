@@ -77,10 +77,12 @@ def _is_unwritten(array: np.ndarray) -> np.ndarray:
 
 
 def written(number: np.ndarray | np.generic) -> str:
-    """Six digits, or all of them where six would make it look like 1."""
-    if number.dtype.kind in "iub" or 0 < abs(abs(number.item()) - 1) < 5e-6:
-        return str(number)
-    return f"{number.item():.6g}"
+    return str(number) if number.dtype.kind in "iub" else f"{number.item():.6g}"
+
+
+def _written_input(number: np.generic) -> str:
+    """As `written`, but a number just below 1, such as a uniform, is never 1."""
+    return str(number) if 0.999_999 < number.item() < 1 else written(number)
 
 
 def described(value: object) -> str:
@@ -91,7 +93,7 @@ def described(value: object) -> str:
         return str(value)
     if value.size > _SHOWN_ELEMENTS:
         return f"{' × '.join(map(str, value.shape))} values of {value.dtype}"
-    describe = described if value.ndim > 1 else written
+    describe = described if value.ndim > 1 else _written_input
     return f"[{', '.join(describe(each) for each in value)}]"
 
 
