@@ -60,6 +60,15 @@ def compile_error(files: Files, unit: str, log: str) -> KernelError:
     return KernelError("\n".join(filter(None, lines)), errors[0][0].line)
 
 
+def variable_arrays(files: Files, log: str) -> list[Place]:
+    """Where clang refuses to initialise an array whose length is a variable."""
+    return [
+        Place(file, int(line))
+        for path, line, _, message in _DIAGNOSTIC.findall(log)
+        if message.startswith("variable-sized object") and (file := files.named(path))
+    ]
+
+
 def error_at(files: Files, place: Place, problem: str) -> KernelError:
     text = f"{files.where(place)}: {problem}\n{files.quote(place)}"
     return KernelError(text.rstrip(), place.line)

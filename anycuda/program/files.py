@@ -13,8 +13,6 @@ from ..source.scanner import INCLUDE
 from ..source.unit import tidy
 
 _SUFFIXES = (".cu", ".cpp", ".cc", ".cxx")
-# Visual Studio puts spaces in a launch's brackets. nvcc takes that, and clang does not.
-_LAUNCH = re.compile(r"(<[ \t]*<[ \t]*<)([^;{}]*?)(>[ \t]*>[ \t]*>)(?=\s*\()")
 
 
 class Place(NamedTuple):
@@ -105,14 +103,7 @@ def _texts(units: Sequence[str], folders: Sequence[str]) -> dict[str, str]:
 
 
 def _read(path: Path) -> str:
-    """A file's text as the compiler gets it. Its lines and columns stay the same."""
     data = path.read_bytes()
     is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     # Comments come in any encoding.
-    text = tidy(data.decode("utf-16" if is_wide else "utf-8", errors="replace"))
-
-    def closed_up(launch: re.Match[str]) -> str:
-        opening, inside, closing = launch.groups()
-        return "<<<".ljust(len(opening)) + inside + ">>>".ljust(len(closing))
-
-    return _LAUNCH.sub(closed_up, text)
+    return tidy(data.decode("utf-16" if is_wide else "utf-8", errors="replace"))

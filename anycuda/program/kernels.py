@@ -211,7 +211,8 @@ class Launcher:
                 watched = launch.watch(BLOCK_BUDGET, _LAUNCH_BUDGET)
                 report = report_of(launch, watched, BLOCK_BUDGET)
             except KernelError as error:
-                self._too_large(kernel, geometry, str(error).partition(": ")[2])
+                why = str(error).partition(": ")[2].rstrip(".")
+                self._too_large(kernel, geometry, why)
                 return None
         blocks = math.prod(geometry.grid)
         kernel.xray_spent[self.findings.place] += (

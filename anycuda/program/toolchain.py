@@ -21,7 +21,7 @@ from ..cpu import compiler, ptx
 from ..cpu.compiler import Target
 from ..drawing import counted
 from ..errors import KernelError
-from . import diagnostics
+from . import diagnostics, leniency
 from .files import Files
 from .memory import address_ranges
 
@@ -78,15 +78,6 @@ class Compiler:
         self.options.append(f"-fmacro-prefix-map={Path.cwd().resolve()}{os.sep}=")
         if target.cpu != "x86_64_v2":
             self.options.append("-DMK_HAS_FMA")
-        # Clang reads the tidied texts, and knows them by the user's paths.
-        for number, (file, text) in enumerate(files.texts.items()):
-            (build_dir / f"{number}.txt").write_bytes(ptx.for_clang(text).encode())
-            self.options += [
-                "-Xclang",
-                "-remap-file",
-                "-Xclang",
-                f"{file};{number}.txt",
-            ]
 
     def for_the_device(self, unit: int) -> str:
         extra = ["-include", "mk_ptx.h"] if self.has_ptx else []
@@ -102,11 +93,30 @@ class Compiler:
 
     def _compile(self, unit: int, output: str, options: Sequence[str]) -> str:
         file = self.files.units[unit]
-        arguments = [*self.options, *options, file, "-o", output]
-        done = compiler.zig(self.build_dir, "clang", *arguments)
-        if done.returncode:
-            raise diagnostics.compile_error(self.files, file, done.stderr)
-        return (self.build_dir / output).read_text(encoding="utf-8")
+        texts = {
+            path: ptx.for_clang(leniency.for_clang(text))
+            for path, text in self.files.texts.items()
+        }
+        while True:
+            arguments = [*self.options, *self._remapped(texts, output), *options]
+            done = compiler.zig(self.build_dir, "clang", *arguments, file, "-o", output)
+            if not done.returncode:
+                return (self.build_dir / output).read_text(encoding="utf-8")
+            # Only clang can tell which arrays have a variable's length.
+            before = dict(texts)
+            for place in diagnostics.variable_arrays(self.files, done.stderr):
+                texts[place.file] = leniency.with_memset(texts[place.file], place.line)
+            if texts == before:
+                raise diagnostics.compile_error(self.files, file, done.stderr)
+
+    def _remapped(self, texts: dict[str, str], output: str) -> list[str]:
+        """Options that make clang read these texts, and know them by their paths."""
+        options = []
+        for number, (path, text) in enumerate(texts.items()):
+            name = f"{output}.{number}.txt"
+            (self.build_dir / name).write_bytes(text.encode())
+            options += ["-Xclang", "-remap-file", "-Xclang", f"{path};{name}"]
+        return options
 
 
 def _write_headers(folder: Path) -> None:
@@ -153,7 +163,7 @@ def system_options(target: Target) -> list[str]:
 def fingerprint() -> str:
     """A checksum of every file of ours that decides what a program compiles to."""
     own = ["include", "native", "toolchain.py", "build.py", "memory.py"]
-    own += ["host_code.py", "device_code.py"]
+    own += ["host_code.py", "device_code.py", "leniency.py"]
     return compiler.toolchain() + cache.fingerprint(*(HERE / name for name in own))
 
 

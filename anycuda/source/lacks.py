@@ -33,7 +33,7 @@ _NAMES = r"""
     __d(add|sub|mul|div)_r. __d(rcp|sqrt)_r. __double2\w+ __u?(int|ll)2(float|double)_r.
     __hiloint2double __hcmadd __vi(add|b)?(max|min)\w+ erfc?invf? erfcxf? normcdfinvf?
     r?norm[34]df? r?normf [jy][01n]f cyl_bessel_\w+ i?logbf? nextafterf? rcbrtf?
-    remquof? rhypotf? scalbl?nf? u?llm(ax|in)
+    remquof? rhypotf? scalbl?nf? u?llm(ax|in) coalesced_(threads|group)
 """
 _GROUPS = r"""
     coalesced_\w+ \w*cluster\w* memcpy_async wait(_prior)? (labeled|binary)_partition
@@ -62,6 +62,8 @@ def lacked(message: str) -> str | None:
     """What a compiler's error says is missing, or None if it is about a mistake."""
     if _OUR_OWN.search(message):
         return message
+    if "kernel launch from __device__" in message:
+        return _on_the_cpu("a launch from inside a kernel")
     if found := _NOT_IN_LIBRARY.search(message):
         return _on_the_cpu(f"{found[2]}::{found[1]}")
     if found := _UNKNOWN.search(message) or _NOT_IN_GROUPS.search(message):

@@ -72,12 +72,39 @@ void other(int* x) { add<<<1, THREADS>>>(x); }"""
     assert "kernel.cu.h, line 3: expected expression" in capfd.readouterr().err
 
 
+@pytest.mark.slow
+def test_habits_that_nvcc_takes_and_clang_does_not(capfd):
+    source = """__global__ void count(int* total) {
+#pragma unroll
+  int one = 1;
+  atomicAdd(total, one);
+}
+
+main() {
+  int* total;
+  cudaMallocManaged(&total, sizeof(int));
+  *total = 0;
+  for (int n = 3; n < 5; n++) {
+    int row[n] = {0}, table[n][n] = {{0}};
+    *total += row[2]++ + table[0][2]++;
+  }
+  count<<<{2, 3}, dim3{4, 5}>>>(total);
+  cudaDeviceSynchronize();
+  printf("%d %g %g", *total, rsqrtf(*total - 116), rsqrt(*total - 104.0));
+  cudaFree(total);
+}"""
+    write("p.cu", source)
+    assert program.run("p.cu") == 0
+    assert capfd.readouterr().out == "120 0.5 0.25"
+
+
 @pytest.mark.parametrize(
     ("start", "statement", "words"),
     [
         ("#include <cublas_v2.h>", "cublasHandle_t handle;", "line 4: it uses cuBLAS"),
         ("#include <thrust/sort.h>", "", "line 1: it uses Thrust"),
         ("", "cudaGraphLaunch(0, 0);", "line 4: it uses cudaGraphLaunch"),
+        ("__global__ void k() { k<<<1, 1>>>(); }", "", "launch from inside a kernel"),
         *[
             pytest.param(*case, marks=pytest.mark.slow)
             for case in [

@@ -146,6 +146,7 @@ struct cudaFuncAttributes {
   X(int, integrated, 0, Integrated, 18)                                              \
   X(int, canMapHostMemory, 1, CanMapHostMemory, 19)                                  \
   X(int, computeMode, 0, ComputeMode, 20)                                            \
+  X(size_t, surfaceAlignment, 512, SurfaceAlignment, 30)                             \
   X(int, concurrentKernels, 1, ConcurrentKernels, 31)                                \
   X(int, ECCEnabled, 0, EccEnabled, 32)                                              \
   X(int, pciBusID, 0, PciBusId, 33)                                                  \
@@ -184,6 +185,8 @@ struct cudaDeviceProp {
   size_t totalGlobalMem;
   int maxThreadsDim[3], maxGridSize[3];
   int maxTexture1D, maxTexture2D[2], maxTexture3D[3];
+  int maxTexture1DLayered[2], maxTexture2DLayered[3];
+  int maxSurface1D, maxSurface2D[2], maxSurface3D[3];
   MK_PROPERTIES(MK_FIELD)
 };
 #undef MK_FIELD

@@ -208,6 +208,17 @@ void __cudaRegisterVar(u64 file, void* variable, const char* symbol) {
   mk::ask("", "add_variable", file, variable, symbol, strlen(symbol));
 }
 
+#ifdef __GLIBC__
+// Its headers declare these two, which hides those of mk_program.h, but only its newest
+// versions define them.
+__attribute__((weak)) double rsqrt(double x) {
+  return 1 / __builtin_sqrt(x);
+}
+__attribute__((weak)) float rsqrtf(float x) {
+  return 1 / __builtin_sqrt(x);
+}
+#endif
+
 unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared,
                                      cudaStream_t stream) {
   configurations[depth++] = {grid, block, shared, stream};
