@@ -23,6 +23,7 @@ _LIBRARIES = {
     "cusparse": "cuSPARSE",
     "cutlass": "CUTLASS",
     "nccl": "NCCL",
+    "omp_": "OpenMP",
     "thrust": "Thrust",
     "torch/": "PyTorch",
 }

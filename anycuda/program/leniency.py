@@ -21,6 +21,9 @@ _ZEROED_ARRAY = re.compile(
 def for_clang(text: str) -> str:
     text = _LAUNCH.sub(_plain_launch, text)
     text = _MAIN_WITHOUT_TYPE.sub(r"\1\2int ", text)
+    # These are one clock in GCC's library, so programs mix them.
+    if "system_clock" in text and "steady_clock" not in text:
+        text = re.sub(r"\bhigh_resolution_clock\b", "system_clock", text)
     return _UNROLL_WITHOUT_LOOP.sub("", text)
 
 

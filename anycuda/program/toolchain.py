@@ -51,7 +51,7 @@ _HOST = """
 # Headers that hold nothing beyond what mk_program.h brings. Those of libraries are here
 # since programs often include one and never use it.
 _EMPTY_HEADERS = """
-    cuda.h cuda_runtime_api.h cuda_device_runtime_api.h device_launch_parameters.h
+    cuda_runtime_api.h cuda_device_runtime_api.h device_launch_parameters.h
     device_functions.h device_atomic_functions.h device_types.h builtin_types.h
     host_defines.h math_functions.h vector_functions.h vector_types.h
     sm_20_atomic_functions.h sm_60_atomic_functions.h omp.h
@@ -122,6 +122,8 @@ class Compiler:
 def _write_headers(folder: Path) -> None:
     headers = dict.fromkeys(_EMPTY_HEADERS.split(), "")
     headers |= dict.fromkeys(_PROFILING_HEADERS.split(), '#include "mk_profiling.h"')
+    # Programs compare the runtime's errors with the driver's word for success.
+    headers["cuda.h"] = "#define CUDA_SUCCESS cudaSuccess"
     # The device's headers leave out __host__ __device__, which a cell does not need.
     for file in DEVICE_HEADERS.rglob("*"):
         name = file.relative_to(DEVICE_HEADERS).as_posix()

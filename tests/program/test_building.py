@@ -74,9 +74,10 @@ void other(int* x) { add<<<1, THREADS>>>(x); }"""
 
 @pytest.mark.slow
 def test_habits_that_nvcc_takes_and_clang_does_not(capfd):
-    source = """__global__ void count(int* total) {
+    source = """#include <cuda.h>
+__global__ void count(int* total) {
 #pragma unroll
-  int one = 1;
+  int one = cosh(0) + hypot(0, 0.f);
   atomicAdd(total, one);
 }
 
@@ -89,13 +90,26 @@ main() {
     *total += row[2]++ + table[0][2]++;
   }
   count<<<{2, 3}, dim3{4, 5}>>>(total);
-  cudaDeviceSynchronize();
+  assert(cudaDeviceSynchronize() == CUDA_SUCCESS);
   printf("%d %g %g", *total, rsqrtf(*total - 116), rsqrt(*total - 104.0));
   cudaFree(total);
 }"""
     write("p.cu", source)
     assert program.run("p.cu") == 0
     assert capfd.readouterr().out == "120 0.5 0.25"
+
+
+@pytest.mark.slow
+def test_what_programs_assume_of_the_library_of_gcc_compiles():
+    source = """#include <chrono>
+#include <iomanip>
+using namespace std::chrono;
+std::stringstream text;
+system_clock::time_point start = high_resolution_clock::now();"""
+    write("p.cu", source)
+    # With no main, nothing is linked, and so the C++ library is not built.
+    with pytest.raises(KernelError, match="has no main"):
+        program.run("p.cu")
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,30 @@ using IfInteger = typename If<__is_integral(T), Result>::type;
 // its own max(int, int).
 #define MK_WEAK template <int = 0>
 
+#ifdef MK_PROGRAM
+namespace mk {
+template <class... T>
+using IfNumbers = typename If<(__is_arithmetic(T) && ...), int>::type;
+template <class A, class B>
+using IfMixed = typename If<!__is_same(A, B) || __is_integral(A), int>::type;
+}  // namespace mk
+
+// With nvcc, as in C++, a function of integers or of mixed types works in double.
+#define MK_OF_AN_INTEGER(NAME)                  \
+  template <class T, mk::IfInteger<T, int> = 0> \
+  double NAME(T x) {                            \
+    return NAME(double(x));                     \
+  }
+#define MK_OF_TWO_TYPES(NAME)                                                 \
+  template <class A, class B, mk::IfNumbers<A, B> = 0, mk::IfMixed<A, B> = 0> \
+  double NAME(A a, B b) {                                                     \
+    return NAME(double(a), double(b));                                        \
+  }
+#else
+#define MK_OF_AN_INTEGER(NAME)
+#define MK_OF_TWO_TYPES(NAME)
+#endif
+
 // Defines NAME for double and float, and NAMEf, from an expression in the double x (and
 // y). As everywhere in this folder, the overloads are CUDA's own: lenient.h adds the
 // others, for both back ends.
@@ -29,7 +53,8 @@ using IfInteger = typename If<__is_integral(T), Result>::type;
   }                                \
   inline float NAME(float x) {     \
     return NAME##f(x);             \
-  }
+  }                                \
+  MK_OF_AN_INTEGER(NAME)
 #define MK_BINARY(NAME, ...)                  \
   inline double NAME(double x, double y) {    \
     return __VA_ARGS__;                       \
@@ -39,7 +64,8 @@ using IfInteger = typename If<__is_integral(T), Result>::type;
   }                                           \
   inline float NAME(float x, float y) {       \
     return NAME##f(x, y);                     \
-  }
+  }                                           \
+  MK_OF_TWO_TYPES(NAME)
 #define MK_HOST_UNARY(NAME)                   \
   extern "C" double mk_import_##NAME(double); \
   MK_UNARY(NAME, mk_import_##NAME(x))
@@ -98,12 +124,14 @@ MK_BINARY(fmax, x > y || y != y || (x == y && __builtin_signbit(y)) ? x : y)
 MK_BINARY(fmin, x < y || y != y || (x == y && __builtin_signbit(x)) ? x : y)
 MK_BINARY(copysign, __builtin_copysign(x, y))
 MK_BINARY(fdim, x <= y ? 0 : x - y)
+#ifndef MK_PROGRAM
 MK_WEAK double copysign(float x, double y) {
   return copysign((double)x, y);
 }
 MK_WEAK double copysign(double x, float y) {
   return copysign(x, (double)y);
 }
+#endif
 
 #ifdef MK_HAS_FMA
 inline float fmaf(float a, float b, float c) {

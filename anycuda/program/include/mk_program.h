@@ -13,11 +13,6 @@
 // The device's forms of the C library's functions come before the library's headers,
 // so that namespace std gets them too.
 namespace mk {
-template <class... T>
-using IfNumbers = typename If<(__is_arithmetic(T) && ...), int>::type;
-template <class A, class B>
-using IfMixed = typename If<!__is_same(A, B) || __is_integral(A), int>::type;
-
 struct Format {
   const char* text;
   int line;
@@ -57,35 +52,6 @@ __device__ inline void* operator new(size_t, void* place) noexcept {
   return place;
 }
 
-// As in C++, a function of integers or of mixed types works in double.
-#define MK_OF_AN_INTEGER(NAME)                  \
-  template <class T, mk::IfInteger<T, int> = 0> \
-  __device__ double NAME(T x) {                 \
-    return NAME(double(x));                     \
-  }
-#define MK_OF_TWO_TYPES(NAME)                                                 \
-  template <class A, class B, mk::IfNumbers<A, B> = 0, mk::IfMixed<A, B> = 0> \
-  __device__ double NAME(A a, B b) {                                          \
-    return NAME(double(a), double(b));                                        \
-  }
-MK_OF_AN_INTEGER(sqrt)
-MK_OF_AN_INTEGER(exp)
-MK_OF_AN_INTEGER(exp2)
-MK_OF_AN_INTEGER(log)
-MK_OF_AN_INTEGER(log2)
-MK_OF_AN_INTEGER(log10)
-MK_OF_AN_INTEGER(sin)
-MK_OF_AN_INTEGER(cos)
-MK_OF_AN_INTEGER(tan)
-MK_OF_AN_INTEGER(fabs)
-MK_OF_AN_INTEGER(floor)
-MK_OF_AN_INTEGER(ceil)
-MK_OF_AN_INTEGER(round)
-MK_OF_TWO_TYPES(pow)
-MK_OF_TWO_TYPES(fmax)
-MK_OF_TWO_TYPES(fmin)
-MK_OF_TWO_TYPES(fmod)
-MK_OF_TWO_TYPES(atan2)
 MK_WEAK __device__ float pow(float x, int exponent) {
   return powf(x, exponent);
 }

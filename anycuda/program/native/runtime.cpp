@@ -209,14 +209,18 @@ void __cudaRegisterVar(u64 file, void* variable, const char* symbol) {
 }
 
 #ifdef __GLIBC__
-// Its headers declare these two, which hides those of mk_program.h, but only its newest
-// versions define them.
-__attribute__((weak)) double rsqrt(double x) {
-  return 1 / __builtin_sqrt(x);
-}
-__attribute__((weak)) float rsqrtf(float x) {
-  return 1 / __builtin_sqrt(x);
-}
+// CUDA adds these to the host's math. The headers of glibc declare them too, but only
+// its newest versions define them.
+#define MK_UNLESS_IN_GLIBC(NAME, VALUE)          \
+  __attribute__((weak)) double NAME(double x) {  \
+    return VALUE;                                \
+  }                                              \
+  __attribute__((weak)) float NAME##f(float x) { \
+    return NAME(x);                              \
+  }
+MK_UNLESS_IN_GLIBC(rsqrt, 1 / __builtin_sqrt(x))
+MK_UNLESS_IN_GLIBC(sinpi, __builtin_sin(x * 3.14159265358979323846))
+MK_UNLESS_IN_GLIBC(cospi, __builtin_cos(x * 3.14159265358979323846))
 #endif
 
 unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared,
