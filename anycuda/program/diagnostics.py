@@ -23,6 +23,7 @@ _LIBRARIES = {
     "cusparse": "cuSPARSE",
     "cutlass": "CUTLASS",
     "nccl": "NCCL",
+    "omp_": "OpenMP",
     "thrust": "Thrust",
     "torch/": "PyTorch",
 }
@@ -58,6 +59,15 @@ def compile_error(files: Files, unit: str, log: str) -> KernelError:
     if "file not found" in log:
         lines.append("Put the header beside the file, or name its folder with -I.")
     return KernelError("\n".join(filter(None, lines)), errors[0][0].line)
+
+
+def variable_arrays(files: Files, log: str) -> list[Place]:
+    """Where clang refuses to initialise an array whose length is a variable."""
+    return [
+        Place(file, int(line))
+        for path, line, _, message in _DIAGNOSTIC.findall(log)
+        if message.startswith("variable-sized object") and (file := files.named(path))
+    ]
 
 
 def error_at(files: Files, place: Place, problem: str) -> KernelError:

@@ -21,7 +21,7 @@ from ..cpu import compiler, ptx
 from ..cpu.compiler import Target
 from ..drawing import counted
 from ..errors import KernelError
-from . import diagnostics
+from . import diagnostics, leniency
 from .files import Files
 from .memory import address_ranges
 
@@ -51,7 +51,7 @@ _HOST = """
 # Headers that hold nothing beyond what mk_program.h brings. Those of libraries are here
 # since programs often include one and never use it.
 _EMPTY_HEADERS = """
-    cuda.h cuda_runtime_api.h cuda_device_runtime_api.h device_launch_parameters.h
+    cuda_runtime_api.h cuda_device_runtime_api.h device_launch_parameters.h
     device_functions.h device_atomic_functions.h device_types.h builtin_types.h
     host_defines.h math_functions.h vector_functions.h vector_types.h
     sm_20_atomic_functions.h sm_60_atomic_functions.h omp.h
@@ -78,15 +78,6 @@ class Compiler:
         self.options.append(f"-fmacro-prefix-map={Path.cwd().resolve()}{os.sep}=")
         if target.cpu != "x86_64_v2":
             self.options.append("-DMK_HAS_FMA")
-        # Clang reads the tidied texts, and knows them by the user's paths.
-        for number, (file, text) in enumerate(files.texts.items()):
-            (build_dir / f"{number}.txt").write_bytes(ptx.for_clang(text).encode())
-            self.options += [
-                "-Xclang",
-                "-remap-file",
-                "-Xclang",
-                f"{file};{number}.txt",
-            ]
 
     def for_the_device(self, unit: int) -> str:
         extra = ["-include", "mk_ptx.h"] if self.has_ptx else []
@@ -102,16 +93,37 @@ class Compiler:
 
     def _compile(self, unit: int, output: str, options: Sequence[str]) -> str:
         file = self.files.units[unit]
-        arguments = [*self.options, *options, file, "-o", output]
-        done = compiler.zig(self.build_dir, "clang", *arguments)
-        if done.returncode:
-            raise diagnostics.compile_error(self.files, file, done.stderr)
-        return (self.build_dir / output).read_text(encoding="utf-8")
+        texts = {
+            path: ptx.for_clang(leniency.for_clang(text))
+            for path, text in self.files.texts.items()
+        }
+        while True:
+            arguments = [*self.options, *self._remapped(texts, output), *options]
+            done = compiler.zig(self.build_dir, "clang", *arguments, file, "-o", output)
+            if not done.returncode:
+                return (self.build_dir / output).read_text(encoding="utf-8")
+            # Only clang can tell which arrays have a variable's length.
+            before = dict(texts)
+            for place in diagnostics.variable_arrays(self.files, done.stderr):
+                texts[place.file] = leniency.with_memset(texts[place.file], place.line)
+            if texts == before:
+                raise diagnostics.compile_error(self.files, file, done.stderr)
+
+    def _remapped(self, texts: dict[str, str], output: str) -> list[str]:
+        """Options that make clang read these texts, and know them by their paths."""
+        options = []
+        for number, (path, text) in enumerate(texts.items()):
+            name = f"{output}.{number}.txt"
+            (self.build_dir / name).write_bytes(text.encode())
+            options += ["-Xclang", "-remap-file", "-Xclang", f"{path};{name}"]
+        return options
 
 
 def _write_headers(folder: Path) -> None:
     headers = dict.fromkeys(_EMPTY_HEADERS.split(), "")
     headers |= dict.fromkeys(_PROFILING_HEADERS.split(), '#include "mk_profiling.h"')
+    # Programs compare the runtime's errors with the driver's word for success.
+    headers["cuda.h"] = "#define CUDA_SUCCESS cudaSuccess"
     # The device's headers leave out __host__ __device__, which a cell does not need.
     for file in DEVICE_HEADERS.rglob("*"):
         name = file.relative_to(DEVICE_HEADERS).as_posix()
@@ -153,7 +165,7 @@ def system_options(target: Target) -> list[str]:
 def fingerprint() -> str:
     """A checksum of every file of ours that decides what a program compiles to."""
     own = ["include", "native", "toolchain.py", "build.py", "memory.py"]
-    own += ["host_code.py", "device_code.py"]
+    own += ["host_code.py", "device_code.py", "leniency.py"]
     return compiler.toolchain() + cache.fingerprint(*(HERE / name for name in own))
 
 

@@ -208,6 +208,21 @@ void __cudaRegisterVar(u64 file, void* variable, const char* symbol) {
   mk::ask("", "add_variable", file, variable, symbol, strlen(symbol));
 }
 
+#ifdef __GLIBC__
+// CUDA adds these to the host's math. The headers of glibc declare them too, but only
+// its newest versions define them.
+#define MK_UNLESS_IN_GLIBC(NAME, VALUE)          \
+  __attribute__((weak)) double NAME(double x) {  \
+    return VALUE;                                \
+  }                                              \
+  __attribute__((weak)) float NAME##f(float x) { \
+    return NAME(x);                              \
+  }
+MK_UNLESS_IN_GLIBC(rsqrt, 1 / __builtin_sqrt(x))
+MK_UNLESS_IN_GLIBC(sinpi, __builtin_sin(x * 3.14159265358979323846))
+MK_UNLESS_IN_GLIBC(cospi, __builtin_cos(x * 3.14159265358979323846))
+#endif
+
 unsigned __cudaPushCallConfiguration(dim3 grid, dim3 block, size_t shared,
                                      cudaStream_t stream) {
   configurations[depth++] = {grid, block, shared, stream};
