@@ -15,7 +15,7 @@ H100 = Device("gpu", "H100", 90, 132, 227 * 1024)
 
 
 def picked(m, n, dtype="float32", device=H100):
-    launch = pick.for_linear(m, n, dtype, device)
+    launch = pick.for_linear(m, n, 256, dtype, False, device)
     return launch and (launch.kernel.name, launch.block_m, launch.block_n)
 
 

@@ -154,7 +154,8 @@ def test_a_statement_that_makes_no_sense_is_refused():
 
 
 def test_every_exercise_with_a_size_or_a_float_states_its_inputs():
-    assert exercises.ALL.keys() - set(STATED) == {"gemm_swizzled"}
+    host_code = {"round_trip", "fill_checked"}  # A `main` makes their calls.
+    assert exercises.ALL.keys() - set(STATED) == {"gemm_swizzled", *host_code}
 
 
 @pytest.mark.parametrize("name", STATED)

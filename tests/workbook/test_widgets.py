@@ -105,5 +105,5 @@ def test_the_widgets_own_kernels_have_no_finding():
     ]
     assert [str(report) for report in reports if report.findings] == []
     assert {report.name for report in reports} == {
-        kernel.name for kernel in instances()
-    } - {"causal_attention"}  # tests/lm has that one.
+        kernel.name for kernel in instances() if "<" not in kernel.name
+    } - {"causal_attention"}  # tests/lm has that one, and test_slots.py the casts.

@@ -1,5 +1,6 @@
 """Sphinx's settings for the static site."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,6 +20,8 @@ html_css_files = ["book.css"]
 html_js_files = [("figures.js", {"defer": "defer"})]
 html_show_copyright = html_copy_source = False
 
+_CUDA_WORDS = re.compile(r"__global__|__device__|<<<|\bcuda[A-Z]")
+
 
 class BookLexer(Lexer):
     """Python, but for the cells that hold CUDA."""
@@ -29,7 +32,7 @@ class BookLexer(Lexer):
             magic, newline, text = text.partition("\n")
             yield 0, Comment.Preproc, magic + newline
             # A project is Python, and has its kernel in a string.
-            if "__global__" in text.partition('"""')[0]:
+            if _CUDA_WORDS.search(text.partition('"""')[0]):
                 lexer = CudaLexer()
         yield from lexer.get_tokens_unprocessed(text)
 

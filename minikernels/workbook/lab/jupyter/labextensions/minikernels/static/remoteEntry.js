@@ -9,7 +9,7 @@
   const UNSTARTED_BAR = /\[00:00(<\?)?, \?\w+\/s\]/; // As tqdm writes it.
   const CPP = "text/x-c++src";
   // A project has its CUDA in a string. It stays Python, whose indents C++ would spoil.
-  const CUDA_CELL = /^\s*%%(?!.*""").*__(global|device)__/s;
+  const CUDA_CELL = /^\s*%%(?!.*""").*(__global__|__device__|<<<|\bcuda[A-Z])/s;
   const ROOM_FOR_SIDEBAR = 1280; // In pixels, with a whole picture beside it.
 
   // A widget ends with its kernel, but its view is saved with the notebook. Where a
