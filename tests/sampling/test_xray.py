@@ -42,11 +42,14 @@ def test_no_kernel_has_a_finding(rng):
             for kind in ("additive", "multiplicative"):
                 sampling.apply_repetition_penalty(logits, history, 1.5, kind=kind)
             sampling.apply_min_length(logits, 0, [0, 1], (1, 301))
+            sampling.apply_bitmask(logits, rng.integers(0, 2**32, (2, 10), np.uint32))
             sampling.sample(logits, params, history=history, vocab_size=301)
             # Wide enough for the large chunks.
             sampling.sample(np.tile(logits, 60), params, history=history)
         sampling.sample(logits, params, history=history, vocab_size=301, fused=False)
         sampling.probabilities(logits, params, history=history, vocab_size=301)
+        sampling.sample(logits, SamplingParams(logit_bias={3: 1.0}))
+        sampling.top_logprobs(logits.astype(np.float32), [0, 301], 3)
         plain.sample(logits, SamplingParams(top_k=4, top_p=0.9), history=history)
     assert [str(report) for report in reports if report.findings] == []
     assert {report.name for report in reports} == {
