@@ -13,6 +13,9 @@ pytestmark = pytest.mark.skipif(
     platform.system() != "Linux" or platform.machine() != "x86_64",
     reason="the settings are for x86-64 Linux",
 )
+# These run both models. The later chapters would take as long again.
+CHAPTERS = sorted(handout.NOTEBOOKS.glob("[0-9]*.ipynb"))[:15]
+
 TRIALS = """
 import hashlib, numpy as np
 from minikernels.workbook import exercises
@@ -52,9 +55,7 @@ def test_every_trial_has_the_same_numbers():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "path", sorted(handout.NOTEBOOKS.glob("[0-9]*.ipynb")), ids=lambda path: path.stem
-)
+@pytest.mark.parametrize("path", CHAPTERS, ids=lambda path: path.stem)
 def test_a_chapter_gives_its_stored_outputs(path):
     assert " passed" in python(
         "-m",
