@@ -80,7 +80,8 @@ def redraw(widget: widgets.Widget) -> float:
 def verdict(exercise: exercises.Exercise) -> float:
     """For a right answer that has never been compiled."""
     comment = "//" if exercise.language == "cuda" else "#"
-    answer = f"{exercise.solution}{comment} {time.time_ns()}\n"
+    best = getattr(exercise, "tuned_solution", None) or exercise.solution
+    answer = f"{best}{comment} {time.time_ns()}\n"
     answer = answer.replace("__global__", f"/* {time.time_ns()} */ __global__", 1)
     return seconds(lambda: exercise.check(answer))
 
