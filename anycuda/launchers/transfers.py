@@ -24,13 +24,14 @@ def empty_pinned(beside: Array, shape: tuple[int, ...], dtype: DTypeLike) -> np.
 
 
 def start_upload(target: Array, source: np.ndarray) -> None:
+    """Copies `source` to the first rows of `target`."""
+    if source.nbytes > target.nbytes:
+        raise ValueError(f"{source.shape} does not fit into {target.shape}")
     if isinstance(target, np.ndarray):
-        target[...] = source
-        return
-    import cupy
-
-    # The driver takes its own copy of ordinary memory before this returns.
-    target.set(source, cupy.cuda.get_current_stream())
+        target[: len(source)] = source
+    else:
+        # The driver takes its own copy of ordinary memory before this returns.
+        target.data.copy_from_host_async(source.ctypes.data, source.nbytes)
 
 
 def start_download(array: Array) -> Callable[[], np.ndarray]:
@@ -42,7 +43,7 @@ def start_download(array: Array) -> Callable[[], np.ndarray]:
 
     # Only a copy into pinned memory can be left to the GPU.
     result = cupyx.empty_pinned(array.shape, array.dtype)
-    array.get(out=result, blocking=False)
+    array.data.copy_to_host_async(result.ctypes.data, result.nbytes)
     done = cupy.cuda.get_current_stream().record(cupy.cuda.Event(disable_timing=True))
 
     def wait() -> np.ndarray:

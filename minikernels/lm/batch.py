@@ -90,6 +90,13 @@ class Layout(NamedTuple):
         )
 
 
+def widened(needed: int, width: int) -> int:
+    """The first of `width`, 4 times that, 16 times and so on that is enough."""
+    while width < needed:
+        width *= 4
+    return width
+
+
 def tiles_in(chunks: Sequence[Chunk], singles: int = 0) -> int:
     """How many tiles these chunks need. The singles go in the first one's padding."""
     if not chunks:

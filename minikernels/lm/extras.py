@@ -4,13 +4,13 @@ The bias and the mask change the logits before the sampler sees them. So they wo
 any sampler and any verifier, and a step that has none of them launches nothing.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from ..runtime import Array, Call, start_download, start_upload
+from ..runtime import Array, Call, start_download
 from ..sampling import launchers
-from ..sampling.checks import bias_table
+from .constraints import Constraints
 from .masks import Masks, Row
 from .request import Request
 
@@ -29,13 +29,12 @@ def rows_of(
 class Extras:
     """Knows which of a scheduler's requests have extras, so that others pay nothing."""
 
-    def __init__(self) -> None:
+    def __init__(self, constraints: Constraints) -> None:
+        self.masks = Masks()
+        self._constraints = constraints
         self._constrained: set[Request] = set()
         self._scored: set[Request] = set()
         self._own_logits: Array = None
-        self.masks = Masks()
-        self._biases: list[Mapping[int, float] | None] = []  # The last step's.
-        self._bias_table: list[Array] = []  # The same, on the device.
 
     def add(self, request: Request) -> None:
         if request.grammar or request.logit_bias:
@@ -59,24 +58,20 @@ class Extras:
         if not self.has_constraints:
             return
         rows = list(rows)
-        self.add_biases(logits, [request for request, _ in rows])
         # On a GPU, the forward pass is still running while the host makes these.
         self.masks.make(logits, rows)
-        self.masks.apply(logits)
+        self.set_constraints(rows)
+        self._constraints.upload_masks()
+        self._constraints.apply(logits)
 
     @property
     def has_constraints(self) -> bool:
         return bool(self._constrained)
 
-    def add_biases(self, logits: Array, requests: list[Request]) -> None:
-        biases = [request.logit_bias for request in requests]
-        if not any(biases):
-            return
-        if biases != self._biases[: len(biases)]:
-            self._biases = []  # It stays so if this is interrupted.
-            self._bias_table = [_upload(logits, part) for part in bias_table(biases)]
-            self._biases = biases
-        launchers.logit_bias(logits, *self._bias_table)
+    def set_constraints(self, rows: list[Row]) -> None:
+        """Tells the device of the biases, and of which rows have masks."""
+        self._constraints.set_biases([request.logit_bias for request, _ in rows])
+        self._constraints.set_masks(self.masks.bits, self.masks.rows)
 
     def start_logprobs(
         self, tokens: Array, rows: Iterable[Row], places: list[int]
@@ -88,13 +83,6 @@ class Extras:
         if self._own_logits is None:
             return lambda: None
         return _start_logprobs(self._own_logits, tokens, list(rows), places)
-
-
-def _upload(beside: Array, numbers: np.ndarray) -> Array:
-    """A copy on the device. The scheduler has chosen the device and the stream."""
-    memory = Call(beside=beside).empty(numbers.shape, numbers.dtype)
-    start_upload(memory, numbers)
-    return memory
 
 
 def _start_logprobs(

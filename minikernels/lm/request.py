@@ -51,7 +51,7 @@ class Request:
         end_ids = (*params.end_ids, *text.shape.end_ids)
         vars(self.params).update(seed=seed, end_ids=end_ids, logit_bias=None)
         # The scheduler adds the bias, so that a reader's sampler need not know of it.
-        self.logit_bias = params.logit_bias
+        self.logit_bias = params.logit_bias or {}
         self.stops = checked_stops(stop)
         self._stop_ends = {ord(stop[-1]) for stop in self.stops}
         if self.stops:

@@ -18,11 +18,12 @@ from ..runtime import (
 )
 from ..sampling import SamplingParams
 from .batch import Batch, Chunk, Draws, Layout, fill
+from .constraints import Constraints
 from .kv_cache import KVCache
 from .models import Network
 from .operations import Operations
 from .steps import Steps
-from .tuned.graphs import Graphs
+from .tuned.graphs import Graphs, StartDraw
 from .tuned.steps import FusedSteps
 
 PAGE_SIZE = 16
@@ -45,7 +46,8 @@ class Runner:
                 backend_of(network.device).address(network.head) is not None
             )
             self.kv_cache = KVCache(network.shape, network.head, page_size)
-            self._graphs = Graphs(network, page_size)
+            self.constraints = Constraints(network.head)
+            self._graphs = Graphs(network, page_size, self.constraints)
         self.graph_logits: Array = None  # Those of the last pass that ran as a graph.
 
     def grow_to(self, pages: int) -> None:
@@ -106,22 +108,27 @@ class Runner:
         """A token for each row, or -1 where there is nothing to draw."""
         ops = Operations(self.network.overrides.get({}))
         if logits is self.graph_logits and not ops.overrides:
-            return self.start_draw(draws)()
+            start = self.load_draw(draws)
+            wait = start()
+            return wait()
         history = self.upload(draws.history_table())
         tokens = ops.sample(logits, draws.params, history, self.upload(draws.steps))
         return asnumpy(tokens).tolist()
 
     def prepare_draw(self, params: list[SamplingParams]) -> None:
-        """Does the part of `start_draw` that needs no tokens."""
+        """Does the part of `load_draw` that needs no tokens."""
         self._graphs.prepare_draw(params)
 
-    def start_draw(self, draws: Draws) -> Callable[[], list[int]]:
-        """Starts a draw from the last graph's logits. The result waits for it."""
-        return self._graphs.start_draw(draws)
+    def load_draw(self, draws: Draws, constrained: bool = False) -> StartDraw:
+        """Uploads a draw from the last graph's logits. The result starts it.
+
+        A `constrained` draw first applies the `constraints`.
+        """
+        return self._graphs.load_draw(draws, constrained)
 
     @property
     def drawn(self) -> Array:
-        """An array on the device, which starts with the last `start_draw`'s tokens."""
+        """An array on the device, which starts with the last draw's tokens."""
         return self._graphs.drawn
 
     def upload(self, numbers: ArrayLike) -> Array:

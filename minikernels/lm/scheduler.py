@@ -85,6 +85,10 @@ class Scheduler:
                 raise TypeError(f"{name} must be a function, not {function!r:.60}")
         if verifier and not speculate:
             raise ValueError("a verifier needs speculate, of 1 or more")
+        if draft_model is not None:
+            _check_model("draft_model", draft_model)
+            if not speculate:
+                raise ValueError("a draft_model needs speculate, of 1 or more")
 
         self.steps = 0  # Each is one forward pass of the model.
         limits = max_batch, pages, page_size, prefill_tokens
@@ -104,20 +108,17 @@ class Scheduler:
         self._speculate = speculate
         self._has_planner = planner is not None
         self._verifier = verifier
-        self._extras = Extras()
-        self._drafter = LookBack() if speculate else Drafter()
-        if draft_model is not None:
-            _check_model("draft_model", draft_model)
-            if not speculate:
-                raise ValueError("a draft_model needs speculate, of 1 or more")
-            network = draft_model.network
-            self._drafter = DraftModel(
-                network, model.network, page_size, pages, self._extras
-            )
         if runner is None:
             runner = Runner(model.network, page_size)
             runner.grow_to(pages)
         self._runner = runner
+        self._extras = Extras(runner.constraints)
+        self._drafter = LookBack() if speculate else Drafter()
+        if draft_model is not None:
+            network = draft_model.network
+            self._drafter = DraftModel(
+                network, model.network, page_size, pages, self._extras
+            )
         self._overlap = Overlap(self.batcher, runner, self._extras, self._lock)
 
     @property

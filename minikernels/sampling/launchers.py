@@ -67,12 +67,10 @@ def block_per_row(name: str, logits: Array, *arrays: Array, vocab_size: int) -> 
     kernels.get(name)(rows, THREADS, (logits, *arrays, vocab_size, width))
 
 
-def logit_bias(logits: Array, tokens: Array, biases: Array) -> None:
-    """`tokens` and `biases` are from `checks.bias_table`. The logits are float32."""
-    rows, width = logits.shape
-    count = tokens.shape[1]
-    grid = (ceil_div(count, THREADS), rows)
-    kernels.get("logit_bias")(grid, THREADS, (logits, tokens, biases, count, width))
+def logit_bias(logits: Array, rows: Array, tokens: Array, biases: Array) -> None:
+    """Adds `biases[i]` to `logits[rows[i], tokens[i]]`. The logits are float32."""
+    args = (logits, rows, tokens, biases, tokens.size, logits.shape[1])
+    kernels.get("logit_bias")(ceil_div(tokens.size, THREADS), THREADS, args)
 
 
 def bitmask(logits: Array, masks: Array, rows: Array) -> None:

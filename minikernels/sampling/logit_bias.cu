@@ -1,18 +1,14 @@
-// Adds a bias to a few tokens of each row, in place. A bias of -inf bans its token.
+// Adds a bias to a few of the logits, in place. A bias of -inf bans its token.
 //
-// Each row has `count` tokens, padded with -1, and a bias for each. A thread takes one
-// of them. No token is listed twice in a row, so no two threads write to one logit.
+// The biases of all rows are in one list, and a thread takes one. A token of -1 is
+// padding. No token is listed twice for a row, so no two threads write to one logit.
 #include "numbers.cuh"
 
-__global__ void logit_bias(float* logits, const int* tokens, const float* biases,
-                           int count, int width) {
-  size_t row = blockIdx.y;
+__global__ void logit_bias(float* logits, const int* rows, const int* tokens,
+                           const float* biases, int count, int width) {
   int i = blockIdx.x * blockDim.x + threadIdx.x;
-  if (i >= count) return;
-  int token = tokens[row * count + i];
-  if (token < 0) return;
-  float bias = biases[row * count + i];
-  float logit = logits[row * width + token];
-  float sum = logit + bias;
-  logits[row * width + token] = isinf(bias) ? sum : saturate<float>(logit, sum);
+  if (i >= count || tokens[i] < 0) return;
+  size_t at = size_t(rows[i]) * width + tokens[i];
+  float sum = logits[at] + biases[i];
+  logits[at] = isinf(biases[i]) ? sum : saturate<float>(logits[at], sum);
 }

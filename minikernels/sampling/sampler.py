@@ -151,6 +151,8 @@ class Sampler:
         if self._max_biases:
             for name in ("biased_ids", "biases"):
                 self._columns[name] = _widened(columns[name], self._max_biases)
+            rows, _ = np.indices((self.batch_size, self._max_biases), np.int32)
+            self._columns["biased_rows"] = rows
 
     def _workspace(self, call: Call) -> Workspace:
         if call.device not in self._workspaces:
@@ -179,8 +181,8 @@ class Sampler:
                 "logit_bias", self._columns["biased_ids"], vocab_size
             )
             logits = workspace.copy("biased logits", logits, np.float32)
-            settings = workspace.device
-            launchers.logit_bias(logits, settings["biased_ids"], settings["biases"])
+            names = "biased_rows", "biased_ids", "biases"
+            launchers.logit_bias(logits, *(workspace.device[name] for name in names))
         history = checks.checked_history(history, rows)
         if history is not None:
             # A huge id must stay a bad one, not wrap around to a good one.

@@ -274,15 +274,15 @@ def test_a_request_that_ends_in_an_interrupted_run_comes_with_the_next_step(
 ):
     scheduler = Scheduler(cpu_llama)
     short, long = scheduler.add([5], GREEDY, 1), scheduler.add([6], GREEDY, 9)
-    start_draw = Runner.start_draw
+    load_draw = Runner.load_draw
 
-    def interrupted(self, draws):
+    def interrupted(*arguments):
         if short.is_finished:
             raise KeyboardInterrupt
-        return start_draw(self, draws)
+        return load_draw(*arguments)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Runner, "start_draw", interrupted)
+        patch.setattr(Runner, "load_draw", interrupted)
         scheduler.run()
     assert scheduler.step() == [short, long]
     assert scheduler.step() == [long]

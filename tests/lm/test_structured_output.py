@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 import minikernels as mk
-from minikernels.lm import LanguageModel, Scheduler, extras, reference
+from minikernels.lm import LanguageModel, Scheduler, constraints, extras, reference
 from minikernels.lm.checkpoints import ChatTemplate
 from minikernels.lm.stop import StopMatcher
 from minikernels.lm.text import Text
@@ -249,6 +249,26 @@ def test_each_row_of_a_mixed_batch_is_as_it_is_alone(request, cpu_tiny, alone, w
     assert scheduler.free_pages == 14
 
 
+@pytest.mark.usefixtures("as_on_a_gpu")
+def test_one_size_of_batch_with_few_and_many_masks_and_biases(tiny):
+    """Each mix needs a graph of its own, and must find nothing left by the last."""
+    scheduler = Scheduler(tiny, max_batch=20)
+    letters = "ABCDEFGHIJKLMNOPQRST"
+    wide = dict.fromkeys(range(100, 390), 1)
+    for masked, rest in (17, {}), (3, wide), (0, {}), (3, {}), (18, wide), (0, wide):
+        requests = []
+        letters = letters[1:] + letters[0]
+        for row, letter in enumerate(letters):
+            if row >= len(letters) - masked:
+                requests.append(scheduler.add("a", None, 3, regex=letter + "{9}"))
+            else:
+                [token] = spelled(tiny, letter)
+                params = SamplingParams(logit_bias=rest | {token: 100})
+                requests.append(scheduler.add("a", params, 3))
+        scheduler.run()
+        assert [request.text for request in requests] == [3 * c for c in letters]
+
+
 @pytest.mark.slow
 def test_a_draft_model_keeps_to_the_grammar_and_changes_no_greedy_reply(
     cpu_tiny, make_model
@@ -302,7 +322,7 @@ def test_a_readers_sampler_planner_and_verifier(cpu_tiny, alone):
 def interrupted_at(place):
     """Raises KeyboardInterrupt at that line of these files, counting from here."""
     files = ("extras.py", "grammar.py", "masks.py", "stop.py", "detokenizer.py")
-    files += ("request.py", "overlap.py")
+    files += ("request.py", "overlap.py", "constraints.py")
     lines = iter(range(place, -1, -1))
 
     def trace(frame, event, _):
@@ -339,6 +359,7 @@ def test_requests_with_no_extras_do_no_work_for_them(tiny, monkeypatch):
     scheduler.cancel(scheduler.add("a", regex="a", logprobs=1))
     scheduler.run()
     monkeypatch.delattr(extras, "launchers")
+    monkeypatch.delattr(constraints, "launchers")
     monkeypatch.delattr(scheduler._extras, "masks")
     request = scheduler.add("a", SamplingParams(min_length=9), 3)
     scheduler.run()

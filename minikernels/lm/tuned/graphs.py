@@ -20,10 +20,13 @@ from ...runtime import (
 from ...sampling import Sampler, SamplingParams
 from ...sampling.checks import MAX_BATCH
 from .. import kernels
-from ..batch import Batch, Chunk, Draws, Layout, fill, tiles_in
+from ..batch import Batch, Chunk, Draws, Layout, fill, tiles_in, widened
+from ..constraints import Constraints
 from ..models import Network
 
 Step = Callable[[Batch, Array], None]  # Fills the logits, from a batch.
+WaitForTokens = Callable[[], list[int]]
+StartDraw = Callable[[], WaitForTokens]
 _FILLER = SamplingParams(temperature=0, seed=0)
 
 
@@ -48,12 +51,6 @@ def _padded_tiles(count: int) -> int:
     return step * ceil_div(count, step)
 
 
-def _widened(needed: int, width: int) -> int:
-    while width < needed:
-        width *= 4
-    return width
-
-
 class _Recordings:
     """Graphs that each take one array of int32 from the host."""
 
@@ -62,16 +59,22 @@ class _Recordings:
         self._like = like
         self._graphs: dict[Hashable, tuple[Graph, Array]] = {}
 
-    def run(
+    def load(
         self, key: Hashable, numbers: np.ndarray, work: Callable[[Array], None]
-    ) -> None:
+    ) -> Callable[[], None]:
+        """Uploads the numbers. The result launches the work on them."""
+        launch: Callable[[], None]
         if key in self._graphs:
-            graph, memory = self._graphs[key]
-            start_upload(memory, numbers)
-            graph()
-            return
-        memory = empty_beside(self._like, numbers.shape, np.int32)
+            launch, memory = self._graphs[key]
+        else:
+            memory = empty_beside(self._like, numbers.shape, np.int32)
+            launch = partial(self._record, key, memory, work)
         start_upload(memory, numbers)
+        return launch
+
+    def _record(
+        self, key: Hashable, memory: Array, work: Callable[[Array], None]
+    ) -> None:
         work(memory)  # This compiles the kernels. A capture only notes the launches.
         beside = next((graph for graph, _ in self._graphs.values()), None)
         self._graphs[key] = (
@@ -109,8 +112,11 @@ class _Rows:
 
 
 class Graphs:
-    def __init__(self, network: Network, page_size: int) -> None:
+    def __init__(
+        self, network: Network, page_size: int, constraints: Constraints
+    ) -> None:
         self._network = network
+        self._constraints = constraints
         self._page_size = page_size
         self._rows: dict[int, _Rows] = {}
         # The last draw's tokens come first.
@@ -131,7 +137,7 @@ class Graphs:
         count = sum(len(chunk.ids) for chunk in decodes)
         pages = max(len(chunk.pages) for chunk in (*decodes, *prefills))
         # Attention splits its keys by the block table's width, so that has sizes too.
-        width = _widened(pages, ceil_div(256, self._page_size))
+        width = widened(pages, ceil_div(256, self._page_size))
         singles = padded(count)
         tiles = _padded_tiles(tiles_in(prefills, singles))
         layout = Layout(singles, tiles, width, not prefills and count == len(decodes))
@@ -140,33 +146,43 @@ class Graphs:
         if layout.singles not in self._rows:
             self._rows[layout.singles] = _Rows(self._network, layout.singles)
         logits = self._rows[layout.singles].logits
+        work = partial(_pass, step, layout, self.drawn, logits)
+        launch = self._passes.load(layout, numbers, work)
         before_launch()
-        self._passes.run(
-            layout, numbers, partial(_pass, step, layout, self.drawn, logits)
-        )
+        launch()
         return logits[:count]
 
     def prepare_draw(self, params: list[SamplingParams]) -> None:
-        """Gives the sampler its rows' settings ahead of `start_draw`."""
+        """Gives the sampler its rows' settings ahead of `load_draw`."""
         self._rows[padded(len(params))].give(params)
 
-    def start_draw(self, draws: Draws) -> Callable[[], list[int]]:
-        """Draws from the last pass's logits. The result waits for the tokens."""
+    def load_draw(self, draws: Draws, constrained: bool) -> StartDraw:
+        """Uploads all of a draw but its masks, which may not be made yet."""
         count = len(draws.params)
         size = padded(count)
         rows = self._rows[size]
         rows.give(draws.params)
         width = 0
         if rows.has_penalties:
-            width = _widened(max(map(len, draws.histories)), 256)
+            width = widened(max(map(len, draws.histories)), 256)
         numbers = np.zeros(size * (1 + width), np.int32)
         numbers[:count] = draws.steps
         if width:
             numbers[size : size + count * width] = draws.history_table(width).ravel()
-        work = partial(_draw, rows.sampler, rows.logits, self.drawn[:size])
-        rows.draws.run(width, numbers, work)
-        wait = start_download(self.drawn[:count])
-        return lambda: wait().tolist()
+        constraints = self._constraints if constrained else None
+        key = width, constraints.sizes if constraints else None
+        drawn = self.drawn[:size]
+        work = partial(_draw, rows.sampler, constraints, rows.logits, drawn)
+        launch = rows.draws.load(key, numbers, work)
+
+        def start() -> WaitForTokens:
+            if constraints:
+                constraints.upload_masks()
+            launch()
+            wait = start_download(drawn)
+            return lambda: wait()[:count].tolist()
+
+        return start
 
 
 def _pass(
@@ -179,8 +195,16 @@ def _pass(
     step(batch, logits)
 
 
-def _draw(sampler: Sampler, logits: Array, drawn: Array, memory: Array) -> None:
+def _draw(
+    sampler: Sampler,
+    constraints: Constraints | None,
+    logits: Array,
+    drawn: Array,
+    memory: Array,
+) -> None:
     """`memory` has each row's step, and then each row's history."""
+    if constraints:
+        constraints.apply(logits)
     rows = len(logits)
     history = memory[rows:].reshape(rows, -1) if len(memory) > rows else None
     sampler(logits, history, memory[:rows], out=drawn)

@@ -15,11 +15,11 @@ from contextlib import AbstractContextManager
 from functools import cache
 from queue import SimpleQueue
 
-from ..batch import Draws
 from ..batcher import Batcher, ScheduledBatch
 from ..extras import Extras, rows_of
 from ..request import Request, draws_for
 from ..runner import Runner
+from .graphs import StartDraw, WaitForTokens
 
 Work = Callable[[], None]
 News = SimpleQueue[BaseException | None]  # That work has begun, and then how it ended.
@@ -43,9 +43,9 @@ class Overlap:
         self._runner = runner
         self._extras = extras
         self._lock = lock
-        # The masks that are being made, and the draw that waits for them.
-        self._held: tuple[Work, Draws] | None = None
-        self._wait: Callable[[], list[int]] = list
+        # The masks that are being made, the draw that waits for them, and its steps.
+        self._held: tuple[Work, StartDraw, list[int]] | None = None
+        self._wait: WaitForTokens = list
         self._wait_for_logprobs: Callable[[], None] = lambda: None
 
     def collect(self) -> list[Request]:
@@ -86,35 +86,34 @@ class Overlap:
                         batcher.remove(request)
 
     def _start_draw(self, ready: list[Request]) -> None:
-        if not self._extras.has_constraints:
-            self._draw(draws_for(ready))
-            return
-        # A mask needs the last step's token, which `collect` has just brought.
-        logits = self._runner.graph_logits
-        make_masks = self._extras.masks.prepare(logits, ready)
-        wait_for_masks = make_masks and _start_in_thread(make_masks)
-        self._extras.add_biases(logits, ready)
+        extras = self._extras
+        wait_for_masks = None
+        is_constrained = extras.has_constraints
+        if is_constrained:
+            # A mask needs the last step's token, which `collect` has just brought.
+            rows = list(rows_of(ready))
+            if make_masks := extras.masks.prepare(self._runner.graph_logits, rows):
+                wait_for_masks = _start_in_thread(make_masks)
+            extras.set_constraints(rows)
         draws = draws_for(ready)
+        start = self._runner.load_draw(draws, is_constrained)
         if wait_for_masks:
-            # Copies, since the requests are about to get their placeholders.
-            draws.histories[:] = [history[:] for history in draws.histories]
-            self._held = wait_for_masks, draws
+            self._held = wait_for_masks, start, draws.steps
         else:
-            self._draw(draws)
+            self._draw(start, draws.steps)
 
     def finish_start(self) -> None:
         """Launches the draw, if `start` has held it back for its masks."""
         if self._held:
-            wait_for_masks, draws = self._held
+            wait_for_masks, start, steps = self._held
             wait_for_masks()
-            self._extras.masks.apply(self._runner.graph_logits)
-            self._draw(draws)
+            self._draw(start, steps)
             self._held = None
 
-    def _draw(self, draws: Draws) -> None:
-        self._wait = self._runner.start_draw(draws)
+    def _draw(self, start: StartDraw, steps: list[int]) -> None:
+        self._wait = start()
         self._wait_for_logprobs = self._extras.start_logprobs(
-            self._runner.drawn, rows_of(self.in_flight), draws.steps
+            self._runner.drawn, rows_of(self.in_flight), steps
         )
 
     def abandon(self) -> None:
