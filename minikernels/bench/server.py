@@ -63,17 +63,19 @@ def cases() -> Iterator[Case]:
     }
     scheduler = Scheduler(model, _BATCH, _BATCH * 1024, prefix_cache=False)
 
-    def run(bodies: Bodies) -> list[str]:
+    # Only the server's time includes turning text into tokens, and back.
+    prompts = [model.text.encode(body["prompt"]) for body in bodies]
+    params = [SamplingParams(seed=body["seed"]) for body in bodies]
+
+    def run(bodies: Bodies) -> list[Request]:
         requests = [
-            scheduler.add(
-                body["prompt"], SamplingParams(seed=body["seed"]), body["max_tokens"]
-            )
-            for body in bodies
+            scheduler.add(prompts[index], params[index], body["max_tokens"])
+            for index, body in enumerate(bodies)
         ]
         scheduler.run()
-        return [request.text for request in requests]
+        return requests
 
-    _warm_up(scheduler, bodies)
+    _warm_up(scheduler, prompts)
     with (
         listen("127.0.0.1", 0) as listener,
         Server(scheduler, listener, Settings()) as server,
@@ -93,7 +95,7 @@ def cases() -> Iterator[Case]:
             few = [body | {"max_tokens": 32} for body in bodies[:16]]
             # A GPU's rounding depends on the batch, so sampled texts drift apart.
             pairs = zip(stream(few, {}), run(few), strict=True)
-            same = sum(ours[:2] == theirs[:2] for ours, theirs in pairs)
+            same = sum(ours[:2] == theirs.text[:2] for ours, theirs in pairs)
             assert same >= len(few) / 2, "the server's texts start differently"
             starts = {"".join(text.split())[:10] for text in stream(few, as_json)}
             assert starts == {'[{"name":"'}, "the texts do not follow the schema"
@@ -105,7 +107,7 @@ def cases() -> Iterator[Case]:
         }
         name = f"{_REQUESTS} streams, {_BATCH} at a time"
         details = {"tokens": _tokens(bodies)}
-        yield Case(name, ours, peers, check, details=details, clock_calls=1)
+        yield Case(name, ours, peers, check, details=details, clock_calls=3)
 
 
 def review(rows: list[Row]) -> list[Row]:
@@ -117,15 +119,14 @@ def review(rows: list[Row]) -> list[Row]:
     return [plain, replace(plain, name=f"{row.name}, {_WITH_SCHEMA}", ours=with_schema)]
 
 
-def _warm_up(scheduler: Scheduler, bodies: Bodies) -> None:
+def _warm_up(scheduler: Scheduler, prompts: list[list[int]]) -> None:
     """Fills the batch at many rates, so that each size of step has its graph.
 
     `run` meets all of its sizes in its first round, but the server's depend on when the
     requests happen to come.
     """
     rng = np.random.default_rng(0)
-    prompts = [scheduler.model.text.encode(body["prompt"]) for body in bodies]
-    for rate in np.geomspace(0.5, 6, 40):
+    for rate in np.geomspace(0.5, 32, 120):
         requests: list[Request] = []
         while len(requests) < _BATCH:
             for index in rng.integers(len(prompts), size=rng.poisson(rate)):

@@ -13,7 +13,8 @@ from ..sampling import SamplingParams
 TILE = 64  # The queries of a block of attention's `tensor_core` rung.
 
 
-class Chunk(NamedTuple):
+@dataclass(slots=True)  # Quicker to make than a NamedTuple, and a step makes many.
+class Chunk:
     """A run of one sequence's tokens, from position `start` on.
 
     `pages` are the sequence's pages in the KV cache, with room for these tokens.
@@ -115,15 +116,15 @@ def fill(
     positions = []
     slots = []
     tables = []
-    for chunk_ids, position, pages in singles:
-        for token in chunk_ids:
+    for chunk in singles:
+        pages = chunk.pages
+        for position, token in enumerate(chunk.ids, chunk.start):
             ids.append(token)
             positions.append(position)
             slots.append(
                 pages[position // page_size] * page_size + position % page_size
             )
             tables.append(pages)
-            position += 1
     _fill_rows(batch.block_table[: len(ids)], tables)
     batch.ids[: len(ids)] = ids
     batch.positions[: len(ids)] = positions
@@ -132,11 +133,12 @@ def fill(
 
     # A causal mask is aligned at the end, so a chunk's padding goes before its tokens.
     end = len(batch.ids)
-    for chunk_ids, start, pages in reversed(tiled):
-        tiles = ceil_div(len(chunk_ids), TILE)
-        tokens = slice(end - len(chunk_ids), end)
-        at = np.arange(start, start + len(chunk_ids))
-        batch.ids[tokens] = chunk_ids
+    for chunk in reversed(tiled):
+        pages = chunk.pages
+        tiles = ceil_div(len(chunk.ids), TILE)
+        tokens = slice(end - len(chunk.ids), end)
+        at = np.arange(chunk.start, chunk.end)
+        batch.ids[tokens] = chunk.ids
         batch.positions[tokens] = at
         batch.slots[tokens] = (
             np.take(pages, at // page_size) * page_size + at % page_size

@@ -1,6 +1,7 @@
 """The steps that `compare` puts the model through, with the overrides and without."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
@@ -76,8 +77,8 @@ def _two_sequences(
 def _run_steps(runner: Runner, prompt: Chunk, other: Chunk, ops: Steps) -> Array:
     """A step of both sequences, then of a single token. Gives the prompt's logits."""
     last = Chunk(prompt.ids[-1:], prompt.end - 1, prompt.pages)
-    rest = prompt._replace(ids=prompt.ids[:-1])
-    logits = runner.logits([last], [rest, other._replace(ids=other.ids[:-1])], ops)
+    rest = replace(prompt, ids=prompt.ids[:-1])
+    logits = runner.logits([last], [rest, replace(other, ids=other.ids[:-1])], ops)
     runner.logits([Chunk(other.ids[-1:], other.end - 1, other.pages)], [], ops)
     return logits
 

@@ -23,6 +23,7 @@ from .. import kernels
 from ..batch import Batch, Chunk, Draws, Layout, fill, tiles_in, widened
 from ..constraints import Constraints
 from ..models import Network
+from .decode_batch import DecodeBatch
 
 Step = Callable[[Batch, Array], None]  # Fills the logits, from a batch.
 WaitForTokens = Callable[[], list[int]]
@@ -86,7 +87,8 @@ class _Recordings:
 class _Rows:
     """What all steps with one number of rows share."""
 
-    def __init__(self, network: Network, count: int) -> None:
+    def __init__(self, network: Network, count: int, drawn: Array) -> None:
+        self.drawn = drawn[:count]
         shape = count, network.shape.vocab_size
         self.logits = empty_beside(network.head, shape, np.float32)
         self.params = [_FILLER] * count
@@ -119,6 +121,7 @@ class Graphs:
         self._constraints = constraints
         self._page_size = page_size
         self._rows: dict[int, _Rows] = {}
+        self._decode_batches: dict[Layout, DecodeBatch] = {}
         # The last draw's tokens come first.
         self.drawn = empty_beside(network.head, (MAX_BATCH,), np.int32)
         self.forget_passes()
@@ -141,16 +144,29 @@ class Graphs:
         singles = padded(count)
         tiles = _padded_tiles(tiles_in(prefills, singles))
         layout = Layout(singles, tiles, width, not prefills and count == len(decodes))
-        numbers = np.zeros(layout.size, np.int32)
-        fill(layout.batch_in(numbers), decodes, prefills, self._page_size)
-        if layout.singles not in self._rows:
-            self._rows[layout.singles] = _Rows(self._network, layout.singles)
-        logits = self._rows[layout.singles].logits
+        numbers = self._numbers(layout, decodes, prefills)
+        if singles not in self._rows:
+            self._rows[singles] = _Rows(self._network, singles, self.drawn)
+        logits = self._rows[singles].logits
         work = partial(_pass, step, layout, self.drawn, logits)
         launch = self._passes.load(layout, numbers, work)
         before_launch()
         launch()
-        return logits[:count]
+        return logits[:count] if count < singles else logits
+
+    def _numbers(
+        self, layout: Layout, decodes: Sequence[Chunk], prefills: Sequence[Chunk]
+    ) -> np.ndarray:
+        """A batch's arrays on the host, end to end."""
+        if not layout.one_new_key:
+            numbers = np.zeros(layout.size, np.int32)
+            fill(layout.batch_in(numbers), decodes, prefills, self._page_size)
+            return numbers
+        if layout not in self._decode_batches:
+            self._decode_batches[layout] = DecodeBatch(layout, self._page_size)
+        batch = self._decode_batches[layout]
+        batch.fill(decodes)
+        return batch.numbers
 
     def prepare_draw(self, params: list[SamplingParams]) -> None:
         """Gives the sampler its rows' settings ahead of `load_draw`."""
@@ -171,15 +187,14 @@ class Graphs:
             numbers[size : size + count * width] = draws.history_table(width).ravel()
         constraints = self._constraints if constrained else None
         key = width, constraints.sizes if constraints else None
-        drawn = self.drawn[:size]
-        work = partial(_draw, rows.sampler, constraints, rows.logits, drawn)
+        work = partial(_draw, rows.sampler, constraints, rows.logits, rows.drawn)
         launch = rows.draws.load(key, numbers, work)
 
         def start() -> WaitForTokens:
             if constraints:
                 constraints.upload_masks()
             launch()
-            wait = start_download(drawn)
+            wait = start_download(rows.drawn)
             return lambda: wait()[:count].tolist()
 
         return start
