@@ -104,8 +104,10 @@ def test_a_launch_too_large_to_xray_is_named(llama, monkeypatch):
 
 @pytest.mark.usefixtures("either_way")
 def test_a_kernel_that_counts_on_the_order_of_its_blocks(cpu_llama):
-    found = cpu_llama.compare("Hi", add=add_with(IN_ORDER))
-    assert "blocks run in another order" in found.reason
+    # Two cores can swap its blocks by chance, and then the first call is already wrong.
+    tries = [cpu_llama.compare("Hi", add=add_with(IN_ORDER)) for _ in range(4)]
+    assert not any(found.agrees for found in tries)
+    assert any("blocks run in another order" in found.reason for found in tries)
 
 
 @pytest.mark.gpu
