@@ -17,7 +17,7 @@ import numpy as np
 from ..lm import LanguageModel, Request, Scheduler
 from ..sampling import SamplingParams
 from ..server import Server, Settings, listen
-from ._cases import Case
+from ._cases import Case, Work
 from ._clients import stream_all
 from ._models import narrow_type, random_model
 from ._results import Row
@@ -101,7 +101,7 @@ def cases() -> Iterator[Case]:
             assert starts == {'[{"name":"'}, "the texts do not follow the schema"
 
         ours = partial(stream, bodies, {})
-        peers = {
+        peers: dict[str, Work] = {
             "Scheduler.run": partial(run, bodies),
             _WITH_SCHEMA: partial(stream, bodies, as_json),
         }
