@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import minikernels as mk
+from anycuda.cpu import backend, process
 from anycuda.xray import run
 from minikernels.lm import OPERATIONS, LanguageModel, OverrideError
 from minikernels.lm.comparison.calls import CheckedOperations
@@ -102,12 +103,20 @@ def test_a_launch_too_large_to_xray_is_named(llama, monkeypatch):
     assert not llama.compare("Hello", add=add_with(READS_PAST)).agrees
 
 
-@pytest.mark.usefixtures("either_way")
+@pytest.fixture
+def on_one_core(monkeypatch):
+    """A plain launch's blocks then run in order. Two cores can swap them by chance."""
+    worker = process.WorkerProcess(backend.POOL)
+    monkeypatch.setattr(process, "cores", lambda: 1)
+    monkeypatch.setattr(backend, "_WORKER", worker)
+    yield
+    worker.close()
+
+
+@pytest.mark.usefixtures("either_way", "on_one_core")
 def test_a_kernel_that_counts_on_the_order_of_its_blocks(cpu_llama):
-    # Two cores can swap its blocks by chance, and then the first call is already wrong.
-    tries = [cpu_llama.compare("Hi", add=add_with(IN_ORDER)) for _ in range(4)]
-    assert not any(found.agrees for found in tries)
-    assert any("blocks run in another order" in found.reason for found in tries)
+    found = cpu_llama.compare("Hi", add=add_with(IN_ORDER))
+    assert "blocks run in another order" in found.reason
 
 
 @pytest.mark.gpu
