@@ -29,6 +29,7 @@ class Constraints:
 
     @property
     def sizes(self) -> Hashable:
+        """The padded sizes of the biases and of the masks, or None for none."""
         biases = len(self._bias_arguments[0]) if self._bias_arguments else None
         masks = self._masks.shape if self._last_rows else None
         return biases, masks

@@ -152,6 +152,7 @@ class Graphs:
         launch = self._passes.load(layout, numbers, work)
         before_launch()
         launch()
+        # Slicing a CuPy array takes about as long as launching the graph.
         return logits[:count] if count < singles else logits
 
     def _numbers(
