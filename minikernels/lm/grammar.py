@@ -4,13 +4,12 @@ llguidance does the parsing, and is imported when the first grammar is asked for
 answer is a bitmask, with a bit for each token, which `sampling/bitmask.cu` applies.
 """
 
-import itertools
 import json
 import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, lru_cache
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -24,9 +23,6 @@ if TYPE_CHECKING:
 Schema = Mapping[str, Any] | str
 
 MAX_GRAMMAR_LENGTH = 100_000  # In characters.
-# Copies of one compiled grammar share a lock, so their masks are made one at a time.
-# Compiling takes as long as many masks, so a few requests do share.
-_REQUESTS_PER_COMPILE = 4
 # llguidance recurses along a chain of $ref, and a stack overflow ends the process.
 # So a grammar longer than this is compiled on a stack with room for the longest.
 _SHORT_GRAMMAR = 1500
@@ -110,17 +106,17 @@ class GrammarCompiler:
                 f"json_schema and regex do not work with this tokenizer: {error}"
             ) from None
         self._known_ends = set(filter(self._tokens.is_special_token, end_ids))
-        self._compiled = lru_cache(_REQUESTS_PER_COMPILE)(self._compile)
-        self._requests = itertools.count()
 
     def grammar(self, kind: str, source: str, end_ids: Sequence[int]) -> Grammar:
-        """`kind` and `source` are from `checked_grammar`."""
-        group = next(self._requests) // _REQUESTS_PER_COMPILE
-        matcher = self._compiled(kind, source, group).deep_copy()
+        """`kind` and `source` are from `checked_grammar`.
+
+        Each call compiles afresh. Copies of a matcher share its lexer, so they would
+        wait for each other, and all would fail once one had passed its limits.
+        """
+        matcher = self._compile(kind, source)
         return Grammar(matcher, self._words, end_ids, self._known_ends)
 
-    def _compile(self, kind: str, source: str, group: int) -> "LLMatcher":
-        """`group` is only for the cache: each gets a matcher of its own."""
+    def _compile(self, kind: str, source: str) -> "LLMatcher":
         if len(source) <= _SHORT_GRAMMAR:
             return self._matcher(kind, source)
         with ThreadPoolExecutor(1) as thread:

@@ -431,6 +431,23 @@ def test_a_grammar_that_cannot_go_on_is_an_error_and_never_a_stop(tiny):
         tiny.generate("a", regex="q+")
 
 
+@pytest.mark.parametrize("max_batch", [1, 2])
+def test_a_reply_that_is_too_hard_for_llguidance_fails_no_other(tiny, max_batch):
+    """The others have the same pattern, and run beside it or after it."""
+    pattern = "1{5}|2" + "x?" * 3000 + "y"
+    scheduler = Scheduler(tiny, max_batch)
+    requests = []
+    for start in "2111":
+        [token] = spelled(tiny, start)
+        params = SamplingParams(logit_bias={token: 100})
+        requests.append(scheduler.add("a", params, 9, regex=pattern))
+    scheduler.run()
+    hard, *easy = requests
+    assert hard.finish_reason == "error"
+    assert "too many expressions" in hard.grammar.error
+    assert [(each.text, each.finish_reason) for each in easy] == 3 * [("11111", "stop")]
+
+
 def nested(depth):
     schema = {}
     for _ in range(depth):
