@@ -96,8 +96,8 @@ def tokens(scheduler: Scheduler, request: Request) -> Iterator[Token]:
     _read_prompts(scheduler, [request], overlap=False)
     while request.generated:
         token = request.tokens[-1]
-        if logprobs := request.logprobs:
-            probability = math.exp(logprobs[-1][token])
+        if logprobs := request.logprobs_after(request.generated - 1):
+            probability = math.exp(logprobs[0][token])
         else:
             logits = asnumpy(scheduler.logits)[0]
             weights = np.exp(logits - logits.max())

@@ -105,7 +105,11 @@ class Request:
         """
         if self.top_logprobs is None:
             return None
-        return self._logprobs[: len(self.token_ids)]
+        return self.logprobs_after(0)
+
+    def logprobs_after(self, count: int) -> list[dict[int, float]]:
+        """Those of `ids_after`, or an empty list if none were asked for."""
+        return self._logprobs[count : count + len(self.ids_after(count))]
 
     def note_logprobs(self, place: int, logprobs: dict[int, float]) -> None:
         """Is called before the token is appended, which a rejected one never is."""

@@ -124,7 +124,7 @@ class Engine:
             self._end(reply, reason, why or _NOTHING_TO_DRAW)
             return
         tokens = request.ids_after(reply.sent)
-        logprobs = (request.logprobs or [])[reply.sent :]
+        logprobs = request.logprobs_after(reply.sent)
         reply.sent += len(tokens)
         self._outbox.append(Update(reply.id, reason, "", tokens, logprobs))
         if reason:

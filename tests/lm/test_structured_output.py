@@ -193,6 +193,14 @@ def test_logprobs_are_the_models_own(tiny, logprobs):
     assert reply(tiny, count=1).logprobs is None
 
 
+def test_the_newest_logprobs_leave_out_a_token_that_was_never_added(tiny):
+    request = reply(tiny, count=5, logprobs=1, regex="a{99}")
+    kept = request.logprobs
+    request.note_logprobs(5, {0: 0.0})  # As for a rejected draft's row.
+    for count in range(7):
+        assert request.logprobs_after(count) == kept[count:]
+
+
 MIXED = [
     ({}, {}),
     ({}, {"json_schema": PERSON, "logprobs": 2}),
